@@ -1,0 +1,38 @@
+"""What the engine tells the monitor, which dates it and makes it an event."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from calwatch.engine.sums import Segment
+
+Kind = Literal[
+    "drift",
+    "early_warning",
+    "resolved",
+    "promoted",
+    "awaiting_approval",
+    "rejected",
+    "rolled_back",
+    "certificates_invalidated",
+    "data_quality",
+    "paused",
+    "resumed",
+]
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    cause: str
+    """A short stable name, such as "base_rate" or "label_feed_quiet"."""
+    summary: str
+    """A sentence or two in plain words. No dates, and no model name: the event has those."""
+    segment: Segment = ()
+    incident: str | None = None
+    """A finding with this key opens an incident, and a `resolved` with the same key closes it."""
+    onset: int | None = None
+    """The period in which it began."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Finite JSON. At any depth, the monitor turns a period number under a key `x_period`
+    into that period's start time under `x`."""

@@ -1,0 +1,1 @@
+"""calwatch keeps a deployed binary classifier's probabilities true."""

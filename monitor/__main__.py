@@ -1,0 +1,3 @@
+from calwatch.cli import main
+
+main()

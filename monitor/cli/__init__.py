@@ -1,0 +1,20 @@
+"""The `calwatch` command."""
+
+import importlib
+import pkgutil
+import sys
+
+from calwatch.cli import commands
+from calwatch.cli.app import app
+from calwatch.errors import CalwatchError
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    importlib.import_module(f"{commands.__name__}.{_module.name}")
+
+
+def main() -> None:
+    try:
+        app(prog_name="calwatch")
+    except CalwatchError as error:
+        print(f"calwatch: {error}", file=sys.stderr)
+        sys.exit(2)

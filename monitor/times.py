@@ -1,0 +1,106 @@
+"""Instants, durations and periods. Instants are whole microseconds since 1970, UTC."""
+
+import re
+import time
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Self
+
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+YEAR = 365 * DAY + 6 * HOUR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST_MONDAY = 4 * DAY
+_UNITS = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
+
+
+def clock() -> int:
+    return time.time_ns() // 1000
+
+
+def instant(moment: str | date) -> int:
+    """Read an ISO 8601 time or date; with no zone it is UTC."""
+    try:
+        parsed = datetime.fromisoformat(str(moment))
+    except ValueError:
+        raise ValueError(f"{moment!r} is not a time; write it as 2026-03-01T12:00:00Z") from None
+    return (parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def as_datetime(at: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=at)
+
+
+def iso(at: int) -> str:
+    return as_datetime(at).isoformat()
+
+
+def duration(text: str) -> int:
+    """Read a length of time such as "90d"."""
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", str(text).strip())
+    if not match:
+        raise ValueError(f'{text!r} is not a duration; write it as "30s", "5m", "1h" or "90d"')
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+def spell(length: int) -> str:
+    """Write a duration in the largest unit, up to days, that holds it whole."""
+    unit = next((u for u in "dhm" if length % _UNITS[u] == 0), "s")
+    return f"{length / _UNITS[unit]:g}{unit}"
+
+
+@dataclass(frozen=True)
+class Period:
+    """A grid that cuts time into numbered periods.
+
+    SQL only ever computes a *slot*, (instant - origin) // step. A slot is the period itself,
+    except under calendar months, where it is a day and `of_slot` finds the month.
+    """
+
+    step: int
+    months: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if match := re.fullmatch(r"([1-9]\d?)mo", str(text).strip()):
+            return cls(DAY, int(match[1]))
+        try:
+            step = duration(text)
+        except ValueError:
+            step = 0
+        if not SECOND <= step <= YEAR:
+            raise ValueError(f'{text!r} is not a period; write it as "1h", "1d", "7d" or "1mo"')
+        return cls(step)
+
+    def __str__(self) -> str:
+        return f"{self.months}mo" if self.months else spell(self.step)
+
+    @property
+    def origin(self) -> int:
+        return _FIRST_MONDAY if self.step % WEEK == 0 else 0
+
+    @property
+    def length(self) -> int:
+        """The mean length of a period."""
+        return self.months * YEAR // 12 or self.step
+
+    def of_slot(self, slot: int) -> int:
+        if not self.months:
+            return slot
+        day = as_datetime(slot * DAY)
+        return ((day.year - 1970) * 12 + day.month - 1) // self.months
+
+    def containing(self, at: int) -> int:
+        return self.of_slot((at - self.origin) // self.step)
+
+    def start(self, number: int) -> int:
+        if not self.months:
+            return self.origin + number * self.step
+        years, month = divmod(number * self.months, 12)
+        return instant(date(1970 + years, month + 1, 1))
+
+    def end(self, number: int) -> int:
+        return self.start(number + 1)
