@@ -1,0 +1,171 @@
+"""A [models.NAME] section."""
+
+from datetime import date
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PlainValidator, field_validator, model_validator
+
+from calwatch.config.sources import Glob, Source
+from calwatch.config.values import Duration, Instant, LocalPath, Section, Share, Texts
+from calwatch.files.reading import DateOrder, Reading, ScoreScale
+from calwatch.times import DAY, HOUR, Period, instant
+
+ColumnName = Literal[
+    "id",
+    "timestamp",
+    "score",
+    "version",
+    "amount",
+    "served",
+    "observable",
+    "label",
+    "label_id",
+    "label_timestamp",
+]
+
+
+class Maturity(Section):
+    """A prediction is due `plus` after its timestamp, or after the date in `column`."""
+
+    column: str | None = None
+    plus: Duration = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_duration(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"plus": value}
+
+
+class Exclusion(Section):
+    """Due times that are no evidence."""
+
+    start: Instant = Field(alias="from")
+    end: int = Field(alias="to")
+    reason: str = ""
+
+    @field_validator("end", mode="plain")
+    @classmethod
+    def _through_a_whole_day(cls, value: str | date) -> int:
+        return instant(value) + (DAY if len(str(value)) == len("2026-01-31") else 0)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.end <= self.start:
+            raise ValueError("`to` must come after `from`")
+        return self
+
+
+class Limits(Section):
+    ece: Share | None = None
+    base_rate_gap: Share | None = None
+    min_rows: int = Field(1000, ge=1)
+
+
+class Money(Section):
+    """Act when probability * amount > cost, or when probability > threshold."""
+
+    threshold: float | None = Field(None, gt=0, lt=1)
+    cost: float | None = Field(None, gt=0)
+    amount: float | None = Field(None, gt=0)
+    """Without it, each prediction's own amount."""
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if (self.threshold is None) == (self.cost is None):
+            raise ValueError("give either `threshold` or `cost`")
+        if self.cost and self.amount and self.cost >= self.amount:
+            raise ValueError("`cost` must be below `amount`, or no probability would act")
+        return self
+
+
+class Model(Section):
+    name: str
+
+    predictions: Source | None = None
+    labels: Source | None = None
+    columns: dict[ColumnName, str] = {}
+    label_values: dict[str, Literal[0, 1]] = {}
+    score_scale: ScoreScale = "probability"
+    date_order: DateOrder | None = None
+    timezone: str = "UTC"
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+
+    maturity: Maturity
+    unlabelled: Literal["unknown", "negative"] = "unknown"
+    period: Annotated[Period, PlainValidator(Period.parse)] = Period(DAY)
+    settle: Duration | None = None
+    segments: tuple[Texts, ...] = ()
+    exclude: tuple[Exclusion, ...] = ()
+
+    tolerance: float = Field(0.1, ge=0, le=2)
+    false_alarms: float = Field(0.05, gt=0, lt=1)
+    decision_region: tuple[Share, Share] | None = None
+    limits: Limits | None = None
+    money: Money | None = None
+    masterscale: dict[str, Share] = {}
+    """Each grade's upper bound."""
+
+    repair: Literal["auto", "approve", "off"] = "auto"
+    repair_segments: Texts = ()
+    max_shift: float | None = Field(None, gt=0)
+    calibrator: LocalPath | None = None
+    publish: LocalPath | None = None
+
+    certificates: Glob | None = None
+    max_invalidated: Share | None = None
+
+    @field_validator("decision_region")
+    @classmethod
+    def _rising(cls, region: tuple[float, float] | None) -> tuple[float, float] | None:
+        if region and region[0] >= region[1]:
+            raise ValueError("the lower bound must come first, as in [0.01, 0.10]")
+        return region
+
+    @field_validator("segments")
+    @classmethod
+    def _distinct(cls, segments: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, ...], ...]:
+        if not all(segments):
+            raise ValueError("a crossing needs at least one column")
+        return tuple(dict.fromkeys(tuple(dict.fromkeys(columns)) for columns in segments))
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f'{name!r} is not a time zone such as "Europe/Berlin"') from None
+
+    @cached_property
+    def segment_columns(self) -> tuple[str, ...]:
+        """Every column that is watched or repaired."""
+        watched = (column for columns in self.segments for column in columns)
+        return tuple(sorted({*watched, *self.repair_segments}))
+
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading(
+            columns={str(ours): theirs for ours, theirs in self.columns.items()},
+            segments=self.segment_columns,
+            anchor=self.maturity.column,
+            label_values=self.label_values,
+            score_scale=self.score_scale,
+            date_order=self.date_order,
+            timezone=self.timezone,
+            decimal=self.decimal,
+            sheet=self.sheet,
+        )
+
+    @property
+    def patience(self) -> int:
+        """How long after a period's end its labels may still be on their way."""
+        if self.settle is not None:
+            return self.settle
+        return min(self.period.length * 5 // 4, 30 * HOUR)
+
+    def excludes(self, period: int) -> bool:
+        start, end = self.period.start(period), self.period.end(period)
+        return any(span.start < end and start < span.end for span in self.exclude)

@@ -1,0 +1,74 @@
+"""The kinds of value that calwatch.toml holds."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+)
+
+from calwatch.errors import ConfigError
+from calwatch.times import duration, instant
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Secret:
+    """Text that may hold a credential, or name one in the environment as ${NAME}.
+
+    It is expanded only where it is used, so `status` runs without the alert routes' secrets.
+    """
+
+    template: str = field(repr=False)
+
+    def reveal(self) -> str:
+        return re.sub(r"\$\{(\w+)\}", _from_environment, self.template)
+
+
+def _from_environment(match: re.Match[str]) -> str:
+    if match[1] not in os.environ:
+        raise ConfigError(f"the config uses {match[0]}; set {match[1]} in the environment")
+    return os.environ[match[1]]
+
+
+def folder(info: ValidationInfo) -> Path:
+    """The folder of the file being read, which its paths are relative to."""
+    return Path((info.context or {}).get("folder", "."))
+
+
+def _secret(value: Any) -> Secret:
+    if not isinstance(value, str) or not value:
+        raise ValueError("must be text")
+    return Secret(value)
+
+
+def _database(value: Any, info: ValidationInfo) -> Secret:
+    url = _secret(value).template
+    if match := re.fullmatch(r"(sqlite[+\w]*:///)(?!\$\{)(.+)", url):
+        return Secret(f"{match[1]}{folder(info) / match[2]}")
+    return Secret(url)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Duration = Annotated[int, PlainValidator(duration)]
+Instant = Annotated[int, PlainValidator(instant)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+LocalPath = Annotated[Path, AfterValidator(lambda path, info: folder(info) / path.expanduser())]
+SecretText = Annotated[Secret, PlainValidator(_secret)]
+DatabaseUrl = Annotated[Secret, PlainValidator(_database)]

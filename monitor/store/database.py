@@ -1,0 +1,145 @@
+"""Connections, transactions and migrations."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, InterfaceError
+
+from calwatch.config.values import Secret
+from calwatch.errors import ConfigError, StoreError
+
+REVISION = "0001"
+"""The newest Alembic revision. Knowing it spares most commands the import of Alembic."""
+
+_BUSY_SECONDS = 120
+_LOCK_SPACE = 0x63616C77  # "calw": keeps our advisory locks apart from other programs'
+
+
+class Store:
+    def __init__(self, url: Secret) -> None:
+        """Connect, and bring the schema up to date."""
+        self.engine = _engine(url)
+        try:
+            self._migrate()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @property
+    def name(self) -> str:
+        """The store's address, with no credential in it."""
+        url = self.engine.url
+        return str(URL.create(url.get_backend_name(), None, None, url.host, url.port, url.database))
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One consistent view of the store. It never waits for a writer."""
+        begin = "BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._transaction(*begin) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, model: str = "") -> Iterator[Connection]:
+        """A durable transaction that no other writer of this model overlaps."""
+        with self._transaction("BEGIN IMMEDIATE", None) as connection:
+            lock(connection, model)
+            yield connection
+
+    @contextmanager
+    def _transaction(self, on_sqlite: str, on_postgresql: str | None) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as connection:
+                if begin := on_sqlite if connection.dialect.name == "sqlite" else on_postgresql:
+                    connection.exec_driver_sql(begin)
+                yield connection
+        except IntegrityError:
+            raise
+        except (DatabaseError, InterfaceError) as error:
+            raise self._failure(error.orig) from error
+        except self.engine.dialect.loaded_dbapi.OperationalError as error:  # from a bulk cursor
+            raise self._failure(error) from error
+
+    def _failure(self, cause: BaseException | None) -> StoreError:
+        return StoreError(f"the store {self.name} failed: {' '.join(str(cause).split())}")
+
+    def _migrate(self) -> None:
+        with self.read() as connection:
+            found = _revision(connection)
+        if found == REVISION:
+            return
+        if found is not None and found > REVISION:
+            raise StoreError(
+                f"the store {self.name} has schema {found}, from a newer calwatch than this one"
+                f" (schema {REVISION}); upgrade calwatch. The store was not changed"
+            )
+        from calwatch.migrations import upgrade
+
+        if self.engine.dialect.name == "sqlite":
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with self.write() as connection:
+            upgrade(connection)
+
+
+def lock(connection: Connection, name: str) -> None:
+    """Hold a named lock to the end of the transaction. SQLite has one writer in any case."""
+    if connection.dialect.name == "postgresql":
+        statement = text("SELECT pg_advisory_xact_lock(:space, hashtext(:name))")
+        connection.execute(statement, {"space": _LOCK_SPACE, "name": name})
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("calwatch_schema"):
+        return None
+    return connection.scalar(text("SELECT version_num FROM calwatch_schema"))  # type: ignore[no-any-return]
+
+
+def _engine(secret: Secret) -> Engine:
+    try:
+        url = make_url(secret.reveal())
+    except (ArgumentError, ValueError):
+        raise ConfigError("store: not a database URL, such as sqlite:///calwatch.db") from None
+    if url.get_backend_name() == "sqlite":
+        return _sqlite(url)
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise ConfigError(f"store: must be SQLite or PostgreSQL, not {url.get_backend_name()}")
+    try:
+        return create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            hide_parameters=True,
+            connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
+        )
+    except ImportError:
+        raise ConfigError("store: PostgreSQL needs calwatch's `postgres` extra") from None
+
+
+def _sqlite(url: URL) -> Engine:
+    if not url.database or url.database.endswith(":memory:"):
+        raise ConfigError("store: a SQLite store needs a file, such as sqlite:///calwatch.db")
+    if not (folder := Path(url.database).parent).is_dir():
+        raise ConfigError(f"store: the folder {folder} does not exist; create it")
+    # The driver would begin transactions late and lazily; `Store` begins them itself.
+    arguments = {"timeout": _BUSY_SECONDS, "isolation_level": None}
+    engine = create_engine(url, hide_parameters=True, connect_args=arguments)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, record: Any) -> None:
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA cache_size = -32768")
+        connection.execute("PRAGMA journal_size_limit = 67108864")
+
+    return engine

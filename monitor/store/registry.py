@@ -1,0 +1,85 @@
+"""Every calibrator that has been in force, by model version."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Row, Select, select
+
+from calwatch.engine.calibrator import Calibrator
+from calwatch.store.schema import calibrators
+from calwatch.times import iso
+
+Origin = Literal["start", "repair", "approval", "import", "shift", "rollback"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A calibrator's coming into force."""
+
+    model: str
+    version: str
+    since: int
+    calibrator: Calibrator
+    origin: Origin
+    actor: str = "calwatch"
+    reason: str = ""
+    event: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "version": self.version or None,
+            "since": iso(self.since),
+            "fingerprint": self.calibrator.fingerprint(),
+            "description": self.calibrator.describe(),
+            "origin": self.origin,
+            "actor": self.actor,
+            "reason": self.reason,
+            "event": self.event,
+        }
+
+
+def append(connection: Connection, entry: Entry) -> None:
+    stored = {
+        "calibrator": entry.calibrator.to_dict(),
+        "fingerprint": entry.calibrator.fingerprint(),
+    }
+    connection.execute(calibrators.insert(), vars(entry) | stored)
+
+
+def entries(connection: Connection, model: str, version: str | None = None) -> list[Entry]:
+    """Oldest first; of every version, unless one is named."""
+    query = _of(model, version).order_by(calibrators.c.number)
+    return [_entry(row) for row in connection.execute(query)]
+
+
+def in_force(
+    connection: Connection, model: str, version: str | None = None, at: int | None = None
+) -> Entry | None:
+    """The calibrator of a version (by default the newest), now or at a past time."""
+    known = versions(connection, model, at)
+    if not known:
+        return None
+    query = _of(model, known[-1] if version is None else version, at)
+    row = connection.execute(query.order_by(calibrators.c.number.desc()).limit(1)).first()
+    return _entry(row) if row else None
+
+
+def versions(connection: Connection, model: str, at: int | None = None) -> list[str]:
+    """A model's versions, in the order in which they became known."""
+    query = _of(model, None, at).with_only_columns(calibrators.c.version)
+    return list(dict.fromkeys(connection.scalars(query.order_by(calibrators.c.number))))
+
+
+def _of(model: str, version: str | None, at: int | None = None) -> Select[Any]:
+    query = select(calibrators).where(calibrators.c.model == model)
+    if version is not None:
+        query = query.where(calibrators.c.version == version)
+    return query if at is None else query.where(calibrators.c.since <= at)
+
+
+def _entry(row: Row[Any]) -> Entry:
+    calibrator = Calibrator.from_dict(row.calibrator)
+    return Entry(
+        row.model, row.version, row.since, calibrator, row.origin, row.actor, row.reason, row.event
+    )

@@ -1,0 +1,152 @@
+"""The tables, the same on SQLite and PostgreSQL. Times are microseconds since 1970, UTC."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+Serial = BigInteger().with_variant(Integer, "sqlite")
+Document = JSON(none_as_null=True)
+# Byte order, so that a batch sorted by id is in index order, whatever the server's locale.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+
+models = Table(
+    "models",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("number", Integer, nullable=False, unique=True),  # the name in `predictions`
+    Column("layout", Document, nullable=False),  # the settings that shaped the roll-ups
+    Column("vocabulary", Document, nullable=False),  # the segment values that they tell apart
+    Column("predictions", BigInteger, nullable=False),
+    Column("labels", BigInteger, nullable=False),
+    Column("unmatched", BigInteger, nullable=False),  # labels that wait for their prediction
+    Column("set_aside", BigInteger, nullable=False),
+    Column("labels_to", BigInteger),  # how far the label feed has come
+    Column("paused", Boolean, nullable=False),
+    Column("settings", Text),  # a digest of the config that `summary` was made under
+    Column("judged_at", BigInteger),
+    Column("wake_at", BigInteger),  # until then a cycle has nothing to do; null means at once
+    Column("summary", Document),
+)
+
+# A prediction and its label. A label that comes first waits in a row with no score.
+predictions = Table(
+    "predictions",
+    metadata,
+    Column("model", Integer, primary_key=True),
+    Column("id", Key, primary_key=True),
+    Column("ts", BigInteger),
+    Column("score", Double),
+    Column("version", Text),
+    Column("segments", Text),  # a JSON object
+    Column("anchor", BigInteger),  # the date that maturity counts from, if not `ts`
+    Column("amount", Double),
+    Column("served", Double),
+    Column("blocked", SmallInteger),  # 1 where the outcome was not observable
+    Column("label", SmallInteger),
+    Column("labelled_at", BigInteger),
+    Column("earlier", Text),  # the labels that this one corrected: a JSON list of [time, label]
+    sqlite_with_rowid=False,
+)
+
+rollups = Table(
+    "rollups",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("period", BigInteger, primary_key=True),
+    Column("tally", LargeBinary, nullable=False),  # an Arrow IPC stream
+)
+
+# What the decisions of each model version carry from one period to the next.
+tracks = Table(
+    "tracks",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("track", Document, nullable=False),
+)
+
+# Append-only. A model version's latest row is its calibrator in force.
+calibrators = Table(
+    "calibrators",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("since", BigInteger, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("calibrator", Document, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("event", Text),
+    Index("calibrators_by_version", "model", "version", "number"),
+)
+
+# Append-only.
+events = Table(
+    "events",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("model", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("recorded", BigInteger, nullable=False),
+    Column("body", Document, nullable=False),
+    Index("events_by_model", "model", "kind", "number"),
+)
+
+# The events whose incident is still open.
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("event", Text, primary_key=True),
+    Column("model", Text, nullable=False),
+)
+
+# Events on their way to a receiver. A row goes once the receiver has accepted it.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("route", Text, primary_key=True),
+    Column("event", Text, primary_key=True),
+    Column("attempts", Integer, nullable=False),
+    Column("next_at", BigInteger, nullable=False),
+    Column("error", Text),
+)
+
+# How far each file or table has been read.
+marks = Table(
+    "marks",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("mark", Document, nullable=False),
+)
+
+set_aside = Table(
+    "set_aside",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),  # of the row, so that sending it twice counts once
+    Column("feed", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("line", BigInteger, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("recorded", BigInteger, nullable=False),
+)
