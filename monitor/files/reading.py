@@ -7,6 +7,7 @@ from typing import Literal
 Table = Literal["predictions", "labels"]
 ScoreScale = Literal["probability", "percent", "logit"]
 DateOrder = Literal["dmy", "mdy"]
+DecimalMark = Literal[".", ","]
 
 
 @dataclass(frozen=True)
@@ -22,5 +23,6 @@ class Reading:
     date_order: DateOrder | None = None
     timezone: str = "UTC"
     """The zone of times that name none."""
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     sheet: str | None = None
+    encoding: str = "utf-8"

@@ -1,0 +1,151 @@
+"""Times in SQL, as microseconds UTC. What is not a time gives NULL."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from calwatch.errors import InputError
+from calwatch.files.reading import DateOrder, Reading
+from calwatch.files.sql import first_row, literal
+from calwatch.times import DAY, HOUR, instant
+
+if TYPE_CHECKING:
+    from calwatch.files.sql import Database
+
+LATEST = instant("2200-01-01")
+
+_SPREADSHEET_1970 = 25569
+_SERIAL = f"BETWEEN {_SPREADSHEET_1970} AND {_SPREADSHEET_1970 + LATEST // DAY}"
+_DAY_AND_MONTH = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\b"
+_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_ISO_ZONED = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)"
+_PARTS = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.+?)"
+    r"(?:(?:T|,? +|:)(?P<h>\d\d?)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?P<zone>[a-z][a-z_/]*)?? ?(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?)?$"
+)
+_PART_NAMES = ["day", "h", "m", "s", "half", "zone", "sign", "zh", "zm"]
+# Abbreviations with several meanings (IST, CST, BST) are left out on purpose.
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_NAMED_MONTHS = [
+    form.replace("%b", month)
+    for form in ("%d %b %y", "%d %b %Y", "%b %d %Y", "%Y %b %d")
+    for month in ("%b", "%B")
+]
+
+
+@dataclass(frozen=True)
+class Style:
+    """How one column of one file writes its times."""
+
+    order: DateOrder
+    serials: bool
+    """Whether its numbers are a spreadsheet's days."""
+
+
+def plain_time(column: str, kind: str, zone: str) -> str:
+    """Typed times, ISO 8601 and epoch numbers: the forms that need no look at other rows."""
+    if kind == "timestamp with time zone":
+        return f"epoch_us({column})"
+    if kind.startswith(("timestamp", "date")):
+        return _local(f"TRY_CAST({column} AS TIMESTAMP)", zone)
+    text = f"{column}::VARCHAR"
+    naive = f"TRY_CAST({text} AS TIMESTAMP)"
+    return f"""CASE
+        WHEN {text} LIKE '____-__-_____:__:__' THEN {_local(naive, zone)}
+        WHEN {text} LIKE '____-__-_____:__:__+00:00' OR {text} LIKE '____-__-_____:__:__Z'
+            THEN epoch_us({naive})
+        WHEN regexp_full_match({text}, '{_ISO}') THEN {_local(naive, zone)}
+        WHEN regexp_full_match({text}, '{_ISO_ZONED}')
+            THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))
+        ELSE {_epoch(text)} END"""
+
+
+def any_time(text: str, style: Style, zone: str) -> str:
+    number = f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
+    compact = f"try_strptime({text}, ['%Y%m%d', '%Y%m%d%H%M%S', '%Y%m%dT%H%M%S'])"
+    forms = [
+        plain_time(text, "varchar", zone),
+        _local(rf"CASE WHEN regexp_matches({text}, '^\d{{8}}') THEN {compact} END", zone),
+        f"epoch_us(try_strptime({text}, '%Y%m%dT%H%M%SZ'))",
+        _written(text, style.order, zone),
+    ]
+    if style.serials:
+        milliseconds = f"round(({number} - {_SPREADSHEET_1970}) * {DAY // 1000})"
+        forms.insert(0, _local(f"epoch_ms(TRY_CAST({milliseconds} AS BIGINT))", zone))
+    return f"coalesce({', '.join(forms)})"
+
+
+def survey(db: Database, rows: str, text: str, place: str, reading: Reading) -> Style:
+    """Settle one reading for a whole column, or say why there is none."""
+    first, second = (
+        f"TRY_CAST(regexp_extract({text}, '{_DAY_AND_MONTH}', {group}) AS INT)" for group in (1, 2)
+    )
+    day_first, month_first, unclear, serials = first_row(
+        db,
+        f"""SELECT min((line, t)) FILTER (a > 12 AND b <= 12),
+                   min((line, t)) FILTER (b > 12 AND a <= 12),
+                   min((line, t)) FILTER (a <> b AND greatest(a, b) <= 12 AND t NOT LIKE '%.%.%'),
+                   avg((n {_SERIAL})::INT) > 0.9
+            FROM (SELECT line, {text} AS t, {first} AS a, {second} AS b,
+                         TRY_CAST(replace({text}, ',', '.') AS DOUBLE) AS n FROM {rows})""",
+    )
+    remedy = "Pass --date-order dmy or mdy (`date_order` in the config)"
+    if reading.date_order:
+        agreeing, contrary = (day_first, month_first)[:: 1 if reading.date_order == "dmy" else -1]
+        if contrary and not agreeing:
+            raise InputError(
+                f"{place}: {contrary[1]!r} in line {contrary[0]} does not fit the date order"
+                f" {reading.date_order}. {remedy}"
+            )
+        return Style(reading.date_order, bool(serials))
+    if day_first and month_first:
+        raise InputError(
+            f"{place}: line {day_first[0]} has the day first ({day_first[1]!r}) and line"
+            f" {month_first[0]} the month ({month_first[1]!r}). {remedy}"
+        )
+    if unclear and not (day_first or month_first):
+        raise InputError(
+            f"{place}: day and month cannot be told apart in dates such as {unclear[1]!r}"
+            f" (line {unclear[0]}). {remedy}"
+        )
+    return Style("mdy" if month_first else "dmy", bool(serials))
+
+
+def _written(text: str, order: DateOrder, zone: str) -> str:
+    """A date in any usual form, then perhaps a time of day, then perhaps a zone."""
+    numeric = "%d %m" if order == "dmy" else "%m %d"
+    forms = [f"{numeric} %y", f"{numeric} %Y", "%Y %m %d", *_NAMED_MONTHS]
+    day = f"try_strptime(trim(regexp_replace(p.day, '[-/., ]+', ' ', 'g')), {forms})"
+    hour = "TRY_CAST(p.h AS INT)"
+    clock = f"""CASE WHEN p.h = '' THEN TIME '00:00' ELSE TRY_CAST(concat_ws(':',
+        CASE WHEN p.half = '' THEN {hour} ELSE {hour} % 12 + 12 * (lower(p.half) = 'pm')::INT END,
+        p.m, replace(nullif(p.s, ''), ',', '.')) AS TIME) END"""
+    local = f"({day}::DATE + {clock})"
+    offset = f"(p.sign || '1')::INT * (p.zh::INT * 60 + ('0' || p.zm)::INT) * {HOUR // 60}::BIGINT"
+    named = " ".join(f"WHEN '{name}' THEN {hours * HOUR}" for name, hours in _ZONE_HOURS.items())
+    moment = f"""CASE
+        WHEN p.sign <> '' THEN epoch_us({local}) - {offset}
+        WHEN p.zone = '' THEN {_local(local, zone)}
+        WHEN contains(p.zone, '/') THEN epoch_us(try(timezone(p.zone, {local})))
+        ELSE epoch_us({local}) - CASE upper(p.zone) {named} END END"""
+    parts = rf"regexp_extract(regexp_replace({text}, '\pZ', ' ', 'g'), '{_PARTS}', {_PART_NAMES})"
+    return f"list_transform([{parts}], lambda p: {moment})[1]"
+
+
+def _epoch(text: str) -> str:
+    """Seconds, or their thousandths, millionths or billionths: from 1973 on, size tells which."""
+    whole, number = f"TRY_CAST({text} AS BIGINT)", f"TRY_CAST({text} AS DOUBLE)"
+    return f"""CASE
+        WHEN {number} BETWEEN 1e8 AND 1e10 THEN ({number} * 1e6)::BIGINT
+        WHEN {number} BETWEEN 1e11 AND 1e13 THEN ({number} * 1e3)::BIGINT
+        WHEN {number} BETWEEN 1e14 AND 1e16 THEN {whole}
+        WHEN {number} BETWEEN 1e17 AND 1e19 THEN {whole} // 1000 END"""
+
+
+def _local(timestamp: str, zone: str) -> str:
+    if zone == "UTC":
+        return f"epoch_us({timestamp})"
+    return f"epoch_us(try(timezone({literal(zone)}, {timestamp})))"

@@ -1,0 +1,235 @@
+"""Any source as a DuckDB view, under its own headers and with nothing yet interpreted."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypeAlias
+
+from calwatch.errors import InputError
+from calwatch.files import headers
+from calwatch.files.reading import Reading
+from calwatch.files.sql import first_row, identifier, literal
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from calwatch.files.batches import Batches
+    from calwatch.files.sql import Database
+
+Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
+
+PARQUET = {".parquet", ".pq", ".parq"}
+JSON_LINES = {".jsonl", ".ndjson", ".json"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+
+_MAX_KEYS = 2000
+_serial = count()
+
+
+@dataclass
+class RawTable:
+    """`view` has `line`, `fault` (why the row is malformed, or NULL) and c0, c1, ... as `headers`.
+
+    Each query on the view reads the source again; run it inside `reading()`.
+    """
+
+    db: Database
+    name: str
+    view: str
+    headers: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
+    """DuckDB's type ids, such as "varchar" and "double"."""
+    _batches: Batches | None = None
+    _cleanup: ExitStack = field(default_factory=ExitStack)
+
+    def column(self, header: str) -> str | None:
+        """The view's name for a header, whatever its case and spacing."""
+        at = headers.position(self.headers, header, self.name)
+        return None if at is None else f"c{at}"
+
+    def type_of(self, column: str) -> str:
+        return self.types[int(column[1:])]
+
+    def labelled(self) -> list[tuple[str, str]]:
+        """Each column of the view, with its header made unique and never empty."""
+        names: dict[str, tuple[str, str]] = {}
+        for i, header in enumerate(self.headers):
+            name = header or f"column_{i + 1}"
+            while name.lower() in names:
+                name += f"_{i + 1}"
+            names[name.lower()] = f"c{i}", name
+        return list(names.values())
+
+    def filled(self) -> str:
+        """An SQL condition: the row is not blank."""
+        cells = ", ".join(f"c{i}::VARCHAR" for i in range(len(self.headers)))
+        return rf"(fault IS NOT NULL OR regexp_matches(concat({cells}), '[^\s\pZ\x1a]'))"
+
+    def to_arrow(self) -> pa.Table:
+        """Every row that is not blank, under its own headers. A malformed row is an error."""
+        columns = ", ".join(f"{c} AS {identifier(name)}" for c, name in self.labelled())
+        with self.reading():
+            if bad := first_row(self.db, f"SELECT line, fault FROM {self.view} WHERE fault <> ''"):
+                raise InputError(f"{self.name}, line {bad[0]}: {bad[1]}; mend that line")
+            query = f"SELECT {columns} FROM {self.view} WHERE {self.filled()} ORDER BY line"
+            return self.db.sql(query).to_arrow_table()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn a failure to read the source into an InputError."""
+        import duckdb
+
+        try:
+            yield
+        except duckdb.Error as error:
+            if self._batches and self._batches.error:
+                raise self._batches.error from None
+            damage = (duckdb.InvalidInputException, duckdb.IOException)
+            if isinstance(error, damage) or type(error) is duckdb.Error:
+                cause = str(error).splitlines()[0]
+                raise InputError(
+                    f"{self.name}: it is cut short or damaged ({cause}); export or copy it again"
+                ) from None
+            raise
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _define(self, query: str) -> None:
+        self.db.execute(f"CREATE TEMP VIEW {self.view} AS {query}")
+        self._cleanup.callback(self.db.execute, f"DROP VIEW {self.view}")
+
+    def _register(self, batches: Batches, view: str) -> None:
+        self._batches = batches
+        self.db.register(view, batches)
+        self._cleanup.callback(self.db.unregister, view)
+
+
+def open_table(
+    db: Database,
+    source: Source,
+    reading: Reading | None = None,
+    *,
+    name: str | None = None,
+    expect: Collection[str] = (),
+) -> RawTable:
+    """Open a source until `close()`. Headers in `expect` help to find the header row and sheet."""
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    raw = RawTable(db, name or str(path or "the table"), f"raw_{next(_serial)}")
+    with ExitStack() as on_failure, raw.reading():
+        on_failure.callback(raw.close)
+        if path is None:
+            from calwatch.files.frames import read_frame
+
+            _adopt(raw, *read_frame(source, raw.name))
+        else:
+            _open_file(raw, path, reading or Reading(), expect)
+        raw.types = raw.types or tuple(t.id for t in db.sql(f"FROM {raw.view}").types[2:])
+        on_failure.pop_all()
+    return raw
+
+
+def kind_of(path: Path) -> str:
+    """The extension that names a file's format."""
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
+
+
+def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[str]) -> None:
+    magic = _magic(path, raw.name)
+    if magic == b"PAR1" or kind_of(path) in PARQUET:
+        return _open_parquet(raw, _unzipped(raw, path) if magic[:2] == b"\x1f\x8b" else path)
+    if kind_of(path) in WORKBOOKS:
+        from calwatch.files.workbooks import read_workbook
+
+        path = _unzipped(raw, path) if magic[:2] == b"\x1f\x8b" else path
+        return _adopt(raw, *read_workbook(path, raw.name, reading.sheet, expect))
+
+    from calwatch.files.delimited import TextFile, read_delimited, read_lines
+
+    file = TextFile(path, raw.name, reading.encoding)
+    if kind_of(path) not in JSON_LINES:
+        return _adopt(raw, *read_delimited(file, expect))
+    file.head()
+    raw._register(read_lines(file), f"{raw.view}_lines")
+    if (line := _open_json_lines(raw)) and not file.ends_in_newline():
+        raise InputError(f"{raw.name}: it is cut short in line {line}; export or copy it again")
+    return None
+
+
+def _magic(path: Path, name: str) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{name}: it is a folder or a pipe; name a file")
+        with path.open("rb") as file:
+            magic = file.read(4)
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}; check the path") from None
+    if not magic:
+        raise InputError(f"{name}: the file is empty; export it again")
+    return magic
+
+
+def _unzipped(raw: RawTable, path: Path) -> Path:
+    """A plain copy, for formats that are not read from start to end."""
+    from calwatch.files.delimited import TextFile
+
+    copy = Path(raw._cleanup.enter_context(TemporaryDirectory(prefix="calwatch-"))) / "unzipped"
+    with TextFile(path, raw.name, "utf-8").open() as stream, copy.open("wb") as target:
+        shutil.copyfileobj(stream, target)
+    return copy
+
+
+def _adopt(raw: RawTable, names: list[str], batches: Batches) -> None:
+    raw.headers = tuple(names)
+    raw._register(batches, raw.view)
+
+
+def _open_parquet(raw: RawTable, path: Path) -> None:
+    scan = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
+    described = raw.db.sql(f"FROM {scan}")
+    raw.headers, raw.types = tuple(described.columns), tuple(t.id for t in described.types)
+    columns = ", ".join(f"{identifier(header)} AS c{i}" for i, header in enumerate(raw.headers))
+    raw._define(
+        f"SELECT file_row_number + 1 AS line, NULL::VARCHAR AS fault, {columns} FROM {scan}"
+    )
+
+
+def _open_json_lines(raw: RawTable) -> int | None:
+    """Make a column of each key. Returns the last line's number if that line is malformed."""
+    lines = rf"(FROM {raw.view}_lines WHERE regexp_matches(c0, '\S'))"
+    shapes = raw.db.execute(
+        f"SELECT try(json_keys(c0)) AS keys, max(line) FROM {lines} GROUP BY keys ORDER BY min(line)"
+    ).fetchall()
+    raw.headers = tuple(dict.fromkeys(key for keys, _ in shapes for key in keys or ()))
+    if not 0 < len(raw.headers) <= _MAX_KEYS:
+        raise InputError(
+            f"{raw.name}: it is not JSON Lines. Write one object on each line, with no [ ] around"
+            f" them and at most {_MAX_KEYS} different keys"
+        )
+    pointers = ", ".join(
+        literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in raw.headers
+    )
+    # Python and pandas write NaN for a missing value, and 7.0 for the whole number 7.
+    cells = ", ".join(
+        f"""CASE WHEN v[{i}] = 'NaN' THEN NULL WHEN v[{i}] LIKE '%.0' THEN v[{i}][:-3]
+            WHEN v[{i}] NOT LIKE '"%' THEN nullif(v[{i}], 'null')
+            WHEN contains(v[{i}], '\\') THEN v[{i}] ->> '$' ELSE v[{i}][2:-2] END AS c{i - 1}"""
+        for i in range(1, len(raw.headers) + 1)
+    )
+    raw._define(f"""
+        SELECT line, CASE WHEN v IS NULL THEN 'it is not a JSON object: ' || c0 END AS fault, {cells}
+        FROM (
+            SELECT line, c0, CASE WHEN ltrim(c0, ' \t') LIKE '{{%'
+                THEN try(json_extract(c0, [{pointers}]))::VARCHAR[] END AS v
+            FROM {lines})""")
+    keys, last = max(shapes, key=lambda shape: shape[1])
+    return None if keys else int(last)

@@ -1,0 +1,51 @@
+"""A private DuckDB database, and safe ways to write text into its queries.
+
+Values are quoted rather than bound, because binding a parameter makes DuckDB import pandas.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Database
+
+__all__ = ["Database", "first_row", "identifier", "literal", "workspace"]
+
+
+@contextmanager
+def workspace(memory_limit: str | None = None) -> Iterator[Database]:
+    """An in-memory database that spills to a private folder past a limit such as "200MB"."""
+    import duckdb
+
+    with TemporaryDirectory(prefix="calwatch-") as spill:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            "temp_directory": spill,
+        }
+        if memory_limit:
+            config["memory_limit"] = memory_limit
+        with duckdb.connect(config=config) as db:
+            db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+            yield db
+
+
+def literal(text: str) -> str:
+    quoted = "'" + text.replace("'", "''") + "'"
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""').replace("\0", "") + '"'
+
+
+def first_row(db: Database, query: str) -> tuple[Any, ...]:
+    """The first row of a result, or () if it has none."""
+    rows = db.execute(query).fetchall()
+    return rows[0] if rows else ()

@@ -1,0 +1,133 @@
+"""From any source to a DuckDB table of sound rows in calwatch's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from calwatch.files import dates, doubts, fields
+from calwatch.files.fields import Field
+from calwatch.files.raw import RawTable, Source, open_table
+from calwatch.files.reading import Reading, Table
+from calwatch.files.sql import first_row, literal
+
+if TYPE_CHECKING:
+    from calwatch.files.sql import Database
+
+
+@dataclass(frozen=True)
+class Staged:
+    rows: int
+    set_aside: int
+    columns: frozenset[str]
+    """calwatch's names for the columns that the source has."""
+
+
+def stage(
+    db: Database,
+    source: Source,
+    table: Table,
+    reading: Reading,
+    into: str,
+    *,
+    name: str | None = None,
+    require: Collection[str] = ("id", "timestamp"),
+    ignore: Collection[str] = (),
+) -> Staged:
+    """Make (or replace) the table `into` of sound rows, and `{into}_bad` of the others.
+
+    Rows are in no set order; `line` is their place in the source. Columns in `ignore` are
+    treated as absent, so they cost nothing and spoil no row.
+    """
+    doubts.check_timezone(reading.timezone)
+    wanted = fields.declared(table, reading)
+    expect = [header for f in wanted for header in fields.candidates(f, table, reading)]
+    with closing(open_table(db, source, reading, name=name, expect=expect)) as raw, raw.reading():
+        found = [
+            f
+            if f.name in ignore and not f.segment
+            else fields.locate(f, raw, table, reading, require)
+            for f in wanted
+        ]
+        _read_plainly(raw, found, reading, into)
+        db.execute(f"CREATE OR REPLACE TABLE {into}_bad (line BIGINT, reason TEXT, row TEXT)")
+        if first_row(db, f"SELECT 1 FROM {into} WHERE line < 0 LIMIT 1"):
+            try:
+                _read_carefully(raw, found, reading, into)
+            finally:
+                db.execute(f"DROP TABLE IF EXISTS {into}_odd; DROP TABLE IF EXISTS {into}_read")
+        if table == "labels":
+            db.execute(f"DELETE FROM {into} WHERE label IS NULL")
+    counts = f"SELECT (SELECT count(*) FROM {into}), (SELECT count(*) FROM {into}_bad)"
+    rows, set_aside = first_row(db, counts)
+    return Staged(rows, set_aside, frozenset(f.name for f in found if f.column))
+
+
+def _read_plainly(raw: RawTable, found: list[Field], reading: Reading, into: str) -> None:
+    """One pass, which is all that a clean file needs. Any other row gets a negative line."""
+    present = [f for f in found if f.column]
+    values = ", ".join(f"{fields.plain(f, reading)} AS {f.target}" for f in present)
+    sound = " AND ".join(
+        f.sound(f.target) if f.required else f"({f.column} IS NULL OR {f.sound(f.target)})"
+        for f in present
+    )
+    raw.db.execute(f"""
+        CREATE OR REPLACE TABLE {into} AS
+        SELECT CASE WHEN fault IS NULL AND {sound} AND NOT {doubts.grouped_amount(found, reading)}
+                    THEN line ELSE -line END AS line, {_columns(found)}
+        FROM (SELECT *, {values} FROM {raw.view})""")
+
+
+def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: str) -> None:
+    """Read the odd rows again, in every form that people write, and set aside what is left."""
+    present = [f for f in found if f.column]
+    odd, read = f"{into}_odd", f"{into}_read"
+    spaces = literal(" \t\r\n\u00a0\u202f\u3000\ufeff")
+    raw.db.execute(f"""
+        CREATE TABLE {odd} AS
+        SELECT *, {", ".join(f"trim({f.text}, {spaces}) AS {f.target}" for f in present)}
+        FROM {raw.view} SEMI JOIN (SELECT -line AS line FROM {into} WHERE line < 0) USING (line)
+        WHERE {raw.filled()}""")
+    reading = replace(reading, decimal=doubts.decimal_mark(raw, found, reading, odd))
+    values = ", ".join(f"{_careful(raw, f, reading, odd)} AS new_{f.target}" for f in present)
+    raw.db.execute(f"""
+        CREATE TABLE {read} AS
+        SELECT *, coalesce(fault, {", ".join(map(_reason, present))}) AS reason
+        FROM (SELECT *, {values} FROM {odd});
+        DELETE FROM {into} WHERE line < 0;
+        INSERT INTO {into} SELECT line, {_columns(found, "new_")} FROM {read} WHERE reason IS NULL""")
+    if first_row(raw.db, f"SELECT 1 FROM {read} WHERE reason IS NOT NULL LIMIT 1"):
+        doubts.refuse_misread(raw, found, reading, into, read)
+        cells = ", ".join(f"{literal(name)}, {c}::VARCHAR" for c, name in raw.labelled())
+        raw.db.execute(f"""
+            INSERT INTO {into}_bad SELECT line, reason, json_object({cells})::VARCHAR
+            FROM {read} WHERE reason IS NOT NULL ORDER BY line""")
+
+
+def _careful(raw: RawTable, field: Field, reading: Reading, odd: str) -> str:
+    style = None
+    if field.kind == "time":
+        place = f"{raw.name}, column {field.header!r}"
+        style = dates.survey(raw.db, odd, field.target, place, reading)
+    return f"CASE WHEN NOT {field.blank} THEN {fields.careful(field, reading, style)} END"
+
+
+def _reason(field: Field) -> str:
+    """Why this field spoils its row, or NULL."""
+    shown = f"replace(left({field.target}, 60), chr(0), '\\0')"
+    header = field.header.replace("\0", "")
+    return f"""CASE
+        WHEN {field.blank} THEN {literal(f"{header} is missing") if field.required else "NULL"}
+        WHEN NOT {field.sound(f"new_{field.target}")}
+        THEN {literal(f"{header} '")} || {shown} || {literal(f"' {field.complaint}")} END"""
+
+
+def _columns(found: list[Field], prefix: str = "") -> str:
+    return ", ".join(
+        f"coalesce({prefix}{f.target}, {f.absent}) AS {f.target}"
+        if f.column
+        else f"{f.absent} AS {f.target}"
+        for f in found
+    )
