@@ -104,7 +104,8 @@ def upgrade() -> None:
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("period", sa.BigInteger(), nullable=False),
-        sa.Column("tally", sa.LargeBinary(), nullable=False),
+        sa.Column("header", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("numbers", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("model", "kind", "period"),
     )
     op.create_table(
