@@ -1,28 +1,41 @@
 """Calibrators: immutable monotone maps from a model's score to a probability."""
 
-from calwatch.engine.calibrator.calibrator import Calibrator, prior_shift
+from calwatch.engine.calibrator.calibrator import (
+    CLIP,
+    Calibrator,
+    prior_shift,
+    rescaled,
+    segment_text,
+)
 from calwatch.engine.calibrator.inverse import UnreachableTargetError
 from calwatch.engine.calibrator.steps import (
     Affine,
     Beta,
     CalibratorError,
     Knots,
-    ScoreLines,
+    Lines,
+    Scale,
     ScoreStairs,
+    Spline,
     Stairs,
     Step,
 )
 
 __all__ = [
+    "CLIP",
     "Affine",
     "Beta",
     "Calibrator",
     "CalibratorError",
     "Knots",
-    "ScoreLines",
+    "Lines",
+    "Scale",
     "ScoreStairs",
+    "Spline",
     "Stairs",
     "Step",
     "UnreachableTargetError",
     "prior_shift",
+    "rescaled",
+    "segment_text",
 ]

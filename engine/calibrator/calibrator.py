@@ -6,20 +6,21 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from calwatch.engine.calibrator.inverse import UnreachableTargetError, buffered, preimage
+from calwatch.engine.calibrator.merging import merged
 from calwatch.engine.calibrator.steps import (
     STEPS,
     Affine,
     CalibratorError,
+    Scale,
     ScoreStairs,
     Stairs,
     Step,
-    merged,
 )
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.sums import MISSING, Column, Segment
@@ -65,8 +66,7 @@ class Calibrator:
 
     def curve(self, z: ArrayLike) -> Floats:
         """The pooled curve, from raw log-odds to calibrated log-odds."""
-        values, on_log_odds = self._through_steps(np.asarray(z, dtype=np.float64), True)
-        return values if on_log_odds else _clipped_logit(values)
+        return rescaled(*self._through_steps(np.asarray(z, dtype=np.float64), "logit"), "logit")
 
     def log_odds(self, z: ArrayLike, columns: Mapping[str, Column]) -> Floats:
         """The curve plus each row's offsets. An absent column counts as missing values."""
@@ -102,17 +102,16 @@ class Calibrator:
         """Calibrate by the pooled curve and the rows' `row_offsets`."""
         if not np.any(offsets):
             return self.predict_proba(scores)
-        values, on_log_odds = self._through_steps(_as_scores(scores), False)
-        if on_log_odds:
-            return expit(values + offsets)
-        return np.where(offsets == 0.0, values, expit(_clipped_logit(values) + offsets))
+        values, scale = self._through_steps(_as_scores(scores), "probability")
+        shifted = expit(rescaled(values, scale, "logit") + offsets)
+        return shifted if scale == "logit" else np.where(offsets == 0.0, values, shifted)
 
     def interval_inverse(
         self,
         lo: float,
         hi: float,
         *,
-        space: Literal["probability", "logit"] = "probability",
+        space: Scale = "probability",
         buffer_logit: float = 0.0,
     ) -> tuple[float, float]:
         """The least and greatest raw score that the pooled curve takes into [lo, hi].
@@ -131,9 +130,7 @@ class Calibrator:
             raise UnreachableTargetError(self._why_unreachable(lo, hi, buffer_logit))
         return float(least), float(greatest)
 
-    def preimages(
-        self, lo: Floats, hi: Floats, space: Literal["probability", "logit"] = "logit"
-    ) -> tuple[Floats, Floats]:
+    def preimages(self, lo: Floats, hi: Floats, space: Scale = "logit") -> tuple[Floats, Floats]:
         """`interval_inverse` for many targets, with NaN for those that cannot be reached."""
         if space == "probability":
             return preimage(self._probabilities, lo, hi, (0.0, 1.0))
@@ -226,19 +223,16 @@ class Calibrator:
         text = json.dumps(self._content(), sort_keys=True, separators=(",", ":"))
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def _through_steps(self, values: Floats, on_log_odds: bool) -> tuple[Floats, bool]:
+    def _through_steps(self, values: Floats, scale: Scale) -> tuple[Floats, Scale]:
         """Change scale only where a step needs it, so that exact values stay exact."""
         for step in self.steps:
-            if step.on_log_odds != on_log_odds:
-                values = expit(values) if on_log_odds else _clipped_logit(values)
-            values, on_log_odds = step(values), step.on_log_odds
-        return values, on_log_odds
+            values, scale = step(rescaled(values, scale, step.takes)), step.gives
+        return values, scale
 
     def _probabilities(self, scores: Floats) -> Floats:
         if not self.steps:
             return scores.copy()
-        values, on_log_odds = self._through_steps(scores, False)
-        return expit(values) if on_log_odds else values
+        return rescaled(*self._through_steps(scores, "probability"), "probability")
 
     def _why_unreachable(self, lo: float, hi: float, buffer: float) -> str:
         target = f"[{lo:g}, {hi:g}]" + (f" with a buffer of {buffer:g}" if buffer else "")
@@ -249,6 +243,15 @@ class Calibrator:
         if inner_lo > greatest or inner_hi < least:
             return f"no score reaches {target}: the calibrator gives {least:g} to {greatest:g}"
         return f"no score reaches {target}: the calibrator steps over it"
+
+
+def rescaled(values: Floats, scale: Scale, wanted: Scale) -> Floats:
+    if scale == wanted:
+        return values
+    if wanted == "probability":
+        return expit(values)
+    inside = np.minimum(np.maximum(values, CLIP), 1.0 - CLIP)
+    return np.log(inside / (1.0 - inside))
 
 
 def segment_text(value: object) -> str:
@@ -272,11 +275,6 @@ def _as_scores(scores: ArrayLike) -> Floats:
         bad = array[~((array >= 0.0) & (array <= 1.0))][0]
         raise ValueError(f"a score must be a probability in [0, 1], not {bad}")
     return array
-
-
-def _clipped_logit(probabilities: Floats) -> Floats:
-    inside = np.minimum(np.maximum(probabilities, CLIP), 1.0 - CLIP)
-    return np.log(inside / (1.0 - inside))
 
 
 def _tidy(offsets: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:

@@ -22,10 +22,10 @@ class UnreachableTargetError(ValueError):
 
 def buffered(lo: ArrayLike, hi: ArrayLike, buffer: ArrayLike) -> tuple[Floats, Floats]:
     """A target shrunk by `buffer` log-odds at each bound other than 0 and 1."""
-    shrinks = np.asarray(buffer) > 0
+    by = np.asarray(buffer, dtype=np.float64)
     return (
-        np.where(shrinks, expit(logit(lo) + buffer), lo),
-        np.where(shrinks, expit(logit(hi) - buffer), hi),
+        np.where(by > 0, expit(logit(lo) + by), lo),
+        np.where(by > 0, expit(logit(hi) - by), hi),
     )
 
 
@@ -48,7 +48,7 @@ def _first_reaching(
 ) -> Ints:
     """The rank of the least x with forward(x) >= level; `top + 1` if there is none."""
     ways = max(2, _PROBES // max(1, len(levels)))
-    short = np.full(len(levels), bottom - 1)
+    short: Ints = np.full(len(levels), bottom - 1)
     stride = top + 1 - bottom
     while stride > 1:
         stride = -(-stride // ways)

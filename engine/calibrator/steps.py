@@ -1,18 +1,20 @@
 """The monotone maps that a calibrator is made of.
 
-Most act on log-odds. The two `Score` steps act on probabilities, as other libraries' isotonic
-calibrators do: a level of exactly 2% must still meet a target of 2% after it is imported.
+Repairs are `Affine`, `Knots` and `Stairs`, on log-odds. The rest hold imported calibrators on the
+scale they were fitted on: a level of exactly 2% must still meet a target of 2% after import.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from calwatch.engine.logodds import Floats
+
+Scale = Literal["probability", "logit"]
 
 
 class CalibratorError(ValueError):
@@ -26,7 +28,8 @@ class Affine:
     slope: float = 1.0
     intercept: float = 0.0
     kind: ClassVar[str] = "affine"
-    on_log_odds: ClassVar[bool] = True
+    takes: ClassVar[Scale] = "logit"
+    gives: ClassVar[Scale] = "logit"
 
     def __post_init__(self) -> None:
         _keep_numbers(self, "slope", "intercept")
@@ -53,13 +56,13 @@ class Knots:
     left: float
     right: float
     kind: ClassVar[str] = "knots"
-    on_log_odds: ClassVar[bool] = True
+    takes: ClassVar[Scale] = "logit"
+    gives: ClassVar[Scale] = "logit"
 
     def __init__(self, x: ArrayLike, y: ArrayLike, left: float = 1.0, right: float = 1.0) -> None:
         vars(self).update(x=_rising("x", x), y=_rising("y", y), left=left, right=right)
         _keep_numbers(self, "left", "right")
-        if not 0 < len(self.x) == len(self.y):
-            raise CalibratorError("x and y must have the same length, of at least 1")
+        _require_pairs(self.x, self.y)
         if min(self.left, self.right) <= 0:
             raise CalibratorError("it is not monotone increasing beyond its ends")
 
@@ -103,14 +106,16 @@ class Stairs(_Staircase):
     """An isotonic step function with one more level than edges. An edge takes the upper level."""
 
     kind: ClassVar[str] = "stairs"
-    on_log_odds: ClassVar[bool] = True
+    takes: ClassVar[Scale] = "logit"
+    gives: ClassVar[Scale] = "logit"
 
 
 class ScoreStairs(_Staircase):
     """`Stairs` from probabilities to probabilities."""
 
     kind: ClassVar[str] = "score_stairs"
-    on_log_odds: ClassVar[bool] = False
+    takes: ClassVar[Scale] = "probability"
+    gives: ClassVar[Scale] = "probability"
 
     def __init__(self, edges: ArrayLike, levels: ArrayLike) -> None:
         super().__init__(edges, levels)
@@ -118,30 +123,79 @@ class ScoreStairs(_Staircase):
 
 
 @dataclass(frozen=True, init=False)
-class ScoreLines:
-    """Straight lines through the probabilities (x, y), level beyond the ends."""
+class Lines:
+    """Straight lines through the points (x, y), each on its own scale; level beyond the ends."""
 
     x: tuple[float, ...]
     y: tuple[float, ...]
-    kind: ClassVar[str] = "score_lines"
-    on_log_odds: ClassVar[bool] = False
+    takes: Scale
+    gives: Scale
+    kind: ClassVar[str] = "lines"
 
-    def __init__(self, x: ArrayLike, y: ArrayLike) -> None:
-        vars(self).update(x=_rising("x", x), y=_rising("y", y, True))
-        if not 0 < len(self.x) == len(self.y):
-            raise CalibratorError("x and y must have the same length, of at least 1")
-        _require_probabilities(self.y)
+    def __init__(
+        self, x: ArrayLike, y: ArrayLike, takes: Scale = "probability", gives: Scale = "probability"
+    ) -> None:
+        vars(self).update(x=_rising("x", x), y=_rising("y", y, True), takes=takes, gives=gives)
+        _require_pairs(self.x, self.y)
+        if not {takes, gives} <= set(get_args(Scale)):
+            raise CalibratorError('a scale must be "probability" or "logit"')
+        if gives == "probability":
+            _require_probabilities(self.y)
 
     @cached_property
     def _points(self) -> tuple[Floats, Floats]:
         return np.array(self.x), np.array(self.y)
 
-    def __call__(self, scores: Floats) -> Floats:
+    def __call__(self, values: Floats) -> Floats:
         # Rounding can carry a line past its end, and so past 1.
-        return np.minimum(np.interp(scores, *self._points), self.y[-1])
+        return np.minimum(np.interp(values, *self._points), self.y[-1])
 
     def describe(self) -> str:
+        if self.gives == "logit":
+            return "logistic in the score"
         return f"isotonic through {len(self.x)} points"
+
+
+@dataclass(frozen=True, init=False)
+class Spline:
+    """The cubics with these values and slopes at the knots x; straight beyond the ends."""
+
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    slopes: tuple[float, ...]
+    kind: ClassVar[str] = "spline"
+    takes: ClassVar[Scale] = "logit"
+    gives: ClassVar[Scale] = "logit"
+
+    def __init__(self, x: ArrayLike, y: ArrayLike, slopes: ArrayLike) -> None:
+        rates = tuple(_finite("slopes", slopes).tolist())
+        vars(self).update(x=_rising("x", x), y=_rising("y", y, True), slopes=rates)
+        _require_pairs(self.x, self.y)
+        _require_pairs(self.x, self.slopes)
+        _, _, c1, c2, c3 = self.pieces[:, 1:-1]
+        turn = np.clip(-c2 / np.where(c3 > 0, 3 * c3, np.inf), 0.0, np.diff(self.x))
+        if min(self.slopes) < 0 or (c1 + turn * (2 * c2 + 3 * c3 * turn) < -1e-9).any():
+            raise CalibratorError("it is not monotone increasing")
+
+    @cached_property
+    def pieces(self) -> Floats:
+        """A column for each piece, the two ends included: its origin and four coefficients."""
+        x, y, slopes = np.array([self.x, self.y, self.slopes])
+        width = np.diff(x)
+        mean = np.diff(y) / width
+        square = (3 * mean - 2 * slopes[:-1] - slopes[1:]) / width
+        cube = (slopes[:-1] + slopes[1:] - 2 * mean) / width**2
+        at_origin = [np.append(values[0], values) for values in (x, y, slopes)]
+        return np.array([*at_origin, np.pad(square, 1), np.pad(cube, 1)])
+
+    def __call__(self, z: Floats) -> Floats:
+        origin, c0, c1, c2, c3 = self.pieces[:, self.pieces[0, 1:].searchsorted(z, side="right")]
+        past = z - origin
+        mapped: Floats = c0 + past * (c1 + past * (c2 + past * c3))
+        return mapped
+
+    def describe(self) -> str:
+        return f"spline of {len(self.x)} knots"
 
 
 @dataclass(frozen=True)
@@ -152,7 +206,8 @@ class Beta:
     b: float
     c: float
     kind: ClassVar[str] = "beta"
-    on_log_odds: ClassVar[bool] = True
+    takes: ClassVar[Scale] = "logit"
+    gives: ClassVar[Scale] = "logit"
 
     def __post_init__(self) -> None:
         _keep_numbers(self, "a", "b", "c")
@@ -161,53 +216,17 @@ class Beta:
 
     def __call__(self, z: Floats) -> Floats:
         shared = np.log1p(np.exp(-np.abs(z)))
-        return (
-            self.b * (np.maximum(z, 0.0) + shared) + self.a * (np.minimum(z, 0.0) - shared) + self.c
-        )
+        log_score, log_rest = np.minimum(z, 0.0) - shared, -np.maximum(z, 0.0) - shared
+        mapped: Floats = self.a * log_score - self.b * log_rest + self.c
+        return mapped
 
     def describe(self) -> str:
         return f"beta ({self.a:.2f}, {self.b:.2f}, {self.c:+.2f})"
 
 
-Step = Affine | Knots | Stairs | ScoreStairs | ScoreLines | Beta
+Step = Affine | Knots | Stairs | ScoreStairs | Lines | Spline | Beta
 
-STEPS: dict[str, type[Step]] = {
-    step.kind: step for step in (Affine, Knots, Stairs, ScoreStairs, ScoreLines, Beta)
-}
-
-
-def merged(first: Step, second: Step) -> Step | None:
-    """One step that does `first` and then `second`, where there is one."""
-    if isinstance(first, Stairs) and second.on_log_odds:
-        levels = second(np.array(first.levels))
-        rises = np.diff(levels) > 0
-        return Stairs(np.array(first.edges)[rises], levels[np.append(True, rises)])
-    if isinstance(first, Affine) and isinstance(second, Affine):
-        return Affine(first.slope * second.slope, first.intercept * second.slope + second.intercept)
-    if isinstance(first, Affine | Knots) and isinstance(second, Affine | Knots):
-        return _merged_lines(first, second)
-    return None
-
-
-def _merged_lines(first: Affine | Knots, second: Affine | Knots) -> Knots:
-    x = np.array(first.x if isinstance(first, Knots) else ())
-    if isinstance(second, Knots):
-        x = np.union1d(x, _inverted(first)(np.array(second.x)))
-    y = second(first(x))
-    # Knots that coincide but for rounding would make a line that does not rise.
-    distinct = np.append(True, (np.diff(x) > 1e-12) & (np.diff(np.maximum.accumulate(y)) > 1e-12))
-    (left, right), (then_left, then_right) = _end_slopes(first), _end_slopes(second)
-    return Knots(x[distinct], y[distinct], left * then_left, right * then_right)
-
-
-def _inverted(step: Affine | Knots) -> Affine | Knots:
-    if isinstance(step, Affine):
-        return Affine(1 / step.slope, -step.intercept / step.slope)
-    return Knots(step.y, step.x, 1 / step.left, 1 / step.right)
-
-
-def _end_slopes(step: Affine | Knots) -> tuple[float, float]:
-    return (step.slope, step.slope) if isinstance(step, Affine) else (step.left, step.right)
+STEPS: dict[str, type[Step]] = {step.kind: step for step in get_args(Step)}
 
 
 def _keep_numbers(step: object, *names: str) -> None:
@@ -218,10 +237,15 @@ def _keep_numbers(step: object, *names: str) -> None:
             raise CalibratorError(f"its {name} is {value}, not a finite number")
 
 
-def _rising(name: str, values: ArrayLike, may_repeat: bool = False) -> tuple[float, ...]:
+def _finite(name: str, values: ArrayLike) -> Floats:
     array = np.asarray(values, dtype=np.float64) + 0.0
     if array.ndim != 1 or not np.isfinite(array).all():
         raise CalibratorError(f"its {name} must be a list of finite numbers")
+    return array
+
+
+def _rising(name: str, values: ArrayLike, may_repeat: bool = False) -> tuple[float, ...]:
+    array = _finite(name, values)
     if (array[1:] < array[:-1] if may_repeat else array[1:] <= array[:-1]).any():
         raise CalibratorError(f"it is not monotone increasing: its {name} do not rise")
     return tuple(array.tolist())
@@ -230,3 +254,8 @@ def _rising(name: str, values: ArrayLike, may_repeat: bool = False) -> tuple[flo
 def _require_probabilities(levels: tuple[float, ...]) -> None:
     if levels[0] < 0 or levels[-1] > 1:
         raise CalibratorError("it gives values outside [0, 1]")
+
+
+def _require_pairs(x: tuple[float, ...], y: tuple[float, ...]) -> None:
+    if not 0 < len(x) == len(y):
+        raise CalibratorError("its lists must have the same length, of at least 1")

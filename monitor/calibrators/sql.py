@@ -1,0 +1,155 @@
+"""A calibrator as one SQL expression, for scoring where the rows lie.
+
+SQL cannot name an intermediate value inside an expression, so nesting one CASE in another would
+multiply their sizes. Every step's breaks are instead carried back to the raw score, and each
+stretch between two of them gets its own short formula.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from calwatch.engine.calibrator import (
+    CLIP,
+    Affine,
+    Beta,
+    Calibrator,
+    Knots,
+    Lines,
+    Scale,
+    ScoreStairs,
+    Spline,
+    Stairs,
+    Step,
+    rescaled,
+)
+from calwatch.engine.calibrator.inverse import preimage
+from calwatch.engine.logodds import Floats
+
+_FAR = 500.0
+"""Log-odds are held within this, since PostgreSQL's EXP fails where others saturate."""
+
+
+@dataclass(frozen=True)
+class _Stage:
+    forward: Callable[[Floats], Floats]
+    breaks: Sequence[float]
+    formulas: Sequence[str | None]
+    """One more than the breaks, with {0} for the input; None where the stage is constant."""
+
+
+def to_sql(calibrator: Calibrator, score: str = "score") -> str:
+    """Standard SQL for the calibrated probability, from the score and segment columns.
+
+    A score that is NULL or outside [0, 1] gives NULL.
+    """
+    if not calibrator.offsets:
+        return _cases(_stages(calibrator, "probability"), _name(score))
+    terms = [_cases(_stages(calibrator, "logit"), _name(score))]
+    terms += [_offset(column, by_value) for column, by_value in calibrator.offsets.items()]
+    return "1 / (1 + EXP(-(\n" + "\n+ ".join(terms) + "\n)))"
+
+
+def _stages(calibrator: Calibrator, wanted: Scale) -> list[_Stage]:
+    stages: list[_Stage] = []
+    scale: Scale = "probability"
+    for step in calibrator.steps:
+        stages += [*_rescaling(scale, step.takes), _stage(step)]
+        scale = step.gives
+        if scale == "logit":
+            stages.append(_Stage(lambda z: z.clip(-_FAR, _FAR), (-_FAR, _FAR), (None, "{0}", None)))
+    return stages + _rescaling(scale, wanted)
+
+
+def _rescaling(scale: Scale, wanted: Scale) -> list[_Stage]:
+    forward = partial(rescaled, scale=scale, wanted=wanted)
+    if scale == wanted:
+        return []
+    if wanted == "logit":
+        return [_Stage(forward, (CLIP, 1 - CLIP), (None, "LN({0} / (1 - {0}))", None))]
+    return [_Stage(forward, (), ("(1 / (1 + EXP(-{0})))",))]
+
+
+def _stage(step: Step) -> _Stage:
+    match step:
+        case Affine():
+            return _Stage(step, (), [_polynomial(0.0, step.intercept, step.slope)])
+        case Knots():
+            left = _polynomial(step.x[0], step.y[0], step.left)
+            right = _polynomial(step.x[-1], step.y[-1], step.right)
+            return _Stage(step, step.x, [left, *_lines(step), right])
+        case Lines():
+            return _Stage(step, step.x, [None, *_lines(step), None])
+        case Spline():
+            return _Stage(step, step.x, [_polynomial(*piece) for piece in step.pieces.T])
+        case Stairs() | ScoreStairs():
+            return _Stage(step, step.edges, [None] * len(step.levels))
+        case Beta():
+            a, b, c = map(_number, (step.a, step.b, step.c))
+            formula = f"({b} * LN(1 + EXP({{0}})) - {a} * LN(1 + EXP(-{{0}})) + {c})"
+            return _Stage(step, (), [formula])
+
+
+def _lines(step: Knots | Lines) -> list[str | None]:
+    slopes = np.diff(step.y) / np.diff(step.x)
+    return [_polynomial(*line) for line in zip(step.x[:-1], step.y[:-1], slopes, strict=True)]
+
+
+def _polynomial(origin: float, *coefficients: float) -> str | None:
+    if not any(coefficients[1:]):
+        return None
+    past = f"({{0}} - {_number(origin)})" if origin else "{0}"
+    return reduce(lambda inner, c: f"({c} + {past} * {inner})", map(_number, coefficients[::-1]))
+
+
+def _cases(stages: list[_Stage], score: str) -> str:
+    starts = np.zeros(1)
+    for i, stage in enumerate(stages):
+        breaks = np.array(stage.breaks, dtype=np.float64)
+        before = partial(_through, stages[:i])
+        least, _ = preimage(before, breaks, np.full_like(breaks, np.inf), (0.0, 1.0))
+        starts = np.union1d(starts, least[~np.isnan(least)])
+    formulas = [_formula(stages, start, score) for start in starts]
+    lines = [f"CASE WHEN {score} < 0 THEN NULL"]
+    for end, formula, following in zip(starts[1:], formulas, formulas[1:], strict=False):
+        if formula != following:
+            lines.append(f"WHEN {score} < {_number(end)} THEN {formula}")
+    return "\n  ".join([*lines, f"WHEN {score} <= 1 THEN {formulas[-1]}"]) + "\nEND"
+
+
+def _through(stages: list[_Stage], values: Floats) -> Floats:
+    return reduce(lambda so_far, stage: stage.forward(so_far), stages, values)
+
+
+def _formula(stages: list[_Stage], start: float, score: str) -> str:
+    """The formula of the stretch of scores that begins at `start`."""
+    value, text = np.array([start]), f"CAST({score} AS DOUBLE PRECISION)"
+    for stage in stages:
+        formula = stage.formulas[bisect_right(stage.breaks, value[0])]
+        if formula is None:
+            return _number(_through(stages, np.array([start]))[0])
+        value, text = stage.forward(value), formula.format(text)
+    return text
+
+
+def _offset(column: str, by_value: Mapping[str, float]) -> str:
+    lines = [f"CASE COALESCE(CAST({_name(column)} AS VARCHAR), '')"]
+    lines += [f"WHEN {_text(value)} THEN {_number(by)}" for value, by in by_value.items()]
+    return "\n  ".join([*lines, "ELSE 0"]) + "\nEND"
+
+
+def _number(value: float) -> str:
+    """With an exponent, which makes it a double and not a decimal in DuckDB and Trino."""
+    text = np.format_float_scientific(value, trim="0", exp_digits=1)
+    return f"({text})" if value < 0 else text
+
+
+def _name(column: str) -> str:
+    return '"' + column.replace('"', '""') + '"'
+
+
+def _text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"

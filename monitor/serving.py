@@ -1,0 +1,181 @@
+"""The calibrator in force, inside a model server. Imports numpy and the standard library only."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from pathlib import Path
+from typing import Self
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calwatch.calibrators.documents import MAX_BYTES, Versioned, loads, read
+from calwatch.engine.calibrator import Calibrator, CalibratorError, segment_text
+from calwatch.engine.logodds import Floats
+from calwatch.errors import CalwatchError, InputError, SourceError
+
+__all__ = ["LiveCalibrator", "WrongVersionError"]
+
+log = logging.getLogger(__name__)
+
+
+class WrongVersionError(InputError):
+    """The source holds the calibrator of another model, or of another version of it."""
+
+
+class LiveCalibrator:
+    """Follows a published file, or the daemon's `/v1/models/NAME/calibrator`.
+
+    The first load must succeed. After it, scoring never waits for the source and never fails
+    because of it: a stale calibrator is refreshed in the background, and the last good one stays
+    in use while `error` says what is wrong. It is safe across threads and forks.
+    """
+
+    def __init__(
+        self,
+        source: str | Path,
+        *,
+        model_version: str | None = None,
+        model: str | None = None,
+        token: str | None = None,
+        every: float = 60.0,
+        timeout: float = 5.0,
+    ) -> None:
+        """Without `model_version` and `model`, those of the first load are kept to."""
+        is_url = str(source).startswith(("http://", "https://"))
+        self._source = _Url(str(source), token, timeout) if is_url else _File(Path(source))
+        self._every = every
+        self._current = self._fetch(model, model_version)
+        self._closed = threading.Event()
+        self._refreshing = threading.Lock()
+        self._follower_pid: int | None = None
+        self.error: str | None = None
+        self.checked_at = time.time()
+        """When the source last confirmed the calibrator in use, in seconds since 1970."""
+        self._follow()
+
+    @property
+    def calibrator(self) -> Calibrator:
+        """An immutable snapshot, to log a fingerprint beside a score or to hand to treecf."""
+        if self._follower_pid != os.getpid():
+            self._refreshing = threading.Lock()
+            self._follow()
+        return self._current.calibrator
+
+    @property
+    def model_version(self) -> str | None:
+        return self._current.model_version
+
+    def predict_proba(
+        self, scores: ArrayLike, segment: Mapping[str, object] | None = None
+    ) -> Floats:
+        """Calibrate scores. `segment` gives each column one value, or one value per score."""
+        calibrator = self.calibrator
+        if not calibrator.offsets:
+            return calibrator.predict_proba(scores)
+        if absent := [name for name in calibrator.offsets if name not in (segment or ())]:
+            raise CalibratorError(f"this calibrator differs by {', '.join(absent)}: pass segment=")
+        offsets: Floats | float = 0.0
+        for name, by_value in calibrator.offsets.items():
+            offsets = offsets + _offsets(by_value, (segment or {})[name])
+        return calibrator.predict_offset(scores, offsets)
+
+    def refresh(self) -> bool:
+        """Ask the source now. False if it gave nothing usable, with the reason in `error`."""
+        with self._refreshing:
+            try:
+                self._current = self._fetch(self._current.model, self.model_version or "")
+            except CalwatchError as error:
+                if self.error != str(error):
+                    log.warning("keeping the last good calibrator: %s", error)
+                self.error = str(error)
+                return False
+            self.error, self.checked_at = None, time.time()
+            return True
+
+    def close(self) -> None:
+        """Stop refreshing. Scoring goes on with the calibrator in hand."""
+        self._closed.set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _follow(self) -> None:
+        """Start this process's refreshing thread; a forked worker does not inherit one."""
+        self._follower_pid = os.getpid()
+        threading.Thread(target=self._keep_fresh, name="calwatch-refresh", daemon=True).start()
+
+    def _keep_fresh(self) -> None:
+        while not self._closed.wait(self._every):
+            self.refresh()
+
+    def _fetch(self, model: str | None, version: str | None) -> Versioned:
+        found = self._source.fetch(version)
+        if model is not None and found.model != model:
+            raise WrongVersionError(f"{self._source}: it is for {found.model!r}, not {model!r}")
+        if version is not None and (found.model_version or "") != version:
+            raise WrongVersionError(
+                f"{self._source}: it is for the model version {found.model_version!r}, "
+                f"and this server runs {version or None!r}"
+            )
+        return found
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    def fetch(self, version: str | None) -> Versioned:
+        return read(self._path)
+
+
+class _Url:
+    def __init__(self, url: str, token: str | None, timeout: float) -> None:
+        self._url, self._token, self._timeout = urlsplit(url), token, timeout
+        self._last: tuple[str, Versioned] | None = None
+        if self._url.username is not None:
+            raise InputError("the URL holds a user name; pass the daemon's token as token=")
+
+    def __str__(self) -> str:
+        return self._url._replace(query="").geturl()
+
+    def fetch(self, version: str | None) -> Versioned:
+        from http.client import HTTPException
+        from urllib.error import HTTPError
+        from urllib.request import Request, urlopen
+
+        query = parse_qs(self._url.query) | ({"version": [version]} if version else {})
+        request = Request(self._url._replace(query=urlencode(query, doseq=True)).geturl())
+        if self._token:
+            request.add_unredirected_header("Authorization", f"Bearer {self._token.strip()}")
+        if self._last:
+            request.add_header("If-None-Match", self._last[0])
+        try:
+            with urlopen(request, timeout=self._timeout) as response:
+                tag, content = response.headers["ETag"], response.read(MAX_BYTES + 1)
+        except HTTPError as error:
+            error.close()
+            if error.code == HTTPStatus.NOT_MODIFIED and self._last:
+                return self._last[1]
+            raise SourceError(f"{self}: it answered {error.code} {error.reason}") from None
+        except (OSError, HTTPException) as error:
+            raise SourceError(f"{self}: {getattr(error, 'reason', error)}") from None
+        found = loads(content, str(self))
+        self._last = (tag, found) if tag else None
+        return found
+
+
+def _offsets(by_value: Mapping[str, float], values: object) -> Floats | float:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return by_value.get(segment_text(values), 0.0)
+    return np.array([by_value.get(segment_text(value), 0.0) for value in values])
