@@ -1,0 +1,155 @@
+"""The figures of each group of ranked outcomes."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calwatch.engine.logodds import Floats, Ints, logit
+from calwatch.engine.measures.intervals import Z95, wilson
+from calwatch.engine.measures.line import Design, fit
+from calwatch.engine.measures.ranked import Ranked, blocks
+from calwatch.engine.sums import SCORE_FLOOR
+
+BUCKETS = 10
+
+_QUANTILES = np.linspace(0.0, 1.0, BUCKETS + 1)
+_EPSILON = float(np.finfo(np.float64).eps)  # scikit-learn's clip for log loss
+_FARTHEST = float(-logit(SCORE_FLOOR))
+
+
+class Bucket(NamedTuple):
+    """The rows with low <= probability < high; the last bucket includes its upper edge."""
+
+    low: float
+    high: float
+    n: int
+    positives: int
+    mean_probability: float | None
+    observed_rate: float | None
+    observed_low: float | None
+    observed_high: float | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """An undefined figure is None. Each low and high bounds a 95% interval."""
+
+    n: int = 0
+    positives: int = 0
+    mean_probability: float | None = None
+    observed_rate: float | None = None
+    observed_low: float | None = None
+    observed_high: float | None = None
+    gap: float | None = None
+    """The observed rate less the mean probability."""
+    ece: float | None = None
+    brier: float | None = None
+    log_loss: float | None = None
+    auc: float | None = None
+    intercept: float | None = None
+    """The log-odds to add to every probability for their mean to be right."""
+    intercept_low: float | None = None
+    intercept_high: float | None = None
+    slope: float | None = None
+    """Under 1, the probabilities are too extreme; over 1, too timid."""
+    slope_low: float | None = None
+    slope_high: float | None = None
+    information: float = 0.0
+    """The variance of the number of positives, if the probabilities are true."""
+    buckets: tuple[Bucket, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "buckets": [bucket._asdict() for bucket in self.buckets]}
+
+
+def figures(ranked: Ranked) -> list[Figures]:
+    edges, cuts = _quantile_cuts(ranked)
+    z = np.empty(len(ranked.probability))
+    by_bucket = _totals(ranked, cuts, z)
+    n, positives, expected, information, squares, loss, ranks, ties, moment = by_bucket.sum(axis=2)
+    negatives = n - positives
+    # Pairs of a positive and a negative in the right order; `ranks` took in earlier groups too.
+    right = ranks - ties - positives * (np.cumsum(negatives) - negatives)
+    wrong = positives * negatives - right - ties
+    with np.errstate(all="ignore"):
+        design = Design(z, ranked.rows, ranked.bounds)
+        guess = np.nan_to_num(logit(positives / n) - logit(expected / n), posinf=0.0, neginf=0.0)
+        guess = np.clip(guess, -_FARTHEST, _FARTHEST)
+        intercept = fit(design, positives[None], guess, (positives > 0) & (negatives > 0))
+        # No finite slope fits outcomes that the scores separate.
+        slope = fit(design, np.array([positives, moment]), intercept[0], (right > 0) & (wrong > 0))
+        columns = _plain(
+            *_rates(n, positives, expected),
+            (positives - expected) / n,
+            np.abs(by_bucket[1] - by_bucket[2]).sum(axis=1) / n,
+            squares / n,
+            loss / n,
+            (right + ties / 2) / (positives * negatives),
+            *_with_interval(*intercept),
+            *_with_interval(*slope),
+            information,
+        )
+        buckets = _plain(edges[:, :-1], edges[:, 1:], *_rates(*by_bucket[:3]))
+    flat = list(map(Bucket._make, zip(*buckets, strict=True)))
+    grouped = [tuple(flat[i : i + BUCKETS]) for i in range(0, len(flat), BUCKETS)]
+    return list(map(Figures, *columns, grouped))
+
+
+def _quantile_cuts(ranked: Ranked) -> tuple[Floats, Ints]:
+    """Each group's bucket edges, to the bit as `numpy.quantile` has them, and first entries."""
+    through = np.cumsum(ranked.rows, dtype=np.float64)
+    ends = through[ranked.bounds[1:] - 1, None]
+    before = np.vstack([[0.0], ends[:-1]])
+    place = (ends - before - 1) * _QUANTILES
+    rank, part = before + np.floor(place), place - np.floor(place)
+    below = through.searchsorted(rank, "right")
+    above = through.searchsorted(np.minimum(rank + 1, ends - 1), "right")
+    a, b = ranked.probability[below], ranked.probability[above]
+    edges = np.where(part < 0.5, a + (b - a) * part, b - (b - a) * (1 - part))
+    return edges, np.where(edges <= a, below, above)[:, :-1]
+
+
+def _totals(ranked: Ranked, cuts: Ints, z: Floats) -> Floats:
+    """Nine sums by group and bucket, in one pass. Fills `z` with the entries' log-odds."""
+    bounds = np.append(cuts, len(z))
+    filled = bounds[1:] > bounds[:-1]
+    sums, seen = np.zeros((9, filled.sum())), 0.0
+    for block in blocks(np.append(bounds[:-1][filled], len(z))):
+        p = ranked.probability[block.entries]
+        n, good = (x[block.entries].astype(np.float64) for x in (ranked.rows, ranked.positives))
+        q, bad, expected = 1.0 - p, n - good, n * p
+        log_p, log_q = (np.log(np.clip(x, _EPSILON, 1 - _EPSILON)) for x in (p, q))
+        log_odds = np.clip(log_p - log_q, -_FARTHEST, _FARTHEST, out=z[block.entries])
+        outranked = np.cumsum(bad) + seen
+        seen = outranked[-1]
+        block.add(
+            sums,
+            n,
+            good,
+            expected,
+            expected * q,
+            good * q * q + bad * p * p,
+            -(good * log_p + bad * log_q),
+            good * outranked,
+            good * bad,
+            good * log_odds,
+        )
+    totals = np.zeros((9, cuts.size))
+    totals[:, filled] = sums
+    return totals.reshape(9, *cuts.shape)
+
+
+def _rates(n: Floats, positives: Floats, expected: Floats) -> list[Floats | Ints]:
+    counts = [np.rint(count).astype(np.int64) for count in (n, positives)]
+    return [*counts, expected / n, positives / n, *wilson(positives, n)]
+
+
+def _with_interval(value: Floats, error: Floats) -> list[Floats]:
+    return [value, value - Z95 * error, value + Z95 * error]
+
+
+def _plain(*arrays: Floats | Ints) -> list[list[Any]]:
+    """Python's numbers, with None for what is not finite."""
+    finite = (a if np.isfinite(a).all() else np.where(np.isfinite(a), a, None) for a in arrays)  # type: ignore[call-overload]
+    return [array.ravel().tolist() for array in finite]

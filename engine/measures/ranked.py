@@ -1,0 +1,99 @@
+"""Outcomes sorted by group, then by probability: the one form that every figure is taken from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calwatch.engine.logodds import Floats, Ints
+
+Counts = NDArray[Any]
+"""Whole numbers, in whatever type holds them most cheaply."""
+
+_BLOCK = 1 << 15
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """Group g has the entries bounds[g]:bounds[g + 1]: at least one, and no two of them tied."""
+
+    probability: Floats
+    rows: Counts
+    positives: Counts
+    bounds: Ints
+
+
+@dataclass(frozen=True)
+class Block:
+    """Entries few enough to stay in the processor's cache, and the ranges that they fall in."""
+
+    entries: slice
+    ranges: slice
+    starts: Ints
+    lengths: Ints
+
+    def add(self, totals: Floats, *terms: Floats) -> None:
+        for total, term in zip(totals, terms, strict=True):
+            total[self.ranges] += np.add.reduceat(term, self.starts)
+
+    def spread(self, per_range: Floats) -> Floats:
+        values = per_range[self.ranges]
+        return values if len(values) == 1 else np.repeat(values, self.lengths)
+
+
+def blocks(bounds: Ints) -> Iterator[Block]:
+    """Cut the entries into blocks. `bounds` rises strictly from 0."""
+    for start in range(0, bounds[-1], _BLOCK):
+        stop = min(start + _BLOCK, bounds[-1])
+        first, last = bounds.searchsorted(start, "right") - 1, bounds.searchsorted(stop)
+        cuts = np.minimum(np.maximum(bounds[first : last + 1], start), stop) - start
+        yield Block(slice(start, stop), slice(first, last), cuts[:-1], cuts[1:] - cuts[:-1])
+
+
+def rank_rows(probability: Floats, label: Counts, group: Counts | None) -> Ranked:
+    # Probabilities sort as their bits do, and need no sign bit. So the label can ride in the
+    # key, and a plain sort replaces an argsort that is ten times slower.
+    keys = probability.view(np.uint64) << np.uint64(1)
+    keys |= label.astype(np.uint8, copy=False)
+    if group is not None:
+        keys = keys[np.argsort(group, kind="stable")]
+    bounds = _bounds(group, len(keys))
+    for start, stop in pairwise(bounds.tolist()):
+        keys[start:stop].sort()
+    positives = keys.astype(np.uint8) & 1
+    keys >>= np.uint64(1)
+    return _merge_ties(keys.view(np.float64), None, positives, bounds)
+
+
+def rank_sums(probability: Floats, rows: Floats, positives: Floats, group: Counts | None) -> Ranked:
+    order = np.argsort(probability)
+    if group is not None:
+        order = order[np.argsort(group[order], kind="stable")]
+    bounds = _bounds(group, len(order))
+    return _merge_ties(probability[order], rows[order], positives[order], bounds)
+
+
+def _bounds(group: Counts | None, size: int) -> Ints:
+    if group is None:
+        return np.array([0, size])
+    counts = np.bincount(group)
+    return np.concatenate([[0], np.cumsum(counts[counts > 0])])
+
+
+def _merge_ties(p: Floats, rows: Floats | None, positives: Counts, bounds: Ints) -> Ranked:
+    new = np.ones(len(p) + 1, dtype=bool)
+    np.not_equal(p[1:], p[:-1], out=new[1:-1])
+    new[bounds] = True
+    if new.all():
+        return Ranked(p, np.broadcast_to(1.0, len(p)) if rows is None else rows, positives, bounds)
+    cuts = np.flatnonzero(new)
+    if rows is not None:
+        merged = [np.add.reduceat(counts, cuts[:-1]) for counts in (rows, positives)]
+    else:
+        running = np.zeros(len(p) + 1, dtype=np.uint32)
+        np.cumsum(positives, dtype=np.uint32, out=running[1:])
+        merged = [np.diff(cuts.astype(np.uint32)), np.diff(running[cuts])]
+    return Ranked(p[cuts[:-1]], merged[0], merged[1], cuts.searchsorted(bounds))

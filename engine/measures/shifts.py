@@ -1,0 +1,92 @@
+"""Whether rows show their probabilities to be off by more than a tolerance, in log-odds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Literal
+
+from calwatch.engine.measures.figures import Figures
+from calwatch.engine.measures.intervals import Z95
+from calwatch.engine.measures.segments import Region
+from calwatch.engine.sums import Segment
+
+Outcome = Literal["ok", "too_low", "too_high", "too_few"]
+
+_FAR = 30.0
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of the rows: a segment's, within a range of probability if there is one."""
+
+    segment: Segment
+    band: Region | None
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Shift(Part):
+    """The log-odds by which a part's outcomes exceed its probabilities lie in [low, high]."""
+
+    low: float
+    high: float
+    outcome: Outcome
+    """`too_low` and `too_high` are said of the probabilities."""
+
+    @property
+    def shown(self) -> bool:
+        return self.outcome in ("too_low", "too_high")
+
+    @property
+    def least(self) -> float:
+        """The smallest error that fits the rows."""
+        return max(self.low, -self.high, 0.0)
+
+
+def judge(parts: Sequence[Part], tolerance: float, risk: float, precision: float) -> list[Shift]:
+    """Test every part, with one chance `risk` of wrongly condemning any of them.
+
+    A part that is not condemned is `ok` only if it has the rows to measure its error to within
+    `precision`, at 95%.
+    """
+    z = -NormalDist().inv_cdf(risk / (2 * max(len(parts), 1)))
+    shifts = []
+    for part in parts:
+        low, high = _bounds(part.figures, z)
+        outcome: Outcome = "ok" if part.figures.information >= (Z95 / precision) ** 2 else "too_few"
+        if low > tolerance or high < -tolerance:
+            outcome = "too_low" if low > tolerance else "too_high"
+        shifts.append(Shift(part.segment, part.band, part.figures, low, high, outcome))
+    return shifts
+
+
+def _bounds(figures: Figures, z: float) -> tuple[float, float]:
+    """A likelihood-ratio interval, which unlike Wald's holds for few positives or none."""
+    if figures.mean_probability is None:
+        return -_FAR, _FAR
+    p = min(max(figures.mean_probability, 1e-9), 1 - 1e-9)
+    # Unequal probabilities vary less than a binomial at their mean, and move their mean less.
+    evenness = min(max(figures.information / (figures.n * p * (1 - p)), 0.05), 1.0)
+    if not figures.information:
+        evenness = 1.0
+    limit = z * z / 2 * evenness / figures.n
+    low = _lowest((figures.positives - 0.5) / figures.n, limit)
+    high = -_lowest((figures.n - figures.positives - 0.5) / figures.n, limit)
+    centre = math.log(p / (1 - p))
+    return max((low - centre) / evenness, -_FAR), min((high - centre) / evenness, _FAR)
+
+
+def _lowest(rate: float, limit: float) -> float:
+    """The least log-odds whose Kullback-Leibler divergence from `rate` is within `limit`."""
+    if rate <= 0:
+        return -math.inf
+    entropy = -rate * math.log(rate) - (1 - rate) * math.log1p(-rate)
+    outside, inside = -2 * _FAR, math.log(rate / (1 - rate))
+    for _ in range(30):
+        middle = (outside + inside) / 2
+        if math.log1p(math.exp(middle)) - rate * middle - entropy > limit:
+            outside = middle
+        else:
+            inside = middle
+    return inside
