@@ -1,0 +1,68 @@
+"""From fitted corrections to a rising step that stops correcting further where the scores end."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from calwatch.engine.calibrator import Affine, Knots
+from calwatch.engine.drift.directions import Term, moved
+from calwatch.engine.logodds import Floats, logit
+from calwatch.engine.sums import Sums
+
+_LEAST_SLOPE = 0.05
+"""Even where the data ask for a plateau, a higher score keeps a higher probability."""
+
+_KNOTS = 48
+
+
+def from_terms(terms: Sequence[Term], sums: Sums, curve: Floats, weights: Floats) -> Affine | Knots:
+    """`curve` holds the entries' log-odds before this step, and `weights` their information."""
+    kinds = {term.direction.kind for term in terms}
+    if kinds <= {"base_rate"}:
+        return Affine(1.0, sum(term.size for term in terms))
+    x = np.array([curve.min(), curve.max()])
+    if kinds <= {"base_rate", "slope"}:
+        return Knots(x, moved(sums, x, terms))
+    x = np.linspace(x[0], x[1], _KNOTS)
+    nearest = np.rint((curve - x[0]) / (x[1] - x[0])).astype(np.int64)
+    mass = np.bincount(nearest, weights, _KNOTS) + 1e-9
+    steep = _rising(moved(sums, x, terms) - _LEAST_SLOPE * x, mass)
+    return _fewest_knots(x, steep + _LEAST_SLOPE * x)
+
+
+def isotonic(sums: Sums, curve: Floats, offsets: Floats) -> Knots:
+    """Isotonic regression, drawn through the middle of each of its steps.
+
+    Unlike the steps themselves, such a line ties no scores, so a target's preimage is stable.
+    `offsets` are what will be added to each entry afterwards.
+    """
+    # Neighbours are pooled until each group has seen both outcomes often, which keeps the ends
+    # away from 0 and 1.
+    order = np.argsort(curve, kind="stable")
+    rarer = np.minimum(sums.positives, sums.rows - sums.positives) + 0.002 * sums.rows
+    before = np.cumsum(rarer[order]) - rarer[order]
+    count = int(np.clip(rarer.sum() / 25.0, 2, _KNOTS / 2))
+    group = np.empty(len(sums), dtype=np.int64)
+    group[order] = np.unique((before / rarer.sum() * count).astype(int), return_inverse=True)[1]
+
+    rows = np.bincount(group, sums.rows)
+    rates = _rising((np.bincount(group, sums.positives) + 0.5) / (rows + 1.0), rows)
+    step = np.unique(rates, return_inverse=True)[1][group]
+    x, shift = (
+        np.bincount(step, sums.rows * v) / np.bincount(step, sums.rows) for v in (curve, offsets)
+    )
+    y = logit(np.unique(rates)) - shift
+    return Knots(x, np.maximum.accumulate(y - _LEAST_SLOPE * x) + _LEAST_SLOPE * x)
+
+
+def _rising(values: Floats, weights: Floats) -> Floats:
+    if (np.diff(values) >= 0.0).all():
+        return values
+    from sklearn.isotonic import isotonic_regression
+
+    return np.asarray(isotonic_regression(values, sample_weight=weights))
+
+
+def _fewest_knots(x: Floats, y: Floats) -> Knots:
+    bends = np.concatenate([[True], np.abs(np.diff(y, 2)) > 1e-9, [True]])
+    return Knots(x[bends], y[bends])

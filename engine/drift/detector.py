@@ -1,0 +1,124 @@
+"""A mixture Shiryaev-Roberts e-detector (Shin, Ramdas and Rinaldo, arXiv:2203.03532).
+
+For every direction and size it bets that the calibrator has been wrong by that much since some
+period, against its being wrong by just the tolerance. An alarm is the bets' total reaching a level.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from calwatch.engine.drift.directions import Basis, Direction
+from calwatch.engine.drift.likelihood import likeliest_shock, residuals
+from calwatch.engine.drift.policy import Policy
+from calwatch.engine.drift.shocks import Shocks
+from calwatch.engine.logodds import Floats, expit
+from calwatch.engine.sums import Segment, Sums
+
+BEYOND = np.array([0.05, 0.2, 0.35, 0.55, 1.0])
+"""The sizes that are bet on, in log-odds beyond the tolerance. Each is tried up and down."""
+
+STAKES = np.tile([0.05, 0.3, 0.35, 0.22, 0.08], 2) / 2.0
+
+_SIGNS = np.repeat([1.0, -1.0], len(BEYOND))
+_ABSENT_KEPT = 500
+
+
+@dataclass(frozen=True)
+class Bets:
+    """One direction's bets, one for each size."""
+
+    segment: Segment
+    wealth: Floats
+    since: Floats
+    """The period in which each last started afresh."""
+
+
+@dataclass(frozen=True)
+class Detector:
+    bets: Mapping[str, Bets] = field(default_factory=dict)
+
+    @property
+    def wealth(self) -> float:
+        return float(sum(bets.wealth.sum() for bets in self.bets.values()))
+
+    def alarmed(self, policy: Policy) -> bool:
+        return bool(self.wealth >= np.exp(policy.alarm_level))
+
+    def leader(self, basis: Basis) -> tuple[Direction, int]:
+        """The direction that has won most, and the period since which it has."""
+        direction = max(basis.directions, key=lambda d: self.bets[d.key].wealth.sum())
+        bets = self.bets[direction.key]
+        return direction, int(bets.since[bets.wealth.argmax()])
+
+    def observe(self, period: int, basis: Basis, ratios: Floats) -> "Detector":
+        """Stake one more unit, spread over all bets, and settle them at these log ratios."""
+        stakes = np.outer(basis.priors, STAKES)
+        fresh = Bets((), np.zeros(len(STAKES)), np.zeros(len(STAKES)))
+        before = [self.bets.get(direction.key, fresh) for direction in basis.directions]
+        wealth = np.array([bets.wealth for bets in before])
+        since = np.where(wealth < stakes, period, [bets.since for bets in before])
+        wealth = np.minimum((wealth + stakes) * np.exp(ratios), 1e100)
+        now = {d.key: Bets(d.segment, wealth[i], since[i]) for i, d in enumerate(basis.directions)}
+        absent = sorted(
+            self.bets.keys() - now.keys(), key=lambda k: (-self.bets[k].wealth.sum(), k)
+        )
+        return Detector(now | {key: self.bets[key] for key in absent[:_ABSENT_KEPT]})
+
+
+def log_ratios(
+    sums: Sums, log_odds: Floats, basis: Basis, shocks: Shocks, policy: Policy
+) -> Floats:
+    """One period's log-likelihood ratio for each direction (rows) and size (columns).
+
+    With no shocks it is the exact binomial ratio, capped. With shocks, the likeliest shared one
+    is taken out first, and with it the part of each direction that it could have mimicked.
+    """
+    sizes = _SIGNS * (policy.tolerance + np.tile(BEYOND, 2))
+    log_odds = log_odds + likeliest_shock(sums, log_odds, shocks.shared)
+    surplus, information = residuals(sums, log_odds)
+    full = basis.totals(information, 2) + 1e-12
+    mimicked = basis.totals(information) ** 2 * shocks.shared
+    left = np.maximum(1.0 - mimicked / (1.0 + shocks.shared * information.sum()) / full, 0.0)
+
+    moves = np.append(sizes, [policy.tolerance, -policy.tolerance])
+    costs = np.array([basis.totals(row) for row in _curvature(sums.rows, log_odds, moves[:, None])])
+    cost = (costs[:-2] - np.repeat(costs[-2:], len(BEYOND), axis=0)).T
+    score = np.outer(basis.totals(surplus), _SIGNS * np.tile(BEYOND, 2))
+    score[1], cost[1] = _slope(sums, log_odds, surplus, basis.dense[1], sizes, policy.tolerance)
+
+    damping = 1.0 / (1.0 + shocks.of(basis.directions) * full * left)
+    ratios = (score - left[:, None] * cost) * damping[:, None]
+    return np.minimum(ratios, _caps(full, left * damping, policy))
+
+
+def _curvature(rows: Floats, log_odds: Floats, moves: Floats) -> Floats:
+    """What moving the log-odds costs in log-likelihood when the outcomes are just as expected."""
+    p = expit(log_odds)
+    return rows * (np.log1p(p * np.expm1(moves)) - p * moves)
+
+
+def _slope(
+    sums: Sums, log_odds: Floats, surplus: Floats, along: Floats, sizes: Floats, tolerance: float
+) -> tuple[Floats, Floats]:
+    """A slope moves each entry by its own amount, so entries that are alike are merged first."""
+    bins = ((log_odds - log_odds.min()) * 64.0).astype(np.int64)
+    rows = np.bincount(bins, sums.rows)
+    used = rows > 0.0
+    average: Callable[[Floats], Floats] = lambda v: (
+        np.bincount(bins, sums.rows * v)[used] / rows[used]
+    )  # noqa: E731
+    wrong = np.outer(sizes, average(along))
+    tolerable = np.clip(wrong, -tolerance, tolerance)
+    costs = _curvature(rows[used], average(log_odds), np.array([wrong, tolerable])).sum(axis=2)
+    return (wrong - tolerable) @ np.bincount(bins, surplus)[used], costs[0] - costs[1]
+
+
+def _caps(information: Floats, kept: Floats, policy: Policy) -> Floats:
+    """No period raises an alarm alone; and where shocks rule, their tails may be heavy."""
+    distance = np.outer(np.sqrt(information * kept), np.tile(BEYOND, 2))
+    share = 0.35 + 0.55 * kept[:, None]
+    return np.minimum(
+        distance**2 / 2.0 + (1.5 + 1.5 * kept[:, None]) * distance, share * policy.alarm_level
+    )

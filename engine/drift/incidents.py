@@ -1,0 +1,73 @@
+"""An incident from its opening to the evidence that ends it."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.drift import limits
+from calwatch.engine.drift.directions import Term, moved
+from calwatch.engine.drift.period import Period
+from calwatch.engine.drift.ranking import Ranking
+from calwatch.engine.drift.window import coarse, inside
+from calwatch.engine.findings import Finding
+from calwatch.engine.sums import Segment, Sums
+
+HEALED = 4.0
+"""The evidence, in nats, that ends an incident."""
+
+
+@dataclass(frozen=True)
+class Incident:
+    kind: Literal["drift", "limit", "inverted"]
+    cause: str
+    segment: Segment
+    opened: int
+    onset: int
+    fault: tuple[Term, ...] = ()
+    repairable: bool = True
+    healing: float = 0.0
+    """The CUSUM of evidence that the fault has gone."""
+
+    @property
+    def key(self) -> str:
+        return ":".join([self.kind, str(self.opened), *("=".join(pair) for pair in self.segment)])
+
+    def followed(self, now: Period, calibrator: Calibrator, changed: int | None) -> "Incident":
+        """After one more period under `calibrator`, which came into force after `changed`."""
+        if self.kind == "inverted":
+            sigmas = Ranking.of(now.sums.where(inside(now.sums, self.segment) > 0)).sigmas
+            evidence = sigmas * abs(sigmas) / 2.0
+        elif self.kind == "limit":
+            evidence = limits.recovery(now, calibrator, changed) * HEALED
+        else:
+            evidence = self._against_fault(now, calibrator)
+        return replace(self, healing=max(self.healing + min(evidence, 0.75 * HEALED), 0.0))
+
+    def _against_fault(self, now: Period, calibrator: Calibrator) -> float:
+        """Tests no error against a lesser fault: one that shrinks by half is still there."""
+        columns = {*calibrator.offsets, *(column for column, _ in self.segment)}
+        sums = coarse(now.sums, tuple(sorted(columns & now.sums.columns.keys())))
+        size = max(abs(term.size) for term in self.fault) + 1e-9
+        least = max(2.0 * now.policy.tolerance, 0.05)
+        scale = float(np.clip(size / 2.0, least, least + 0.2)) / size
+        log_odds = calibrator.log_odds(sums.logit, sums.columns)
+        lesser = [Term(term.direction, term.size * scale) for term in self.fault]
+        return now.advantage(sums, log_odds, moved(sums, log_odds, lesser))
+
+    def resolution(self) -> Finding:
+        summary = {
+            "drift": "The outcomes agree with the probabilities again.",
+            "limit": "The figures are back within their limits.",
+            "inverted": "Higher scores go with more positives again.",
+        }[self.kind]
+        details = {"opened_period": self.opened}
+        return Finding("resolved", self.cause, summary, self.segment, self.key, self.onset, details)
+
+
+def without_inverted(sums: Sums, incidents: tuple[Incident, ...]) -> Sums:
+    for incident in incidents:
+        if incident.kind == "inverted" and len(sums):
+            sums = sums.where(inside(sums, incident.segment) == 0)
+    return sums

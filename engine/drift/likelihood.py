@@ -1,0 +1,47 @@
+"""The binomial likelihood of roll-ups, with and without a shock that all rows share."""
+
+import numpy as np
+
+from calwatch.engine.logodds import Floats, expit
+from calwatch.engine.sums import Sums
+
+
+def losses(sums: Sums, log_odds: Floats) -> Floats:
+    """Each entry's log loss, summed over its rows."""
+    softplus = np.maximum(log_odds, 0.0) + np.log1p(np.exp(-np.abs(log_odds)))
+    return sums.rows * softplus - sums.positives * log_odds
+
+
+def residuals(sums: Sums, log_odds: Floats) -> tuple[Floats, Floats]:
+    """Each entry's positives beyond those expected, and their variance: its information."""
+    p = expit(log_odds)
+    expected = sums.rows * p
+    return sums.positives - expected, expected * (1.0 - p) + 1e-12
+
+
+def likeliest_shock(sums: Sums, log_odds: Floats, variance: float) -> float:
+    """The posterior mode of an offset to every row, whose prior is normal about 0."""
+    if variance <= 0.0:
+        return 0.0
+    shock, reach, last = 0.0, 2.0, 0.0
+    for _ in range(60):
+        surplus, information = residuals(sums, log_odds + shock)
+        step = (surplus.sum() - shock / variance) / (information.sum() + 1.0 / variance)
+        if step * last < 0.0:
+            reach /= 2.0  # Newton's method can bounce across the mode of a logistic for ever.
+        last = min(max(float(step), -reach), reach)
+        shock += last
+        if abs(last) < 1e-3:
+            break
+    return shock
+
+
+def loss_given_shocks(sums: Sums, log_odds: Floats, variance: float) -> float:
+    """The log loss once as much as is plausible has been blamed on a shared shock."""
+    shock = likeliest_shock(sums, log_odds, variance)
+    blame = shock**2 / (2.0 * variance) if shock else 0.0
+    return float(losses(sums, log_odds + shock).sum()) + blame
+
+
+def mean(values: Floats, weights: Floats) -> float:
+    return float(values @ weights / weights.sum())

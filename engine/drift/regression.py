@@ -1,0 +1,134 @@
+"""The few directions that explain a table's errors: forward selection in a logistic regression."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from calwatch.engine.drift.directions import Basis, Kind, Term
+from calwatch.engine.drift.likelihood import losses, residuals
+from calwatch.engine.drift.shocks import Shocks
+from calwatch.engine.logodds import Floats
+from calwatch.engine.sums import Segment, Sums
+
+_RIDGE = 1.0
+_MOST_TERMS = 12
+_ENTRY_FEE = 1.5
+
+
+class NoFit(ValueError):
+    """The regression did not converge."""
+
+
+@dataclass(frozen=True)
+class Estimate(Term):
+    error: float
+    """The standard error, shocks included."""
+    fee: float
+    """The gain that a direction must bring to be believed; more for one among many."""
+
+    @property
+    def gain(self) -> float:
+        """In nats, given the other terms."""
+        return (self.size / self.error) ** 2 / 2.0
+
+
+@dataclass(frozen=True)
+class Explanation:
+    terms: list[Estimate]
+    shortfalls: dict[Kind, float]
+    """For each kind of direction that was left out: by how many nats its best missed the fee."""
+    fitted: Floats
+    """Each entry's log-odds, the shared shock included."""
+
+
+@dataclass(frozen=True)
+class Regression:
+    """`sums` pools periods that count as `periods` independent ones."""
+
+    sums: Sums
+    log_odds: Floats
+    basis: Basis
+    shocks: Shocks
+    periods: float
+
+    def explain(self, given: Sequence[int] = ()) -> Explanation:
+        """Add directions to `given` while they pay their fee, dropping any that cease to."""
+        fees, own = self._fees, self._own
+        chosen, tried = list(given), list(given)
+        sizes = np.zeros(1 + len(chosen))
+        while True:
+            design = np.array([np.ones(len(self.sums)), *map(self.basis.column, chosen)])
+            sizes, inverse = self._solve(design, sizes)
+            fitted = self.log_odds + sizes @ design
+            errors = np.sqrt(inverse.diagonal()[1:] + own[chosen])
+            gains = (sizes[1:] / errors) ** 2 / 2.0
+            profits = (gains - fees[chosen])[len(given) :]
+            if len(profits) and profits.min() < 0.0:
+                weakest = len(given) + int(profits.argmin())
+                del chosen[weakest]
+                sizes = np.delete(sizes, 1 + weakest)
+                continue
+            offers = self._offers(design, fitted, inverse) - fees
+            offers[tried] = -np.inf
+            if offers.max() <= 0.0 or len(tried) >= len(given) + _MOST_TERMS:
+                break
+            chosen.append(int(offers.argmax()))
+            tried.append(chosen[-1])
+            sizes = np.append(sizes, 0.0)
+        terms = [
+            Estimate(self.basis.directions[i], float(size), float(error), float(fees[i]))
+            for i, size, error in zip(chosen, sizes[1:], errors, strict=True)
+        ]
+        order = np.argsort(offers, kind="stable").tolist()
+        shortfalls = {self.basis.directions[i].kind: -offers[i] for i in order if i not in tried}
+        return Explanation(terms, shortfalls, fitted)
+
+    def margin(self, segment: Segment) -> float:
+        """By how many nats this segment, as the sole cause, beats any other. () is all rows."""
+        design = np.ones((1, len(self.sums)))
+        shock, inverse = self._solve(design, np.zeros(1))
+        offers = self._offers(design, self.log_odds + shock, inverse) - self._fees
+        mine = np.array([direction.segment == segment for direction in self.basis.directions])
+        return float(offers[mine].max() - offers[~mine].max())
+
+    @cached_property
+    def _fees(self) -> Floats:
+        return np.asarray(_ENTRY_FEE + np.log(self.basis.priors[0] / self.basis.priors))
+
+    @cached_property
+    def _own(self) -> Floats:
+        return self.shocks.of(self.basis.directions) / self.periods
+
+    def _offers(self, design: Floats, fitted: Floats, inverse: Floats) -> Floats:
+        """What each direction would gain if it were added: a score test."""
+        surplus, information = residuals(self.sums, fitted)
+        overlap = np.array([self.basis.totals(information * row) for row in design])
+        new = self.basis.totals(information, 2) - ((inverse @ overlap) * overlap).sum(axis=0)
+        new = np.maximum(new, 0.0) + _RIDGE
+        return np.asarray(self.basis.totals(surplus) ** 2 / (2.0 * new * (1.0 + self._own * new)))
+
+    def _solve(self, design: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+        """Newton's method with step halving. The first row is the periods' average shock.
+
+        scikit-learn's logistic regression takes neither an offset nor a penalty per term.
+        """
+        penalty = np.full(len(design), _RIDGE)
+        penalty[0] = self.periods / max(self.shocks.shared, 1e-12)
+
+        def objective(at: Floats) -> float:
+            return float(losses(self.sums, self.log_odds + at @ design).sum() + penalty @ at**2 / 2)
+
+        loss = objective(sizes)
+        for _ in range(100):
+            surplus, information = residuals(self.sums, self.log_odds + sizes @ design)
+            inverse = np.linalg.inv((design * information) @ design.T + np.diag(penalty))
+            slope = design @ surplus - penalty * sizes
+            step = inverse @ slope
+            if step @ slope < 1e-3:
+                return sizes + step, inverse
+            while (after := objective(sizes + step)) > loss and np.abs(step).max() > 1e-9:
+                step = step / 2.0
+            sizes, loss = sizes + step, after
+        raise NoFit("the fit did not converge")
