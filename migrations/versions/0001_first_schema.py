@@ -69,6 +69,7 @@ def upgrade() -> None:
         sa.Column("judged_at", sa.BigInteger(), nullable=True),
         sa.Column("wake_at", sa.BigInteger(), nullable=True),
         sa.Column("summary", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("figures", sa.JSON(none_as_null=True), nullable=True),
         sa.PrimaryKeyConstraint("name"),
         sa.UniqueConstraint("number"),
     )
@@ -126,6 +127,7 @@ def upgrade() -> None:
         "tracks",
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("track", sa.JSON(none_as_null=True), nullable=False),
         sa.PrimaryKeyConstraint("model", "version"),
     )
