@@ -1,11 +1,12 @@
 """Where a file could be read in two ways, or is being read in the wrong one."""
 
+from typing import get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from calwatch.errors import InputError
 from calwatch.files.fields import Field, loose_number
 from calwatch.files.raw import RawTable
-from calwatch.files.reading import DecimalMark, Reading
+from calwatch.files.reading import COLUMNS, DateOrder, DecimalMark, Reading, ScoreScale
 from calwatch.files.sql import first_row
 
 _EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
@@ -14,12 +15,22 @@ _EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 _SCALE = 'pass --score-scale {0} (score_scale = "{0}" in the config)'
 
 
-def check_timezone(name: str) -> None:
+def check_options(reading: Reading) -> None:
+    choices = [
+        ("score_scale", reading.score_scale, get_args(ScoreScale)),
+        ("date_order", reading.date_order or "dmy", get_args(DateOrder)),
+        ("decimal", reading.decimal or ".", get_args(DecimalMark)),
+        *(("a column to rename", name, COLUMNS) for name in reading.columns),
+        *((f"the label {word!r}", value, (0, 1)) for word, value in reading.label_values.items()),
+    ]
+    for what, value, allowed in choices:
+        if value not in allowed:
+            raise InputError(f"{what} must be {' or '.join(map(repr, allowed))}, not {value!r}")
     try:
-        if name != "UTC":
-            ZoneInfo(name)
+        if reading.timezone != "UTC":
+            ZoneInfo(reading.timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"{name!r} is not a time zone; write it as Europe/Berlin") from None
+        raise InputError(f"{reading.timezone!r} is not a time zone such as Europe/Berlin") from None
 
 
 def grouped_amount(found: list[Field], reading: Reading) -> str:

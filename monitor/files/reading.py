@@ -2,12 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypedDict
 
 Table = Literal["predictions", "labels"]
 ScoreScale = Literal["probability", "percent", "logit"]
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
+
+COLUMNS: tuple[str, ...] = (
+    "id",
+    "timestamp",
+    "score",
+    "version",
+    "amount",
+    "served",
+    "observable",
+    "label",
+)
+COLUMNS += ("label_id", "label_timestamp")
 
 
 @dataclass(frozen=True)
@@ -26,3 +38,16 @@ class Reading:
     decimal: DecimalMark | None = None
     sheet: str | None = None
     encoding: str = "utf-8"
+
+
+class ReadingOptions(TypedDict, total=False):
+    """The part of a `Reading` that the Python API takes as keyword arguments."""
+
+    columns: Mapping[str, str]
+    label_values: Mapping[str, int]
+    score_scale: ScoreScale
+    date_order: DateOrder | None
+    timezone: str
+    decimal: DecimalMark | None
+    sheet: str | None
+    encoding: str

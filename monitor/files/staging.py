@@ -41,7 +41,7 @@ def stage(
     Rows are in no set order; `line` is their place in the source. Columns in `ignore` are
     treated as absent, so they cost nothing and spoil no row.
     """
-    doubts.check_timezone(reading.timezone)
+    doubts.check_options(reading)
     wanted = fields.declared(table, reading)
     expect = [header for f in wanted for header in fields.candidates(f, table, reading)]
     with closing(open_table(db, source, reading, name=name, expect=expect)) as raw, raw.reading():

@@ -1,0 +1,69 @@
+"""`check`: how well the labelled rows of a file or frame are calibrated, with no config or store."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Unpack
+
+from calwatch.checking.coverage import Coverage, evidence
+from calwatch.checking.joining import join, source_name
+from calwatch.checking.measuring import measure
+from calwatch.checking.result import Check, Result
+from calwatch.checking.rows import Rows
+from calwatch.checking.settings import CalibratorSource, Segments, Unlabelled, parsed, settle
+from calwatch.checking.verdict import Verdict
+from calwatch.files import Source
+from calwatch.files.reading import ReadingOptions
+from calwatch.times import Period
+
+__all__ = ["Check", "Coverage", "Result", "Rows", "Verdict", "check"]
+
+
+def check(
+    predictions: Source,
+    labels: Source | None = None,
+    *,
+    segments: Segments = (),
+    period: str | None = None,
+    decision_region: Sequence[float] | None = None,
+    tolerance: float = 0.1,
+    maturity: str | None = None,
+    maturity_from: str | None = None,
+    unlabelled: Unlabelled = "unknown",
+    now: str | date | None = None,
+    calibrator: CalibratorSource | None = None,
+    **options: Unpack[ReadingOptions],
+) -> Check:
+    """Measure calibration overall, by segment and by period, exactly.
+
+    Args:
+        predictions: a path or frame with `score`, and either `label` or `id`.
+        labels: a path or frame with `id` and `label`.
+        segments: columns, each on its own; a nested list is a crossing.
+        period: such as "1d", "7d" or "1mo", by the predictions' timestamps.
+        decision_region: the lowest and highest probability at which decisions are close.
+        tolerance: the error, in log-odds, that the verdict lets pass.
+        maturity: how long a label may take, such as "90d". Younger rows are left out.
+        maturity_from: a date column to count the maturity from, in place of the timestamp.
+        unlabelled: "negative" where no label means no event.
+        now: ignore what is stamped later. By default, the latest time in the data.
+        calibrator: a calibrator, or its file, to apply to the scores first.
+        options: how to read the tables, such as `columns={"score": "p_fraud"}`.
+    """
+    settings = settle(
+        segments=segments,
+        decision_region=decision_region,
+        tolerance=tolerance,
+        maturity=maturity,
+        maturity_from=maturity_from,
+        unlabelled=unlabelled,
+        now=now,
+        calibrator=calibrator,
+        options=options,
+    )
+    grid = parsed(Period.parse, period)
+    timed = bool(grid or (maturity and not maturity_from))
+    found = evidence(join(predictions, labels, settings, timed=timed, ignore=["served"]), settings)
+    return measure(Path(source_name(predictions, "predictions")).name, *found, settings, grid)

@@ -1,0 +1,228 @@
+"""Reading predictions and labels, and pairing them by the rules of the store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calwatch.checking.rows import UNKNOWN, Rows
+from calwatch.checking.settings import Settings
+from calwatch.engine.sums import Column
+from calwatch.errors import InputError
+from calwatch.files import Source, Staged, literal, stage, workspace
+from calwatch.files.sql import first_row
+from calwatch.times import DAY, clock
+
+if TYPE_CHECKING:
+    from calwatch.files.sql import Database
+
+MAX_SEGMENT_VALUES = 5000
+
+_MEMORY = "900MB"
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """The rows of one input that could not be read."""
+
+    source: str
+    rows: int
+    examples: tuple[tuple[int, str], ...]
+    """The first few lines, with their reasons."""
+
+
+@dataclass(frozen=True)
+class Joined:
+    rows: Rows
+    due: NDArray[np.bool_]
+    observable: NDArray[np.bool_]
+    now: int | None
+    """The time up to which rows count as due, under a maturity."""
+    repeated_predictions: int
+    repeated_labels: int
+    unmatched_labels: int
+    paired_by_position: bool
+    set_aside: tuple[SetAside, ...]
+
+
+def join(
+    predictions: Source,
+    labels: Source | None,
+    settings: Settings,
+    *,
+    timed: bool,
+    ignore: Collection[str],
+) -> Joined:
+    """`timed` makes timestamps a must; columns in `ignore` are not read."""
+    names = {"p": source_name(predictions, "predictions"), "l": source_name(labels, "labels")}
+    # Frames pair by id alone: their order is too easily lost, and their index means nothing.
+    positional = all(isinstance(source, str | os.PathLike) for source in (predictions, labels))
+    with workspace(_MEMORY) as db:
+        require = ["timestamp"] * timed + ["label"] * (labels is None)
+        reading = settings.reading
+        p = stage(
+            db,
+            predictions,
+            "predictions",
+            reading,
+            "p",
+            name=names["p"],
+            require=require,
+            ignore=ignore,
+        )
+        if not p.rows:
+            raise InputError(f"{names['p']}: it has no rows; export it again")
+        staged = {"p": p}
+        if labels is None:
+            db.execute("CREATE TABLE l (line BIGINT, id TEXT, ts BIGINT, label TINYINT)")
+        else:
+            require = ["id"] * ("id" in p.columns)
+            staged["l"] = stage(
+                db, labels, "labels", reading, "l", name=names["l"], require=require
+            )
+            if "id" not in p.columns:
+                _pair_by_position(db, positional and "id" not in staged["l"].columns, names)
+        now = _cut_at_now(db, settings)
+        repeated_predictions = _keep_first_predictions(db) if "id" in p.columns else 0
+        repeated_labels = _keep_last_labels(db)
+        arrays, values = _fetch(db, staged, settings, now, names["p"])
+        matched = int(np.count_nonzero(arrays.pop("matched")))
+        unmatched = first_row(db, "SELECT count(*) FROM l")[0] - matched
+        if unmatched and not matched and settings.now is None:
+            raise _no_match(db, names)
+        set_aside = tuple(_set_aside(db, t, names[t], s) for t, s in staged.items() if s.set_aside)
+    everywhere = np.ones(len(arrays["score"]), dtype=bool)
+    due, observable = arrays.pop("due", everywhere), arrays.pop("observable", everywhere)
+    columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}
+    return Joined(
+        Rows(**arrays, columns=columns),
+        due,
+        observable,
+        now,
+        repeated_predictions,
+        repeated_labels,
+        unmatched,
+        labels is not None and "id" not in p.columns,
+        set_aside,
+    )
+
+
+def source_name(source: Source | None, otherwise: str) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def _pair_by_position(db: Database, allowed: bool, names: Mapping[str, str]) -> None:
+    lines = "(SELECT line FROM {0} UNION ALL SELECT line FROM {0}_bad)"
+    sizes = {first_row(db, f"SELECT count(*) FROM {lines.format(table)}") for table in "pl"}
+    if not allowed or len(sizes) > 1:
+        raise InputError(
+            f"{names['p']}: there is no column 'id' by which to pair it with {names['l']}. Name it"
+            " with --column id=NAME, or put the labels in a `label` column of the same table"
+        )
+    for table in "pl":
+        db.execute(f"""
+            UPDATE {table} SET id = place
+            FROM (SELECT line, row_number() OVER (ORDER BY line) AS place FROM {lines.format(table)}) n
+            WHERE n.line = {table}.line""")
+
+
+def _cut_at_now(db: Database, settings: Settings) -> int | None:
+    """Labels have come only as far as the data show, however late it is by the clock."""
+    if settings.now is not None:
+        db.execute("; ".join(f"DELETE FROM {table} WHERE ts > {settings.now}" for table in "pl"))
+    if settings.now is not None or settings.maturity is None:
+        return settings.now
+    (latest,) = first_row(db, "SELECT greatest((SELECT max(ts) FROM p), (SELECT max(ts) FROM l))")
+    return min(int(latest), clock())
+
+
+def _has_repeats(db: Database, table: str) -> bool:
+    """Sorting the ids' hashes clears a clean table several times faster than grouping by id."""
+    hashes = db.sql(f"SELECT hash(id) AS h FROM {table} WHERE id IS NOT NULL").fetchnumpy()["h"]
+    ordered = np.sort(np.asarray(hashes))
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
+def _keep_first_predictions(db: Database) -> int:
+    """An id's first prediction stands, with the last label that came beside any of them."""
+    if not _has_repeats(db, "p"):
+        return 0
+    db.execute("""
+        CREATE TABLE firsts AS
+        SELECT id, min(line) AS line, arg_max(label, line) AS label
+        FROM p WHERE id IS NOT NULL GROUP BY id HAVING count(*) > 1;
+        UPDATE p SET label = firsts.label FROM firsts WHERE p.line = firsts.line""")
+    later = "DELETE FROM p USING firsts WHERE p.id = firsts.id AND p.line > firsts.line"
+    return int(first_row(db, later)[0])
+
+
+def _keep_last_labels(db: Database) -> int:
+    """The latest label stands. One with no time takes that of the latest before it."""
+    if not _has_repeats(db, "l"):
+        return 0
+    superseded = """
+        DELETE FROM l WHERE line IN (
+            SELECT line FROM (
+                SELECT id, line, coalesce(ts, max(ts) OVER (PARTITION BY id ORDER BY line)) AS ts
+                FROM l SEMI JOIN (SELECT id FROM l GROUP BY id HAVING count(*) > 1) USING (id))
+            QUALIFY row_number() OVER (PARTITION BY id ORDER BY ts DESC NULLS LAST, line DESC) > 1)"""
+    return int(first_row(db, superseded)[0])
+
+
+def _fetch(
+    db: Database, staged: Mapping[str, Staged], settings: Settings, now: int | None, name: str
+) -> tuple[dict[str, Any], dict[str, tuple[str, tuple[str, ...]]]]:
+    """The joined arrays, and for each that holds codes, its column's name and values."""
+    has = staged["p"].columns
+    optional = {
+        "timestamp": ("timestamp", f"coalesce(p.ts, {UNKNOWN})"),
+        "amount": ("amount", "coalesce(amount, 'NaN')"),
+        "incumbent": ("served", "coalesce(served, 'NaN')"),
+        "observable": ("observable", "observable"),
+    }
+    wanted = {"score": "score", "label": f"coalesce(l.label, p.label, {UNKNOWN})::TINYINT"}
+    wanted |= {"matched": "l.label IS NOT NULL"}
+    wanted |= {key: sql for key, (column, sql) in optional.items() if column in has}
+    if "timestamp" in has and "l" in staged and "timestamp" in staged["l"].columns:
+        wanted["delay"] = f"coalesce((l.ts - p.ts) / {DAY}, 'NaN')::FLOAT"
+    if settings.maturity is not None:
+        wanted["due"] = f"coalesce(anchor, p.ts) + {settings.maturity} <= {now}"
+    keys = {f"s{i}": column for i, column in enumerate(settings.reading.segments)}
+    if "version" in has and "version" not in keys.values():
+        keys["version"] = "version"
+    values = {key: (column, _values(db, key, column, name)) for key, column in keys.items()}
+    for key, (_, found) in values.items():
+        wanted[key] = f"enum_code({key}::ENUM({', '.join(map(literal, found or ['']))}))"
+    columns = ", ".join(f'{sql} AS "{key}"' for key, sql in wanted.items())
+    db.execute("SET preserve_insertion_order = false")
+    return dict(db.sql(f"SELECT {columns} FROM p LEFT JOIN l USING (id)").fetchnumpy()), values
+
+
+def _values(db: Database, key: str, column: str, name: str) -> tuple[str, ...]:
+    found = db.execute(f"SELECT DISTINCT {key} FROM p LIMIT {MAX_SEGMENT_VALUES + 1}").fetchall()
+    if len(found) > MAX_SEGMENT_VALUES:
+        raise InputError(
+            f"{name}: the column {column!r} has over {MAX_SEGMENT_VALUES:,} values, too many for"
+            " segments; group them into a coarser column"
+        )
+    return tuple(sorted(value for (value,) in found))
+
+
+def _no_match(db: Database, names: Mapping[str, str]) -> InputError:
+    ours, theirs = (first_row(db, f"SELECT arg_min(id, line) FROM {table}")[0] for table in "pl")
+    return InputError(
+        f"{names['l']}: none of its ids, such as {theirs!r}, is among those of {names['p']}, such"
+        f" as {ours!r}. Ids are compared as text: export both alike, or name the right column"
+        " with --column id=NAME"
+    )
+
+
+def _set_aside(db: Database, table: str, name: str, staged: Staged) -> SetAside:
+    examples = db.execute(f"SELECT line, reason FROM {table}_bad ORDER BY line LIMIT {_EXAMPLES}")
+    return SetAside(name, staged.set_aside, tuple(examples.fetchall()))

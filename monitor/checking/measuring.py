@@ -1,0 +1,109 @@
+"""From joined rows to a `Check`."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from calwatch.checking import parts
+from calwatch.checking.coverage import Coverage
+from calwatch.checking.result import Check, Result
+from calwatch.checking.rows import Rows
+from calwatch.checking.settings import Settings
+from calwatch.checking.verdict import PRECISION, RISK, conclude
+from calwatch.engine.measures import Measured, measure_rows
+from calwatch.engine.measures.shifts import Part, judge
+from calwatch.engine.sums import Column
+from calwatch.errors import InputError
+from calwatch.times import Period
+
+MAX_RESULTS = 200_000
+
+_PERIOD = "\0period"
+"""A column name that no file can have."""
+
+_ROWS_AT_ONCE = 12_000_000
+"""Each thread sorts its own copy of the rows, so many rows get few threads."""
+
+
+def measure(
+    name: str,
+    rows: Rows,
+    unlabelled: Rows,
+    coverage: Coverage,
+    settings: Settings,
+    period: Period | None,
+) -> Check:
+    if len(rows.columns.get("version", Column((), np.empty(0, int))).values) > 1:
+        crossings = dict.fromkeys([("version",), *settings.crossings])
+        settings = replace(settings, crossings=tuple(crossings))
+    spans = [(), *settings.crossings]
+    columns, timed = dict(rows.columns), []
+    if period and len(rows):
+        columns[_PERIOD] = _periods(rows, period)
+        timed = [(_PERIOD, *names) for names in spans]
+    _limit(columns, [*spans, *timed], len(rows))
+    region = settings.decision_region
+
+    def one(names: Sequence[str]) -> list[Measured]:
+        return measure_rows(rows.probability, rows.label, columns, [names], region)
+
+    with ThreadPoolExecutor(max(1, min(4, _ROWS_AT_ONCE // (len(rows) + 1)))) as pool:
+        bands = pool.submit(parts.bands, rows)
+        measured = [item for found in pool.map(one, [*spans, *timed]) for item in found]
+    results = tuple(map(_result, measured))
+    whole_span = (m for m, result in zip(measured, results, strict=True) if result.period is None)
+    tested = [
+        *parts.segment_parts(whole_span, region),
+        *(b for b in bands.result() if b.band != region),
+    ]
+    limits = settings.tolerance, RISK, max(PRECISION, settings.tolerance)
+    shifts = judge(tested, *limits)
+    periods = {
+        r.period: Part((), None, r.figures)
+        for r in results
+        if r.period is not None and not r.segment
+    }
+    over_time = list(zip(periods, judge(list(periods.values()), *limits), strict=True))
+    verdict = conclude(shifts, over_time, unlabelled, coverage, settings)
+    return Check(
+        name, verdict, results, tuple(shifts), coverage, settings, period, rows, unlabelled
+    )
+
+
+def _periods(rows: Rows, period: Period) -> Column:
+    """Each row's period. The values are the periods' starts, padded to sort as numbers."""
+    assert rows.timestamp is not None
+    slots = rows.timestamp - period.origin
+    slots //= period.step
+    first = int(slots.min())
+    slots -= first
+    if slots.max() > 10 * MAX_RESULTS:
+        raise InputError(
+            f"the period {period} is too short for this span of time; use a longer one"
+        )
+    used = np.flatnonzero(np.bincount(slots))
+    numbers, codes = np.unique(
+        [period.of_slot(first + s) for s in used.tolist()], return_inverse=True
+    )
+    code_of_slot = np.zeros(used[-1] + 1, dtype=np.min_scalar_type(len(numbers)))
+    code_of_slot[used] = codes
+    starts = tuple(f"{period.start(number):017}" for number in numbers.tolist())
+    return Column(starts, code_of_slot[slots])
+
+
+def _limit(columns: dict[str, Column], crossings: Sequence[Sequence[str]], rows: int) -> None:
+    sizes = [np.prod([float(len(columns[name].values)) for name in names]) for names in crossings]
+    if sum(min(size, rows) for size in sizes) > MAX_RESULTS or max(sizes) > 500 * MAX_RESULTS:
+        raise InputError(
+            f"these segments and periods make over {MAX_RESULTS:,} groups; use a longer period or"
+            " coarser segments"
+        )
+
+
+def _result(measured: Measured) -> Result:
+    segment, period = measured.segment, None
+    if segment and segment[0][0] == _PERIOD:
+        segment, period = segment[1:], int(segment[0][1])
+    return Result(segment, period, measured.figures, measured.region)

@@ -1,0 +1,111 @@
+"""The arguments that `check` and `gate` share, validated."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+
+from calwatch.engine.measures.segments import Region
+from calwatch.errors import InputError
+from calwatch.files.reading import Reading, ReadingOptions
+from calwatch.times import duration, instant
+
+if TYPE_CHECKING:
+    from calwatch.calibrators import Versioned
+    from calwatch.engine.calibrator import Calibrator
+
+Segments: TypeAlias = str | Sequence[str | Sequence[str]]
+"""Columns, each on its own; a nested list is a crossing."""
+
+CalibratorSource: TypeAlias = "Calibrator | Versioned | str | os.PathLike[str]"
+Unlabelled = Literal["unknown", "negative"]
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Settings:
+    reading: Reading
+    crossings: tuple[tuple[str, ...], ...] = ()
+    decision_region: Region | None = None
+    tolerance: float = 0.1
+    maturity: int | None = None
+    unlabelled: Unlabelled = "unknown"
+    now: int | None = None
+    calibrator: Calibrator | None = None
+
+
+def settle(
+    *,
+    segments: Segments,
+    decision_region: Sequence[float] | None,
+    tolerance: float,
+    maturity: str | None,
+    maturity_from: str | None,
+    unlabelled: Unlabelled,
+    now: str | date | None,
+    calibrator: CalibratorSource | None,
+    options: ReadingOptions,
+) -> Settings:
+    if not 0 <= tolerance <= 2:
+        raise InputError(f"the tolerance is in log-odds, from 0 to 2, not {tolerance}")
+    if unlabelled not in ("unknown", "negative"):
+        raise InputError(f'unlabelled is "unknown" or "negative", not {unlabelled!r}')
+    listed = [segments] if isinstance(segments, str) else segments
+    crossings = [
+        (item,) if isinstance(item, str) else tuple(dict.fromkeys(item)) for item in listed
+    ]
+    loaded = _calibrator(calibrator)
+    names = [*(name for names in crossings for name in names), *(loaded.offsets if loaded else ())]
+    reading = replace(
+        Reading(**options), segments=tuple(dict.fromkeys(names)), anchor=maturity_from
+    )
+    return Settings(
+        reading=reading,
+        crossings=tuple(dict.fromkeys(filter(None, crossings))),
+        decision_region=_region(decision_region),
+        tolerance=tolerance,
+        maturity=parsed(duration, maturity or ("0d" if maturity_from else None)),
+        unlabelled=unlabelled,
+        now=parsed(instant, now),
+        calibrator=loaded,
+    )
+
+
+def parsed(parse: Callable[[str], _T], text: object) -> _T | None:
+    try:
+        return None if text is None else parse(str(text))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _region(bounds: Sequence[float] | None) -> Region | None:
+    if bounds is None:
+        return None
+    if len(bounds) != 2 or not 0 <= bounds[0] < bounds[1] <= 1:
+        raise InputError(
+            "a decision region is two probabilities, the lower first, such as 0.01 0.10;"
+            f" not {' '.join(map(str, bounds))}"
+        )
+    return float(bounds[0]), float(bounds[1])
+
+
+def _calibrator(source: CalibratorSource | None) -> Calibrator | None:
+    if source is None:
+        return None
+    from calwatch import calibrators
+
+    if isinstance(source, str | os.PathLike):
+        source = calibrators.read(Path(source))
+    if isinstance(source, calibrators.Versioned):
+        return source.calibrator
+    if not isinstance(source, calibrators.Calibrator):
+        raise InputError(
+            f"a {type(source).__name__} is not a calwatch calibrator; pass a file, or convert it"
+            " with calwatch.calibrators.from_probcal or from_sklearn"
+        )
+    return source

@@ -1,0 +1,157 @@
+"""`calwatch check`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from calwatch.cli import table_options as opt
+from calwatch.cli.app import AsJson, app
+from calwatch.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from calwatch.checking import Check
+    from calwatch.engine.measures import Figures
+
+_MOST_ROWS = 40
+_STYLES = {"calibrated": "bold green", "miscalibrated": "bold red", "undecided": "bold yellow"}
+_FIGURES = ["rows", "predicted", "observed", "intercept", "slope", "ECE", "Brier", "AUC"]
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    predictions: opt.Predictions,
+    labels: opt.Labels = None,
+    segments: opt.Segments = None,
+    period: Annotated[
+        str | None, typer.Option(metavar="P", help="Also by period: 1h, 1d, 7d, 1mo.")
+    ] = None,
+    decision_region: opt.DecisionRegion = None,
+    tolerance: opt.Tolerance = 0.1,
+    calibrator: opt.CalibratorFile = None,
+    as_json: AsJson = False,
+    maturity: opt.Maturity = None,
+    maturity_from: opt.MaturityFrom = None,
+    unlabelled: opt.Unlabelled = "unknown",
+    now: opt.AsOf = None,
+    columns: opt.Columns = None,
+    label_values: opt.LabelValues = None,
+    score_scale: opt.ScoreScale = "probability",
+    date_order: opt.DateOrder = None,
+    timezone: opt.Timezone = "UTC",
+    decimal: opt.Decimal = None,
+    sheet: opt.Sheet = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Is this model calibrated, and where not? Needs no config and no store.
+
+    \b
+    Examples:
+      calwatch check scored.csv
+      calwatch check predictions.csv labels.csv --segment channel --html check.html
+      calwatch check p.parquet l.parquet --period 1mo --maturity 90d --json
+      calwatch check export.xlsx --column score=PD --score-scale percent
+    """
+    from calwatch import checking
+
+    result = checking.check(
+        predictions,
+        labels,
+        segments=opt.crossings(segments),
+        period=period,
+        decision_region=decision_region,
+        tolerance=tolerance,
+        maturity=maturity,
+        maturity_from=maturity_from,
+        unlabelled=unlabelled,
+        now=now,
+        calibrator=calibrator,
+        **opt.reading_options(context),
+    )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _print(result)
+
+
+def _print(result: "Check") -> None:
+    verdict = result.verdict
+    say(verdict.headline, _STYLES[verdict.status])
+    for finding in verdict.findings:
+        say(f"  {finding}")
+    for warning in verdict.warnings:
+        say(f"\nWarning: {warning}", "bold yellow")
+    if result.overall.n:
+        _print_segments(result)
+        _print_buckets(result)
+        _print_periods(result)
+    for note in verdict.notes:
+        say(f"\n{note}")
+
+
+def _print_segments(result: "Check") -> None:
+    from calwatch.checking.parts import segment_name
+
+    found = [r for r in result.results if r.period is None]
+    _print_figures("segment", [(segment_name(r.segment), r.figures) for r in found])
+    if result.settings.decision_region:
+        inside = [(segment_name(r.segment), r.region) for r in found if r.region]
+        _print_figures("decision region", inside)
+
+
+def _print_periods(result: "Check") -> None:
+    from calwatch.times import iso
+
+    periods = [
+        (iso(r.period)[:16].removesuffix("T00:00"), r.figures)
+        for r in result.results
+        if r.period is not None and not r.segment
+    ]
+    if periods:
+        _print_figures("period", periods, latest=True)
+
+
+def _print_figures(title: str, named: list[tuple[str, "Figures"]], latest: bool = False) -> None:
+    from calwatch.checking.parts import percent
+
+    rows = [
+        [name, f.n, percent(f.mean_probability), percent(f.observed_rate)]
+        + [
+            _fixed(f.intercept, "+.2f"),
+            _fixed(f.slope, ".2f"),
+            f.ece,
+            f.brier,
+            _fixed(f.auc, ".3f"),
+        ]
+        for name, f in (named[-_MOST_ROWS:] if latest else named[:_MOST_ROWS])
+    ]
+    say()
+    print_table([title, *_FIGURES], rows)
+    if len(named) > _MOST_ROWS:
+        which = "latest" if latest else "first"
+        say(f"These are the {which} {_MOST_ROWS} of {len(named):,}; --json has them all.")
+
+
+def _print_buckets(result: "Check") -> None:
+    from calwatch.checking.parts import percent
+
+    header = ["probability", "rows", "predicted", "observed", "95% interval", "unlabelled"]
+    rows = [
+        [
+            f"{percent(b.low)} to {percent(b.high)}",
+            b.n,
+            percent(b.mean_probability),
+            percent(b.observed_rate),
+            f"{percent(b.observed_low)} to {percent(b.observed_high)}",
+            unlabelled,
+        ]
+        for b, unlabelled in zip(result.overall.buckets, result.unlabelled_by_bucket(), strict=True)
+        if b.n or unlabelled
+    ]
+    width = len(header) - (not result.coverage.unlabelled)
+    say()
+    print_table(header[:width], [row[:width] for row in rows])
+
+
+def _fixed(value: float | None, form: str) -> str | None:
+    return None if value is None else format(value, form)

@@ -1,0 +1,101 @@
+"""The options of the commands that read a table with no config: check, gate and init."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from calwatch.errors import InputError
+
+if TYPE_CHECKING:
+    from calwatch.files.reading import ReadingOptions
+
+
+def _rows(*names: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Which rows count")
+
+
+def _files(*names: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the files")
+
+
+Predictions = Annotated[
+    Path, typer.Argument(metavar="PREDICTIONS", help="CSV, TSV, Parquet, JSON Lines or Excel.")
+]
+Labels = Annotated[
+    Path | None, typer.Argument(metavar="[LABELS]", help="Not needed beside a label column.")
+]
+Segments = Annotated[
+    list[str] | None,
+    typer.Option("--segment", "-s", metavar="COL", help="A segment column; A*B crosses two."),
+]
+DecisionRegion = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="LO HI", help="The probabilities at which decisions are close."),
+]
+Tolerance = Annotated[float, typer.Option(help="The error to let pass, in log-odds.")]
+CalibratorFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Judge the scores under this calibrator.")
+]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an offline report.")]
+
+Maturity = Annotated[
+    str | None, _rows(metavar="90d", help="How long a label may take; younger rows are left out.")
+]
+MaturityFrom = Annotated[
+    str | None, _rows(metavar="COL", help="Count the maturity from this date column.")
+]
+Unlabelled = Annotated[
+    Literal["unknown", "negative"], _rows(help="Choose negative where no label means no event.")
+]
+AsOf = Annotated[
+    str | None,
+    _rows("--now", metavar="TIME", help="Ignore what is stamped later. Default: the data's end."),
+]
+
+Columns = Annotated[
+    list[str] | None, _files("--column", metavar="OURS=YOURS", help="Such as score=p_fraud.")
+]
+LabelValues = Annotated[
+    list[str] | None, _files("--label-value", metavar="WORD=0|1", help="Such as bad=1.")
+]
+ScoreScale = Annotated[
+    Literal["probability", "percent", "logit"], _files(help="What the scores are.")
+]
+DateOrder = Annotated[Literal["dmy", "mdy"] | None, _files(help="For dates such as 01/02/2026.")]
+Timezone = Annotated[str, _files(metavar="ZONE", help="The zone of times that name none.")]
+Decimal = Annotated[Literal[".", ","] | None, _files(help="For amounts such as 1,234.")]
+Sheet = Annotated[str | None, _files(metavar="NAME", help="The workbook's sheet.")]
+Encoding = Annotated[str, _files(metavar="NAME", help="Such as cp1252 or utf-16.")]
+
+
+def reading_options(context: typer.Context) -> ReadingOptions:
+    """Gather a command's "Reading the files" options."""
+    given = context.params
+    words = _pairs(given["label_values"], "--label-value", "bad=1")
+    if wrong := [value for value in words.values() if value not in ("0", "1")]:
+        raise InputError(f"--label-value takes 0 or 1 after the = sign, not {wrong[0]!r}")
+    return {
+        "columns": _pairs(given["columns"], "--column", "score=p_fraud"),
+        "label_values": {word: int(value) for word, value in words.items()},
+        "score_scale": given["score_scale"],
+        "date_order": given["date_order"],
+        "timezone": given["timezone"],
+        "decimal": given["decimal"],
+        "sheet": given["sheet"],
+        "encoding": given["encoding"],
+    }
+
+
+def crossings(segments: list[str] | None) -> list[list[str]]:
+    return [[name.strip() for name in segment.split("*")] for segment in segments or ()]
+
+
+def _pairs(items: list[str] | None, option: str, example: str) -> dict[str, str]:
+    pairs = [item.partition("=") for item in items or ()]
+    for name, sign, _ in pairs:
+        if not sign:
+            raise InputError(f"{option} {name}: write it as {option} {example}")
+    return {name.strip(): value.strip() for name, _, value in pairs}
