@@ -1,1 +1,29 @@
-"""calwatch keeps a deployed binary classifier's probabilities true."""
+"""calwatch keeps a deployed binary classifier's probabilities true.
+
+`check`, `gate` and `replay` take pandas frames or files. Each is imported on first use, so a
+model server that only needs `calwatch.serving` loads numpy and nothing else.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from calwatch.checking import check
+    from calwatch.engine.calibrator import Calibrator
+    from calwatch.gating import gate
+    from calwatch.replaying import replay
+
+__all__ = ["Calibrator", "check", "gate", "replay"]
+
+_HOMES = {
+    "Calibrator": "engine.calibrator",
+    "check": "checking",
+    "gate": "gating",
+    "replay": "replaying",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'calwatch' has no attribute {name!r}")
+    return getattr(import_module(f"calwatch.{_HOMES[name]}"), name)

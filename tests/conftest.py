@@ -2,10 +2,14 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import NullPool, create_engine, make_url
+
+from tests.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -40,3 +44,46 @@ def cli(tmp_path, monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, code, out, err)
 
     return run
+
+
+@pytest.fixture
+def postgres():
+    """The URL of a new, empty database on the server that CALWATCH_TEST_POSTGRES names."""
+    if "CALWATCH_TEST_POSTGRES" not in os.environ:
+        pytest.skip("no PostgreSQL server; set CALWATCH_TEST_POSTGRES")
+    server = make_url(os.environ["CALWATCH_TEST_POSTGRES"]).set(drivername="postgresql+psycopg")
+    name = f"calwatch_{uuid.uuid4().hex}"
+    engine = create_engine(server, isolation_level="AUTOCOMMIT", poolclass=NullPool)
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+    yield server.set(database=name).render_as_string(hide_password=False)
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_url(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
+    return f"sqlite:///{tmp_path}/calwatch.db"
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A deployment on SQLite."""
+    return Site(tmp_path, f"sqlite:///{tmp_path}/calwatch.db")
+
+
+@pytest.fixture
+def any_site(tmp_path, store_url):
+    """A deployment, once on each store."""
+    return Site(tmp_path, store_url)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every server, so there a skip means that something failed to start."""
+    report = yield
+    if report.skipped and os.environ.get("CALWATCH_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

@@ -23,7 +23,8 @@ ModelName = Annotated[
     str | None, typer.Option("--model", "-m", help="The model; needed if there are several.")
 ]
 ModelVersion = Annotated[
-    str | None, typer.Option("--model-version", help="The model's version; by default its newest.")
+    str | None,
+    typer.Option("--model-version", help="The model's version; by default the current one."),
 ]
 Now = Annotated[
     str | None, typer.Option("--now", metavar="TIME", help="Act as if it were this ISO 8601 time.")

@@ -1,5 +1,6 @@
 """A [models.NAME] section."""
 
+import hashlib
 from datetime import date
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -39,7 +40,7 @@ class Maturity(Section):
 
 
 class Exclusion(Section):
-    """Due times that are no evidence."""
+    """Predictions made in this span are no evidence."""
 
     start: Instant = Field(alias="from")
     end: int = Field(alias="to")
@@ -92,6 +93,7 @@ class Model(Section):
     timezone: str = "UTC"
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    encoding: str = "utf-8"
 
     maturity: Maturity
     unlabelled: Literal["unknown", "negative"] = "unknown"
@@ -157,7 +159,13 @@ class Model(Section):
             timezone=self.timezone,
             decimal=self.decimal,
             sheet=self.sheet,
+            encoding=self.encoding,
         )
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes whenever a setting does."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:16]
 
     @property
     def patience(self) -> int:
@@ -165,7 +173,3 @@ class Model(Section):
         if self.settle is not None:
             return self.settle
         return min(self.period.length * 5 // 4, 30 * HOUR)
-
-    def excludes(self, period: int) -> bool:
-        start, end = self.period.start(period), self.period.end(period)
-        return any(span.start < end and start < span.end for span in self.exclude)

@@ -5,11 +5,14 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, Select, select
 
+from calwatch.calibrators import Versioned
 from calwatch.engine.calibrator import Calibrator
-from calwatch.store.schema import calibrators
+from calwatch.store.schema import calibrators, models
 from calwatch.times import iso
 
 Origin = Literal["start", "repair", "approval", "import", "shift", "rollback"]
+
+_SHORTEST_FINGERPRINT = 8
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,9 @@ class Entry:
     reason: str = ""
     event: str | None = None
 
+    def versioned(self) -> Versioned:
+        return Versioned(self.calibrator, self.model, self.version)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "model": self.model,
@@ -37,6 +43,11 @@ class Entry:
             "reason": self.reason,
             "event": self.event,
         }
+
+
+def names(given: str, calibrator: Calibrator) -> bool:
+    """Whether a user's text is this calibrator's fingerprint, or enough of its beginning."""
+    return len(given) >= _SHORTEST_FINGERPRINT and calibrator.fingerprint().startswith(given)
 
 
 def append(connection: Connection, entry: Entry) -> None:
@@ -56,13 +67,17 @@ def entries(connection: Connection, model: str, version: str | None = None) -> l
 def in_force(
     connection: Connection, model: str, version: str | None = None, at: int | None = None
 ) -> Entry | None:
-    """The calibrator of a version (by default the newest), now or at a past time."""
-    known = versions(connection, model, at)
-    if not known:
-        return None
-    query = _of(model, known[-1] if version is None else version, at)
+    """The calibrator of a version (by default the current one), now or at a past time."""
+    query = _of(model, current_version(connection, model, at) if version is None else version, at)
     row = connection.execute(query.order_by(calibrators.c.number.desc()).limit(1)).first()
     return _entry(row) if row else None
+
+
+def current_version(connection: Connection, model: str, at: int | None = None) -> str:
+    """The version that made the latest predictions or, failing that, became known last."""
+    known = versions(connection, model, at)
+    serving = connection.scalar(select(models.c.version).where(models.c.name == model))
+    return serving if serving in known else next(reversed(known), "")
 
 
 def versions(connection: Connection, model: str, at: int | None = None) -> list[str]:

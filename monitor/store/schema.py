@@ -28,17 +28,20 @@ models = Table(
     Column("name", Text, primary_key=True),
     Column("number", Integer, nullable=False, unique=True),  # the name in `predictions`
     Column("layout", Document, nullable=False),  # the settings that shaped the roll-ups
+    Column("generation", Integer, nullable=False),  # how often they have been rebuilt
     Column("vocabulary", Document, nullable=False),  # the segment values that they tell apart
     Column("predictions", BigInteger, nullable=False),
     Column("labels", BigInteger, nullable=False),
     Column("unmatched", BigInteger, nullable=False),  # labels that wait for their prediction
     Column("set_aside", BigInteger, nullable=False),
     Column("labels_to", BigInteger),  # how far the label feed has come
+    Column("version", Text),  # the model version that made the latest predictions
     Column("paused", Boolean, nullable=False),
     Column("settings", Text),  # a digest of the config that `summary` was made under
     Column("judged_at", BigInteger),
     Column("wake_at", BigInteger),  # until then a cycle has nothing to do; null means at once
     Column("summary", Document),
+    Column("figures", Document),  # the larger part of the summary: every segment and bucket
 )
 
 # A prediction and its label. A label that comes first waits in a row with no score.
@@ -67,7 +70,8 @@ rollups = Table(
     Column("model", Text, primary_key=True),
     Column("kind", Text, primary_key=True),
     Column("period", BigInteger, primary_key=True),
-    Column("tally", LargeBinary, nullable=False),  # an Arrow IPC stream
+    Column("header", Document, nullable=False),  # the names of the columns in `numbers`
+    Column("numbers", LargeBinary, nullable=False),  # little-endian int64 columns, in Zstandard
 )
 
 # What the decisions of each model version carry from one period to the next.
@@ -76,6 +80,7 @@ tracks = Table(
     metadata,
     Column("model", Text, primary_key=True),
     Column("version", Text, primary_key=True),
+    Column("generation", Integer, nullable=False),  # of the roll-ups that it was drawn from
     Column("track", Document, nullable=False),
 )
 

@@ -1,0 +1,38 @@
+"""What the commands that change a model share."""
+
+import getpass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from calwatch.cli.app import time_or_now
+
+if TYPE_CHECKING:
+    from calwatch.acts import Act
+
+Actor = Annotated[
+    str | None, typer.Option("--by", help="Who acts, for the audit trail; by default your login.")
+]
+Reason = Annotated[str, typer.Option("--reason", "--why", help="Why, for the audit trail.")]
+
+
+@contextmanager
+def acting(
+    config: Path,
+    model: str | None,
+    actor: str | None,
+    reason: str,
+    now: str | None,
+    version: str | None = None,
+) -> Iterator["Act"]:
+    from calwatch.acts import Act
+    from calwatch.config import load
+    from calwatch.store import Store
+
+    settings = load(config)
+    chosen, at = settings.model(model), time_or_now(now)
+    with Store(settings.store) as store:
+        yield Act(store, settings, chosen, at, actor or getpass.getuser(), reason, version)

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
+from calwatch.cli.output import print_json, print_table, progress, say
+from calwatch.cli.telling import print_events
+
+
+@app.command()
+def replay(
+    config: ConfigPath = DEFAULT_CONFIG,
+    model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model.")] = None,
+    scored: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write each prediction as it would have been served."),
+    ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the monitor would have done over the history. It stores and sends nothing.
+
+    Example: calwatch replay --scored scored.parquet
+    """
+    from calwatch.config import load
+    from calwatch.replaying import replay_config
+
+    settings = load(config)
+    with progress("Replaying") as advance:
+        result = replay_config(settings, [settings.model(model)] if model else None, advance)
+    if scored:
+        result.write_scored(scored)
+    if html:
+        from calwatch.report import write_html
+
+        write_html(result, html)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    print_events(result.events, none="Nothing would have been raised or changed.")
+    say()
+    shown = (
+        "predictions",
+        "labels",
+        "set_aside",
+        "alarms",
+        "promotions",
+        "raw_log_loss",
+        "log_loss",
+    )
+    summaries = result.to_dict()["summary"].items()
+    print_table(
+        ["model", *(key.replace("_", " ") for key in shown)],
+        ([name, *(summary[key] for key in shown)] for name, summary in summaries),
+    )

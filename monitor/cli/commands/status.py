@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, get_args
+
+import typer
+
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app, time_or_now
+from calwatch.cli.output import print_json, print_table, say
+from calwatch.cli.telling import print_events
+from calwatch.errors import InputError
+from calwatch.times import clock
+
+if TYPE_CHECKING:
+    from calwatch.status import ModelStatus
+
+
+@app.command()
+def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Show where each model stands. It works beside a running daemon.
+
+    Example: calwatch status --json
+    """
+    from calwatch.config import load
+    from calwatch.status import status
+    from calwatch.store import Store
+
+    settings = load(config)
+    with Store(settings.store) as store, store.read() as connection:
+        models = status(connection, settings, clock())
+    if as_json:
+        print_json({"models": {name: model.to_dict() for name, model in models.items()}})
+        return
+    header = ["model", "state", "predictions", "labels", "set aside", "promotions", "calibrator"]
+    print_table(header, ([name, *_row(model)] for name, model in models.items()))
+    for name, model in models.items():
+        for note in _notes(name, model):
+            say(f"\n{name}: {note}")
+    if incidents := [event for model in models.values() for event in model.incidents]:
+        say("\nOpen incidents", "bold")
+        print_events(incidents)
+
+
+@app.command()
+def events(
+    config: ConfigPath = DEFAULT_CONFIG,
+    model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model's.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(help="Only this kind; repeatable.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Only from this time.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the latest so many.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the audit trail, oldest first.
+
+    Example: calwatch events --kind drift --kind promoted --since 2026-01-01
+    """
+    from calwatch.config import load
+    from calwatch.engine.findings import Kind
+    from calwatch.store import Store, events, models
+
+    for unknown in set(kind or ()) - set(get_args(Kind)):
+        raise InputError(f"--kind {unknown}: the kinds are {', '.join(get_args(Kind))}")
+    settings = load(config)
+    with Store(settings.store) as store, store.read() as connection:
+        if model and not models.find(connection, model):
+            settings.model(model)
+        found = events.search(
+            connection, model, kind or (), time_or_now(since) if since else None, limit
+        )
+    print_events(found, as_json)
+
+
+def _row(model: "ModelStatus") -> list[object]:
+    account, summary = model.account, model.summary
+    counts = [account.predictions, account.labels, account.set_aside, summary["promotions"]]
+    return [summary["state"], *counts, summary["calibrator"] and summary["calibrator"][:12]]
+
+
+def _notes(name: str, model: "ModelStatus") -> Iterator[str]:
+    account = model.account
+    if account.summary is None:
+        yield "no cycle has run yet; start one with `calwatch run --once`."
+    elif not account.predictions:
+        yield "no predictions have come yet; check `predictions` in the config."
+    if account.paused:
+        yield "repairs are paused; `calwatch resume` releases them."
+    if account.unmatched:
+        yield f"{account.unmatched:,} labels have no prediction yet."
+    if any(model.certificates.values()):
+        counts = (f"{count:,} {verdict}" for verdict, count in model.certificates.items() if count)
+        yield f"certificates: {', '.join(counts)}."
+    for version in model.summary["versions"]:
+        if challenger := version["challenger"]:
+            approve = f"calwatch calibrators approve {challenger['fingerprint'][:12]} -m {name}"
+            yield f"a challenger waits. {challenger['summary']}\n  To promote it: {approve}"

@@ -1,0 +1,1 @@
+"""Taking predictions and labels in: each row once, and the roll-ups moved by the delta."""

@@ -1,0 +1,208 @@
+"""Merging what has arrived with what is stored, in a DuckDB workspace.
+
+    arrived_predictions, arrived_labels   what came, with `position` in order of arrival
+    stored                                the store's rows that have the same ids
+    merged                                each row that is new or has changed, as it now stands
+    refused                               rows set aside
+
+A replay is the same merge with nothing stored.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from calwatch.config import Model
+from calwatch.errors import InputError
+from calwatch.files import Source, Staged, literal, stage
+from calwatch.files.reading import Table
+from calwatch.files.sql import first_row
+from calwatch.rollups.layout import Layout
+
+MAX_VERSIONS = 100
+"""In one file or batch."""
+
+_LINES_PER_SOURCE = 2**40
+_STORED, _INLINE = -1, -2
+"""Positions before any arrival's. A label beside its prediction yields even to a stored one."""
+
+
+class Intake:
+    def __init__(self, db: DuckDBPyConnection, model: Model) -> None:
+        self.db = db
+        self.model = model
+        self.layout = Layout.of(model)
+        self.sources: list[str] = []
+        self.fields = ("ts", "score", "version", *self.layout.cell, "anchor", "amount", "served")
+        cell = "".join(f"{key} VARCHAR, " for key in self.layout.cell)
+        prediction = f"""id VARCHAR, ts BIGINT, score DOUBLE, version VARCHAR, {cell}
+            anchor BIGINT, amount DOUBLE, served DOUBLE, observable BOOLEAN"""
+        db.execute(f"""
+            CREATE TABLE arrived_predictions (position BIGINT, {prediction});
+            CREATE TABLE arrived_labels (position BIGINT, id VARCHAR, ts BIGINT, label TINYINT);
+            CREATE TABLE stored ({prediction},
+                label TINYINT, labelled_at BIGINT, earlier BIGINT[][], segments VARCHAR);
+            CREATE TABLE refused (feed VARCHAR, position BIGINT, reason VARCHAR, content VARCHAR);
+        """)
+
+    def add(self, table: Table, source: Source, name: str) -> Staged:
+        """Take a file or batch. If it is refused with an InputError, nothing of it is taken."""
+        try:
+            required = ("id", "timestamp") if table == "predictions" else ("id",)
+            reading = self.model.reading
+            staged = stage(self.db, source, table, reading, "staged", name=name, require=required)
+            if table == "predictions" and "version" in staged.columns:
+                self._limit_versions(name)
+            self._take(table, f"{len(self.sources) * _LINES_PER_SOURCE} + line")
+            self.sources.append(name)
+            return staged
+        finally:
+            self.db.execute("DROP TABLE IF EXISTS staged; DROP TABLE IF EXISTS staged_bad")
+
+    def ids(self, size: int) -> Iterator[list[str]]:
+        """The ids that have arrived, sorted, a batch at a time."""
+        both = "SELECT id FROM arrived_predictions UNION SELECT id FROM arrived_labels ORDER BY id"
+        for batch in self.stream(both, size):
+            yield batch["id"].to_pylist()
+
+    def recall(self, rows: pa.RecordBatch) -> None:
+        """Take rows of the store."""
+        pointers = (name.replace("~", "~0").replace("/", "~1") for name in self.layout.segments)
+        cell = "".join(f"segments ->> {literal('/' + pointer)}, " for pointer in pointers)
+        self.db.register("recalled", pa.Table.from_batches([rows]))
+        self.db.execute(f"""
+            INSERT INTO stored
+            SELECT id, ts, score, CASE WHEN score NOT NULL THEN coalesce(version, '') END, {cell}
+                anchor, amount, served, CASE WHEN score NOT NULL THEN blocked IS NULL END,
+                label, labelled_at, earlier::JSON::BIGINT[][], segments
+            FROM recalled""")
+        self.db.unregister("recalled")
+
+    def merge(self) -> None:
+        self._drop_repeats()
+        self._settle_labels()
+        # A prediction sent again can only fill in what was not read the first time.
+        columns = (*self.fields, "observable")
+        filled = ", ".join(f"coalesce(s.{name}, a.{name}) AS {name}" for name in columns)
+        news = " OR ".join(f"(s.{name} IS NULL AND a.{name} NOT NULL)" for name in self.fields)
+        self.db.execute(f"""
+            CREATE TABLE merged AS
+            SELECT id, {filled}, l.label, l.labelled_at, l.earlier, s.segments,
+                s.id NOT NULL AS was_stored
+            FROM arrived_predictions a FULL JOIN stored s USING (id) FULL JOIN settled l USING (id)
+            WHERE {news} OR l.label IS DISTINCT FROM s.label
+                OR l.labelled_at IS DISTINCT FROM s.labelled_at
+                OR l.earlier IS DISTINCT FROM s.earlier;
+            DROP VIEW settled; DROP VIEW statements;
+            DROP TABLE arrived_predictions; DROP TABLE arrived_labels;
+            DELETE FROM stored WHERE id NOT IN (SELECT id FROM merged WHERE was_stored);
+        """)
+
+    def set_aside(self, size: int) -> Iterator[list[dict[str, Any]]]:
+        """The rows set aside, as the store keeps them, a batch at a time."""
+        query = f"""
+            SELECT md5(feed || content) AS digest, feed, content, position // {_LINES_PER_SOURCE}
+                AS source, position % {_LINES_PER_SOURCE} AS line, reason
+            FROM refused QUALIFY position = min(position) OVER (PARTITION BY digest)
+            ORDER BY position"""
+        for batch in self.stream(query, size):
+            yield [row | {"source": self.sources[row["source"]]} for row in batch.to_pylist()]
+
+    def stream(self, query: str, size: int) -> Iterator[pa.RecordBatch]:
+        """A query's rows, on a cursor of their own so that other statements can run meanwhile."""
+        with self.db.cursor() as cursor:
+            yield from (batch for batch in cursor.sql(query).to_arrow_reader(size) if len(batch))
+
+    def _limit_versions(self, name: str) -> None:
+        (versions,) = first_row(self.db, "SELECT count(DISTINCT version) FROM staged")
+        if versions > MAX_VERSIONS:
+            raise InputError(
+                f"{name}: the column `version` has {versions:,} values, over the limit of"
+                f" {MAX_VERSIONS}; it must hold the model's version, so rename it if it does not"
+            )
+
+    def _take(self, table: Table, position: str) -> None:
+        labels = position
+        if table == "predictions":
+            self.db.execute(f"""INSERT INTO arrived_predictions
+                SELECT {position}, id, {", ".join(self.fields)}, observable FROM staged""")
+            labels = position if self.model.labels is None else str(_INLINE)
+        self.db.execute(f"""
+            INSERT INTO arrived_labels
+            SELECT {labels}, id, {"ts" if table == "labels" else "NULL"}, label
+            FROM staged WHERE label NOT NULL;
+            INSERT INTO refused SELECT '{table}', {position}, reason, "row" FROM staged_bad;
+        """)
+
+    def _drop_repeats(self) -> None:
+        """An id's first prediction stands. One that contradicts it is set aside."""
+        named = zip(self.layout.segments, self.layout.cell, strict=True)
+        segments = "".join(f", {literal(name)}, a.{key}" for name, key in named)
+        self.db.execute(f"""
+            CREATE TABLE firsts AS
+            SELECT id, {_STORED} AS position, ts, score FROM stored WHERE score NOT NULL
+            UNION ALL
+            SELECT id, position, ts, score FROM arrived_predictions
+            SEMI JOIN (
+                SELECT id, min(position) AS position FROM arrived_predictions
+                GROUP BY id HAVING count(*) > 1
+            ) USING (id, position)
+            WHERE id NOT IN (SELECT id FROM stored WHERE score NOT NULL);
+
+            CREATE TABLE repeats AS
+            SELECT a.*, abs(a.ts - f.ts) >= 1e6 OR abs(a.score - f.score) > 1e-6 AS differs
+            FROM arrived_predictions a JOIN firsts f USING (id);
+
+            INSERT INTO refused
+            SELECT 'predictions', position,
+                'its id was already used by a prediction with another timestamp or score',
+                json_object('id', id, 'timestamp', make_timestamp(ts)::VARCHAR,
+                    'score', score::VARCHAR, 'version', version {segments})
+            FROM repeats a WHERE differs;
+
+            DELETE FROM arrived_predictions WHERE position IN (
+                SELECT position FROM repeats
+                QUALIFY differs
+                    OR position > min(position) FILTER (NOT differs) OVER (PARTITION BY id)
+            );
+            DROP TABLE firsts; DROP TABLE repeats;
+        """)
+
+    def _settle_labels(self) -> None:
+        """The view `settled`: each id's latest label, and the ones that it corrected.
+
+        Labels count in the order of their timestamps. One that has none takes the latest among
+        those that came before it, and of two with the same time the later arrival stands.
+        """
+        self.db.execute(f"""
+            CREATE VIEW statements AS
+            SELECT * FROM arrived_labels
+            UNION ALL SELECT {_STORED}, id, labelled_at, label FROM stored WHERE label NOT NULL
+            UNION ALL SELECT {_STORED}, id, pair[1], pair[2]::TINYINT
+                FROM (SELECT id, unnest(earlier) AS pair FROM stored);
+
+            CREATE TABLE repeated AS SELECT id FROM statements GROUP BY id HAVING count(*) > 1;
+
+            CREATE VIEW settled AS
+            WITH dated AS (
+                SELECT position, id, label, coalesce(ts, max(ts) OVER (
+                    PARTITION BY id ORDER BY position, ts NULLS FIRST ROWS UNBOUNDED PRECEDING
+                )) AS ts
+                FROM statements SEMI JOIN repeated USING (id)
+            ), standing AS (
+                SELECT id, ts, arg_max(label, position) AS label FROM dated GROUP BY id, ts
+            ), telling AS (
+                SELECT *, lead(id) OVER by_time IS NULL AS latest FROM standing
+                WINDOW by_time AS (PARTITION BY id ORDER BY ts NULLS FIRST)
+                QUALIFY latest OR label IS DISTINCT FROM lag(label) OVER by_time
+            )
+            SELECT id, label, ts AS labelled_at, NULL::BIGINT[][] AS earlier
+            FROM statements ANTI JOIN repeated USING (id)
+            UNION ALL
+            SELECT t.id, t.label, t.ts, e.earlier FROM telling t LEFT JOIN (
+                SELECT id, list([ts, label] ORDER BY ts NULLS FIRST) AS earlier
+                FROM telling WHERE NOT latest GROUP BY id
+            ) e USING (id) WHERE latest;
+        """)

@@ -1,0 +1,68 @@
+"""Bringing a stored model's decisions up to the present."""
+
+from sqlalchemy import Connection
+
+from calwatch.config import Config, Model
+from calwatch.engine.calibrator import Calibrator
+from calwatch.events import Event
+from calwatch.judging import stored
+from calwatch.judging.catch_up import catch_up
+from calwatch.judging.judge import Judge
+from calwatch.judging.start import take_configured
+from calwatch.judging.summary import recent_figures, summarise
+from calwatch.store import models, rollups
+from calwatch.store.models import Account
+
+
+def advance(
+    connection: Connection, config: Config, model: Model, account: Account, now: int
+) -> list[Event]:
+    """Close every period that has ended since the last cycle, and store what was decided."""
+    dossier = stored.load(connection, model, account, now)
+    judge = Judge(dossier, rollups.history(connection, model), now)
+    if account.settings != model.digest:
+        take_configured(dossier, now)
+    last, wake_at = _last_closed(model, account, now)
+    for track in dossier.tracks.values():
+        # A clock that was wrongly ahead must not leave the model unwatched until that date.
+        track.closed = min(track.closed, model.period.containing(now) - 1)
+    if any(track.evidence_to is not None for track in dossier.tracks.values()):
+        for period in judge.pending(last):
+            judge.close(period)
+    else:
+        catch_up(judge, judge.pending(last), stored.former_tracks(connection, account))
+        stored.drop_former_tracks(connection, account)
+    if not dossier.entries:
+        dossier.begin("", Calibrator(), now)
+    record(connection, judge, config, now, wake_at)
+    models.update(connection, model.name, settings=model.digest, judged_at=now)
+    return dossier.events
+
+
+def record(
+    connection: Connection, judge: Judge, config: Config, now: int, wake_at: int | None
+) -> None:
+    """Store a judge's dossier, with the summary that `status`, the pages and the metrics show."""
+    dossier = judge.dossier
+    stored.save(connection, dossier, config.alerts, now)
+    models.update(
+        connection,
+        dossier.model.name,
+        version=dossier.version,
+        summary=summarise(judge).to_dict(),
+        figures=recent_figures(judge),
+        wake_at=wake_at,
+    )
+
+
+def _last_closed(model: Model, account: Account, now: int) -> tuple[int, int]:
+    """The latest period that can be closed, and the time at which that next changes by itself.
+
+    A period's labels are often delivered some hours after its end. So it is closed once the
+    label feed has come to its last tenth, or else when the model's patience runs out.
+    """
+    period = model.period
+    ended = period.containing(now) - 1
+    reached = max((account.labels_to or 0) + period.length // 10, now - model.patience)
+    last = min(ended, period.containing(reached) - 1)
+    return last, period.end(last + 1) + (model.patience if last < ended else 0)

@@ -1,0 +1,153 @@
+"""What happens at the end of a period. The daemon and a replay both come through `close`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from calwatch.engine import drift
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.findings import Finding
+from calwatch.engine.sums import Sums
+from calwatch.judging import labels
+from calwatch.judging.dossier import Dossier, Occasion
+from calwatch.judging.policy import needs_approval, policy_of
+from calwatch.judging.track import Track
+from calwatch.rollups.history import History
+from calwatch.rollups.layout import NEVER, SUMS
+
+_SILENCE = 100
+"""After this many periods with no data at all, nothing is left to notice until data comes."""
+_RETIREMENT = 7
+"""Periods after its last row came due at which a replaced version is no longer watched."""
+
+
+@dataclass
+class Judge:
+    dossier: Dossier
+    history: History
+    now: int | None = None
+    """The time of the daemon's cycle. A replay has none: it lives at the end of each period."""
+
+    @cached_property
+    def policy(self) -> drift.Policy:
+        return policy_of(self.dossier.model)
+
+    def pending(self, last: int) -> list[int]:
+        """The periods up to `last` that have yet to be closed, leaving out long silences."""
+        first = max((track.closed + 1 for track in self.dossier.tracks.values()), default=-NEVER)
+        periods: list[int] = []
+        busy = {p for kind in SUMS for p in self.history.periods(kind, first - _SILENCE, last)}
+        for period in sorted(busy):
+            since = max(period, periods[-1] + 1 if periods else first)
+            periods.extend(range(since, min(period + _SILENCE, last) + 1))
+        if first <= last and last not in periods[-1:] and (periods or self.dossier.tracks):
+            periods.append(last)
+        return periods
+
+    def close(self, period: int, *, repair: bool = True) -> None:
+        """Take a period's decisions, on what was known by its end."""
+        end = self.dossier.model.period.end(period)
+        when = Occasion(end, end if self.now is None else self.now)
+        for version in self.history.versions(period):
+            track = self.dossier.tracks.get(version) or self._welcome(version, period, when)
+            track.last = period
+        for track in self.dossier.tracks.values():
+            track.closed = period
+            if self._retired(track):
+                summary = "This model version is no longer in use."
+                self.dossier.close_incidents(track.version, "version_retired", summary, end)
+                continue
+            for due in self._ready(track, period, when):
+                self._decide(track, due, when, repair)
+            if repair:
+                self._dispose(track, when)
+
+    def promote(self, track: Track, when: Occasion, *, approved: bool = False) -> None:
+        """Put the challenger that the track proposes in force."""
+        proposal = track.watch.proposal
+        assert proposal is not None
+        details = {**proposal.details, "method": proposal.method, "shift": proposal.shift}
+        why = Finding("promoted", proposal.method, proposal.summary, details=details)
+        origin = "approval" if approved else "repair"
+        self.dossier.install(track.version, proposal.calibrator, origin, why, when)
+        track.watch = drift.promote(track.watch, track.judged, self.evidence(track), self.policy)
+
+    def watched(self) -> list[Track]:
+        return [track for track in self.dossier.tracks.values() if not self._retired(track)]
+
+    def evidence(self, track: Track) -> Callable[[int], Sums]:
+        """Each due period's rows, with the labels known by the track's last closed period."""
+
+        def of(period: int) -> Sums:
+            trusted = period <= track.closed and not track.feed.distrusts(period)
+            return self.history.evidence(track.version, period if trusted else -NEVER, track.closed)
+
+        return of
+
+    def _welcome(self, version: str, period: int, when: Occasion) -> Track:
+        """Start watching a version. It never takes over another version's calibrator."""
+        dossier = self.dossier
+        is_first = not dossier.tracks
+        own = dossier.in_force(version)
+        # A calibrator given before any version was known is meant for the first.
+        calibrator = own or (dossier.in_force("") if is_first else None) or Calibrator()
+        if own is None:
+            dossier.begin(version, calibrator, when.effective)
+        track = Track(version, drift.start(calibrator), period, period, period, judged=period - 1)
+        dossier.tracks[version] = track
+        if own is None and not is_first:
+            summary = (
+                f"Model version {version!r} has appeared with no calibrator of its own, so its"
+                " scores are used as they are."
+            )
+            dossier.tell(version, Finding("data_quality", "new_version", summary), when.time)
+        return track
+
+    def _retired(self, track: Track) -> bool:
+        model, period = self.dossier.model, track.closed
+        last_due = model.period.containing(model.period.end(track.last) + model.maturity.plus)
+        return (
+            track is not self.dossier.current
+            and period > max(last_due, track.evidence_to or last_due) + _RETIREMENT
+            and not len(self.history.tally("due", track.version, period))
+        )
+
+    def _ready(self, track: Track, period: int, when: Occasion) -> list[int]:
+        """Review the labels, and give the due periods that can now be judged."""
+        entries = self.dossier.history_of(track.version)
+        review = labels.review(track.feed, self.history, track.version, period, entries)
+        track.feed = review.feed
+        for finding in review.findings:
+            self.dossier.tell(track.version, finding, when.time)
+        if review.ready is None:
+            return []
+        return list(self.history.periods("due", track.judged + 1, min(review.ready, period)))
+
+    def _decide(self, track: Track, due: int, when: Occasion, repair: bool) -> None:
+        evidence = self.evidence(track)
+        track.judged = due
+        if not len(evidence(due)):
+            return
+        decision = drift.decide(track.watch, due, evidence, self.policy)
+        track.watch, track.evidence_to = decision.watch, due
+        for finding in decision.findings:
+            if finding.kind != "rolled_back":
+                self.dossier.tell(track.version, finding, when.time, due)
+            elif decision.rollback and repair and self._free(track):
+                self.dossier.impose(track.version, decision.rollback, "rollback", finding, when)
+
+    def _dispose(self, track: Track, when: Occasion) -> None:
+        """Promote a winning challenger, or say once why it must wait for a person."""
+        proposal = track.watch.proposal
+        if proposal is None:
+            track.waiting = None
+        elif self._free(track):
+            hold = needs_approval(self.dossier, track.version, proposal)
+            if hold is None:
+                self.promote(track, when)
+            elif track.waiting != proposal.calibrator.fingerprint():
+                track.waiting = proposal.calibrator.fingerprint()
+                self.dossier.tell(track.version, hold, when.time)
+
+    def _free(self, track: Track) -> bool:
+        return not (self.dossier.paused or track.feed.holds_repairs)

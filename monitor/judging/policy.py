@@ -1,0 +1,47 @@
+"""What a model's settings ask of the engine, and which repairs they keep for a person."""
+
+from calwatch.config import Model
+from calwatch.engine.drift import Limits, Policy, Proposal
+from calwatch.engine.findings import Finding
+from calwatch.judging.dossier import Dossier
+from calwatch.times import YEAR
+
+
+def policy_of(model: Model) -> Policy:
+    return Policy(
+        periods_per_year=YEAR / model.period.length,
+        tolerance=model.tolerance,
+        false_alarms=model.false_alarms,
+        segments=model.segments,
+        decision_region=model.decision_region,
+        repair=model.repair != "off",
+        repair_segments=model.repair_segments,
+        limits=model.limits and Limits(**model.limits.model_dump()),
+    )
+
+
+def needs_approval(dossier: Dossier, version: str, proposal: Proposal) -> Finding | None:
+    """Why a winning challenger may not be promoted unattended, if there is a reason."""
+    model = dossier.model
+    impact = dossier.ledger.impact(version, proposal.calibrator) if dossier.ledger else None
+    share = impact.invalidated / impact.live if impact else 0.0
+    if model.repair == "approve":
+        cause, why = "approve", 'repair is set to "approve"'
+    elif model.max_shift is not None and proposal.shift > model.max_shift:
+        cause = "max_shift"
+        why = f"it moves scores by up to {proposal.shift:.2f} log-odds, over {model.max_shift:g}"
+    elif model.max_invalidated is not None and share > model.max_invalidated:
+        cause = "max_invalidated"
+        why = f"it invalidates {share:.1%} of live certificates, over {model.max_invalidated:.1%}"
+    else:
+        return None
+    details = {
+        **proposal.details,
+        "fingerprint": proposal.calibrator.fingerprint(),
+        "calibrator": proposal.calibrator.describe(),
+        "method": proposal.method,
+        "shift": proposal.shift,
+        "certificates": impact and impact.to_dict(),
+    }
+    summary = f"A challenger waits for approval because {why}. {proposal.summary}"
+    return Finding("awaiting_approval", cause, summary, details=details)

@@ -1,0 +1,1 @@
+"""Roll-ups: the sums that every decision is taken from."""

@@ -1,0 +1,94 @@
+"""A model's roll-ups, as they could be seen at the end of any period."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from calwatch.config import Model
+from calwatch.engine.sums import Sums
+from calwatch.engine.tally import Tally
+from calwatch.rollups.layout import LOGIT_UNIT, NEVER, SUMS, Kind, Layout
+from calwatch.rollups.pieces import Piece
+
+_REMEMBERED = 4096
+
+
+class History:
+    """Reads each tally when it is first asked for, and remembers the recent ones."""
+
+    def __init__(
+        self,
+        model: Model,
+        periods: Mapping[Kind, Sequence[int]],
+        read: Callable[[Kind, int], Tally],
+    ) -> None:
+        self.model = model
+        self.layout = Layout.of(model)
+        self._periods = {kind: sorted(periods.get(kind, ())) for kind in SUMS}
+        self._read = lru_cache(_REMEMBERED)(read)
+        self.tally = lru_cache(_REMEMBERED)(self._tally)
+        self._news = lru_cache(_REMEMBERED)(self._news_of)
+        self._evidence = lru_cache(_REMEMBERED)(self._evidence_of)
+
+    @classmethod
+    def in_memory(cls, model: Model, pieces: Iterable[Piece]) -> Self:
+        tallies: defaultdict[Kind, dict[int, Tally]] = defaultdict(dict)
+        for piece in pieces:
+            tallies[piece.kind][piece.period] = piece.tally
+        periods = {kind: list(by_period) for kind, by_period in tallies.items()}
+        return cls(model, periods, lambda kind, period: tallies[kind][period])
+
+    def periods(self, kind: Kind, first: int = -NEVER, last: int = NEVER) -> Sequence[int]:
+        """The periods from first to last, inclusive, that have a tally."""
+        periods = self._periods[kind]
+        return periods[bisect_left(periods, first) : bisect_right(periods, last)]
+
+    def versions(self, period: int) -> tuple[str, ...]:
+        """The model versions that made predictions in a period."""
+        found = self.periods("scores", period, period)
+        return self._read("scores", period).texts["version"] if found else ()
+
+    def evidence(self, version: str, period: int, as_of: int) -> Sums:
+        """The rows due in a period, with the labels known by the end of the period `as_of`."""
+        news = self._news(version, period)
+        seen = bisect_right(news, as_of)
+        return self._evidence(version, period, news[seen - 1] if seen else period)
+
+    def outcomes(self, version: str, period: int, as_of: int) -> Tally:
+        """The `due` tally, cut down to the rows whose outcome was known by the end of `as_of`."""
+        due = self.tally("due", version, period)
+        known = due["known"] <= as_of
+        if self.model.unlabelled == "unknown":
+            return due.where(known)
+        return Tally(due.keys, {**due.sums, "positives": due["positives"] * known}, due.texts)
+
+    def sums(self, tally: Tally) -> Sums:
+        """A `due` or `scores` tally in the engine's terms."""
+        cells = tally.by(*self.layout.cell, "bin")
+        cells = cells.where(cells["rows"] > 0)
+        rows = cells["rows"].astype(float)
+        positives = cells.sums.get("positives", np.zeros(len(cells))).astype(float)
+        columns = dict(zip(self.layout.segments, map(cells.column, self.layout.cell), strict=True))
+        return Sums(cells["logit"] / LOGIT_UNIT / rows, rows, positives, columns)
+
+    def _tally(self, kind: Kind, version: str, period: int) -> Tally:
+        if self.periods(kind, period, period):
+            tally = self._read(kind, period)
+            alone = tally.texts["version"] == (version,)
+            return tally if alone else tally.where(tally.equals("version", version))
+        none = np.zeros(0, np.int64)
+        texts = ("version",) if kind == "arrivals" else ("version", *self.layout.cell)
+        keys = dict.fromkeys(self.layout.keys(kind), none)
+        return Tally(keys, dict.fromkeys(SUMS[kind], none), dict.fromkeys(texts, ()))
+
+    def _news_of(self, version: str, period: int) -> list[int]:
+        """The later periods in which a late or corrected label changed this one."""
+        known = self.tally("due", version, period)["known"]
+        return sorted(set(known[(known > period) & (known < NEVER)].tolist()))
+
+    def _evidence_of(self, version: str, period: int, as_of: int) -> Sums:
+        return self.sums(self.outcomes(version, period, as_of))

@@ -1,0 +1,77 @@
+"""The three kinds of roll-up, and the settings that shape them.
+
+| Kind       | One tally per period of | Keys                                | Sums                                 |
+|------------|-------------------------|-------------------------------------|--------------------------------------|
+| `due`      | the due time            | version, cell, bin, stake, known    | rows, positives, logit, wait, amount |
+| `scores`   | the prediction          | version, cell, bin, observable      | rows, logit, served, served_logit    |
+| `arrivals` | the label               | version, predicted, stamped         | rows, positives, late                |
+
+A cell is the keys s0, s1, ...: one per segment column. `known` is the period in which the labels
+became known, no earlier than the due period, or NEVER. A corrected label adds an entry with no
+rows and +1 or -1 positives where the correction became known, so any past view can be summed.
+"""  # noqa: E501
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from calwatch.config import Model
+from calwatch.times import Period
+
+Kind = Literal["due", "scores", "arrivals"]
+
+NEVER = 2**62
+LOGIT_UNIT = 2**20
+"""Log-odds are summed as whole multiples of 1 / LOGIT_UNIT."""
+AMOUNT_UNIT = 1000
+WAIT_UNIT = 60_000_000
+"""The time from prediction to due is summed in minutes."""
+
+MAX_SEGMENT_VALUES = 300
+OTHER = "(other)"
+"""Stands for every value of a segment column after its first MAX_SEGMENT_VALUES."""
+
+SUMS: dict[Kind, tuple[str, ...]] = {
+    "due": ("rows", "positives", "logit", "wait", "amount"),
+    "scores": ("rows", "logit", "served", "served_logit"),
+    "arrivals": ("rows", "positives", "late"),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """If any of this changes, the roll-ups must be rebuilt."""
+
+    segments: tuple[str, ...]
+    period: Period
+    anchor: str | None
+    maturity: int
+    stakes: bool
+    """Whether `stake` bins rows by amount, which only a money rule on that column needs."""
+    excluded: tuple[tuple[int, int], ...]
+    """Spans in which predictions count as not observable."""
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        stakes = bool(model.money and model.money.cost and not model.money.amount)
+        excluded = tuple((span.start, span.end) for span in model.exclude)
+        anchor, plus = model.maturity.column, model.maturity.plus
+        return cls(model.segment_columns, model.period, anchor, plus, stakes, excluded)
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "segments": list(self.segments),
+            "period": str(self.period),
+            "excluded": [list(span) for span in self.excluded],
+        }
+
+    @property
+    def cell(self) -> tuple[str, ...]:
+        """The segment columns' names in SQL and in tallies; users' own names stay out of SQL."""
+        return tuple(f"s{i}" for i in range(len(self.segments)))
+
+    def keys(self, kind: Kind) -> tuple[str, ...]:
+        return {
+            "due": ("version", *self.cell, "bin", "stake", "known"),
+            "scores": ("version", *self.cell, "bin", "observable"),
+            "arrivals": ("version", "predicted", "stamped"),
+        }[kind]

@@ -1,0 +1,71 @@
+"""Turning the roll-up query's rows into tallies."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from calwatch.engine.logodds import Ints
+from calwatch.engine.tally import Tally, add
+from calwatch.rollups.layout import NEVER, SUMS, Kind, Layout
+from calwatch.times import Period
+
+
+@dataclass(frozen=True)
+class Piece:
+    """All of a roll-up, or of a change to it, for one period."""
+
+    kind: Kind
+    period: int
+    tally: Tally
+
+
+def pieces(batches: Iterable[pa.RecordBatch], layout: Layout) -> Iterator[Piece]:
+    """Stream the query's sorted rows; only one period is held at a time."""
+    parts = (part for batch in batches if len(batch) for part in _parts(batch, layout))
+    for (kind, period), group in groupby(parts, key=lambda part: (part.kind, part.period)):
+        if len(tally := add([part.tally for part in group])):
+            yield Piece(kind, period, tally)
+
+
+def _parts(batch: pa.RecordBatch, layout: Layout) -> Iterator[Piece]:
+    kinds, names = codes(batch["kind"])
+    periods = _periods(_numbers(batch["slot"]), layout.period)
+    changes = np.flatnonzero((np.diff(kinds) != 0) | (np.diff(periods) != 0)) + 1
+    for start, stop in zip([0, *changes], [*changes, len(batch)], strict=True):
+        kind = cast(Kind, names[kinds[start]])
+        tally = _tally(batch.slice(start, stop - start), kind, layout)
+        yield Piece(kind, int(periods[start]), tally)
+
+
+def _tally(batch: pa.RecordBatch, kind: Kind, layout: Layout) -> Tally:
+    keys, texts = {}, {}
+    for key in layout.keys(kind):
+        if key == "version" or key in layout.cell:
+            keys[key], texts[key] = codes(batch[key])
+        elif key in ("known", "predicted"):
+            keys[key] = _periods(_numbers(batch[key]), layout.period)
+        else:
+            keys[key] = _numbers(batch[key])
+    return Tally(keys, {name: _numbers(batch[name]) for name in SUMS[kind]}, texts)
+
+
+def _periods(slots: Ints, period: Period) -> Ints:
+    if not period.months:
+        return slots
+    distinct, which = np.unique(slots, return_inverse=True)
+    months = [slot if slot == NEVER else period.of_slot(slot) for slot in distinct.tolist()]
+    return np.array(months, dtype=np.int64)[which]
+
+
+def codes(texts: pa.Array) -> tuple[Ints, tuple[str, ...]]:
+    encoded = texts.dictionary_encode()
+    return _numbers(encoded.indices), tuple(encoded.dictionary.to_pylist())
+
+
+def _numbers(array: pa.Array) -> Ints:
+    # Not to_numpy(), which spends a third of a second importing pandas.
+    return np.from_dlpack(array).astype(np.int64)

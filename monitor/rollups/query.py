@@ -1,0 +1,169 @@
+"""The one query that defines the roll-ups, in SQL that DuckDB, PostgreSQL and Trino all run.
+
+Its input has a row per prediction, plus one for each correction of its label:
+
+    ts, score, version, s0..., anchor, amount, served, observable    the prediction
+    label, labelled_at                                               null if there is none
+    previous                                                         the label corrected, or null
+    weight                                                           1 to add the row, -1 to remove
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Double,
+    FromClause,
+    Select,
+    and_,
+    case,
+    cast,
+    func,
+    literal,
+    or_,
+    select,
+    tuple_,
+)
+
+from calwatch.engine.sums import BINS_PER_LOGIT, SCORE_FLOOR
+from calwatch.rollups.layout import (
+    AMOUNT_UNIT,
+    LOGIT_UNIT,
+    MAX_SEGMENT_VALUES,
+    NEVER,
+    OTHER,
+    SUMS,
+    WAIT_UNIT,
+    Kind,
+    Layout,
+)
+
+Sql = ColumnElement[Any]
+Vocabulary = Mapping[str, Sequence[str]]
+"""The values that each of s0, s1, ... tells apart, in the order in which they first came."""
+
+_STAKES_PER_LOG = 4
+_LARGEST_AMOUNT = 1e12
+_SLOTS: dict[Kind, str] = {"due": "due", "scores": "predicted", "arrivals": "arrived"}
+
+
+def rollup(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
+    """All three kinds in one pass: columns `kind`, `slot`, then every key and sum."""
+    terms = _terms(rows, layout, vocabulary).subquery("terms")
+    c = terms.c
+    groups = [
+        tuple_(*(c[key] for key in dict.fromkeys((slot, "observable", *layout.keys(kind)))))
+        for kind, slot in _SLOTS.items()
+    ]
+    of_due, of_arrivals = func.grouping(c.due) == 0, func.grouping(c.arrived) == 0
+    kind = case((of_due, "due"), (of_arrivals, "arrivals"), else_="scores")
+    keys = dict.fromkeys(key for kind in _SLOTS for key in layout.keys(kind))
+    sums = dict.fromkeys(name for names in SUMS.values() for name in names)
+    grouped = (
+        select(
+            kind.label("kind"),
+            func.coalesce(c.due, c.arrived, c.predicted).label("slot"),
+            *(c[key] for key in keys),
+            *(cast(func.sum(c[name] * c.weight), BigInteger).label(name) for name in sums),
+        )
+        .group_by(func.grouping_sets(*groups))
+        .subquery("grouped")
+    )
+    g = grouped.c
+    evidence = and_(g.observable == 1, g.slot != NEVER)
+    return select(grouped).where(or_(g.kind == "scores", evidence)).order_by(g.kind, g.slot)
+
+
+def first_values(rows: FromClause, key: str) -> Select[Any]:
+    """A segment column's earliest values, enough of them to fill any vocabulary."""
+    value = rows.c[key]
+    earliest = select(value).group_by(value).order_by(func.min(rows.c.ts), value)
+    return earliest.limit(2 * MAX_SEGMENT_VALUES)
+
+
+def due_time(rows: FromClause, layout: Layout) -> Sql:
+    """When a prediction becomes evidence; null if it lacks the date that maturity counts from."""
+    c = rows.c
+    if layout.anchor is None:
+        return c.ts + _big(layout.maturity)
+    return case((c.anchor.is_not(None), func.greatest(c.anchor + _big(layout.maturity), c.ts)))
+
+
+def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
+    """What each input row adds to each key and sum."""
+    timed = select(
+        rows, due_time(rows, layout).label("due_at"), _logit(rows.c.score).label("z")
+    ).subquery("timed")
+    c = timed.c
+
+    def slot(at: Sql, present: Sql) -> Sql:
+        number = _whole((at - _big(layout.period.origin)) // _big(layout.period.step))
+        return case((present, number), else_=_big(NEVER))
+
+    def once(value: Sql | int) -> Sql:
+        return case((c.previous.is_(None), value), else_=0)
+
+    is_due = c.due_at.is_not(None)
+    labelled = and_(is_due, c.label.is_not(None))
+    arrival = func.greatest(func.coalesce(c.labelled_at, c.due_at), c.ts)
+    amount = func.least(func.greatest(func.coalesce(c.amount, 0), 0), _real(_LARGEST_AMOUNT))
+    stake = _whole(func.ln(amount + _real(1 / AMOUNT_UNIT)) * _STAKES_PER_LOG)
+    has_served = c.served.is_not(None)
+    outside = [or_(c.ts < _big(start), c.ts >= _big(end)) for start, end in layout.excluded]
+    terms = {
+        "due": slot(c.due_at, is_due),
+        "predicted": slot(c.ts, c.ts.is_not(None)),
+        "arrived": slot(arrival, labelled),
+        "known": slot(func.greatest(arrival, c.due_at), labelled),
+        "version": c.version,
+        **{key: _capped(c[key], vocabulary.get(key, ())) for key in layout.cell},
+        "bin": _whole(c.z * BINS_PER_LOGIT),
+        "stake": stake if layout.stakes else _big(0),
+        "observable": _flag(and_(c.observable, *outside)),
+        "stamped": _flag(c.labelled_at.is_not(None)),
+        "weight": c.weight,
+        "rows": once(1),
+        "positives": func.coalesce(c.label, 0) - func.coalesce(c.previous, 0),
+        "logit": once(_fixed(c.z, LOGIT_UNIT)),
+        "wait": once(_whole((func.coalesce(c.due_at, c.ts) - c.ts) // _big(WAIT_UNIT))),
+        "amount": once(_fixed(amount, AMOUNT_UNIT)),
+        "served": once(_flag(has_served)),
+        "served_logit": once(case((has_served, _fixed(_logit(c.served), LOGIT_UNIT)), else_=0)),
+        "late": once(_flag(c.labelled_at > c.due_at)),
+    }
+    return select(*(term.label(name) for name, term in terms.items()))
+
+
+def _capped(value: Sql, admitted: Sequence[str]) -> Sql:
+    if len(admitted) < MAX_SEGMENT_VALUES:
+        return value
+    return case((value.in_(admitted), value), else_=OTHER)
+
+
+def _logit(probability: Sql) -> Sql:
+    p = func.least(func.greatest(probability, _real(SCORE_FLOOR)), _real(1 - SCORE_FLOOR))
+    return func.ln(p.op("/")((1 - p).self_group()), type_=Double)
+
+
+def _fixed(value: Sql, unit: int) -> Sql:
+    # Not round(): the three databases break its ties differently.
+    return _whole(value * unit + _real(0.5))
+
+
+def _whole(value: Sql) -> Sql:
+    """Round down. A quotient of integers is whole already, and must not pass through a float."""
+    return cast(value if isinstance(value.type, BigInteger) else func.floor(value), BigInteger)
+
+
+def _flag(condition: Sql) -> Sql:
+    return case((condition, _big(1)), else_=_big(0))
+
+
+def _big(number: int) -> Sql:
+    return cast(literal(number), BigInteger)
+
+
+def _real(number: float) -> Sql:
+    return cast(literal(number), Double)

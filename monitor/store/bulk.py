@@ -1,0 +1,88 @@
+"""Moving many rows of `predictions` in and out, past SQLAlchemy's per-row costs."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from sqlalchemy import Connection
+
+from calwatch.store.schema import predictions
+
+_ARROW = {int: pa.int64(), float: pa.float64(), str: pa.string()}
+SCHEMA = pa.schema(
+    (column.name, _ARROW[column.type.python_type])
+    for column in predictions.columns
+    if column.name != "model"
+)
+BATCH = 50_000
+
+_SELECT = f"SELECT {', '.join(SCHEMA.names)} FROM predictions"
+_ROWS_PER_STATEMENT = 200
+
+
+def fetch(connection: Connection, model: int, ids: Sequence[str]) -> pa.RecordBatch:
+    """The stored rows that have these ids."""
+    if connection.dialect.name == "sqlite":
+        among = "WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
+        return _query(connection, among, (model, json.dumps(ids)))
+    return _query(connection, "WHERE model = %s AND id = ANY(%s)", (model, list(ids)))
+
+
+def scan(connection: Connection, model: int) -> Iterator[pa.RecordBatch]:
+    """Every stored row of a model, in order of id."""
+    mark = "?" if connection.dialect.name == "sqlite" else "%s"
+    after = f"WHERE model = {mark} AND id > {mark} ORDER BY id LIMIT {BATCH}"
+    last = ""
+    while len(batch := _query(connection, after, (model, last))):
+        yield batch
+        last = batch["id"][-1].as_py()
+
+
+def put(connection: Connection, model: int, rows: pa.RecordBatch, stored: Sequence[str]) -> None:
+    """Write rows, of which those with the ids `stored` replace existing ones."""
+    rows = rows.select([name for name in SCHEMA.names if rows[name].null_count < len(rows)])
+    with closing(connection.connection.cursor()) as cursor:
+        if connection.dialect.name == "sqlite":
+            _insert(cursor, model, rows)
+        else:
+            _copy(cursor, model, rows, stored)
+
+
+def forget_anchors(connection: Connection, model: int) -> None:
+    connection.execute(predictions.update().where(predictions.c.model == model).values(anchor=None))
+
+
+def _query(connection: Connection, where: str, parameters: tuple[Any, ...]) -> pa.RecordBatch:
+    with closing(connection.connection.cursor()) as cursor:
+        cursor.execute(f"{_SELECT} {where}", parameters)
+        rows = pa.array(cursor.fetchall(), pa.struct(SCHEMA))
+    return pa.RecordBatch.from_struct_array(rows)
+
+
+def _insert(cursor: Any, model: int, rows: pa.RecordBatch) -> None:
+    """Many rows to a statement, which takes SQLite half the time of one row to each."""
+    width = rows.num_columns
+    values: list[Any] = [None] * (len(rows) * width)
+    for i, column in enumerate(rows.columns):
+        plain = column.type != pa.string() and not column.null_count
+        values[i::width] = np.from_dlpack(column).tolist() if plain else column.to_pylist()
+    into = f"INSERT OR REPLACE INTO predictions (model, {', '.join(rows.schema.names)}) VALUES "
+    row = f"({model:d}{', ?' * width})"
+    for start in range(0, len(values), _ROWS_PER_STATEMENT * width):
+        some = values[start : start + _ROWS_PER_STATEMENT * width]
+        cursor.execute(into + ", ".join([row] * (len(some) // width)), some)
+
+
+def _copy(cursor: Any, model: int, rows: pa.RecordBatch, stored: Sequence[str]) -> None:
+    if stored:
+        cursor.execute("DELETE FROM predictions WHERE model = %s AND id = ANY(%s)", (model, stored))
+    rows = rows.append_column("model", pa.array(np.full(len(rows), model)))
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
+    into = f"COPY predictions ({', '.join(rows.schema.names)}) FROM STDIN (FORMAT csv)"
+    with cursor.copy(into) as copy:
+        copy.write(memoryview(text.getvalue()))

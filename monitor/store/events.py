@@ -1,0 +1,67 @@
+"""The audit trail, its open incidents, and the way into the outbox."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from sqlalchemy import Connection, func, select
+
+from calwatch.config import Route
+from calwatch.events import Event
+from calwatch.store.schema import events, incidents, outbox
+
+
+def record(connection: Connection, new: Iterable[Event], routes: Sequence[Route], now: int) -> None:
+    """Store events and queue their alerts, in the transaction of the change that they tell of."""
+    for event in new:
+        if connection.scalar(select(events.c.id).where(events.c.id == event.id)):
+            continue
+        columns = {"id": event.id, "model": event.model, "kind": event.kind, "time": event.time}
+        connection.execute(events.insert(), columns | {"recorded": now, "body": event.to_dict()})
+        kinds = [event.kind]
+        if event.kind == "resolved":
+            connection.execute(
+                incidents.delete().where(incidents.c.event == event.details["resolves"])
+            )
+            # Whoever was told of an incident is told of its end.
+            kinds.append(event.details["resolves_kind"])
+        elif event.incident:
+            connection.execute(incidents.insert(), {"event": event.id, "model": event.model})
+        for key in {r.key for r in routes for kind in kinds if r.wants(event.model, kind)}:
+            queued = {"route": key, "event": event.id, "attempts": 0, "next_at": 0}
+            connection.execute(outbox.insert(), queued)
+
+
+def search(
+    connection: Connection,
+    model: str | None = None,
+    kinds: Collection[str] = (),
+    since: int | None = None,
+    limit: int | None = None,
+) -> list[Event]:
+    """The latest matching events, oldest first."""
+    query = select(events.c.body).order_by(events.c.number.desc()).limit(limit)
+    if model is not None:
+        query = query.where(events.c.model == model)
+    if kinds:
+        query = query.where(events.c.kind.in_(kinds))
+    if since is not None:
+        query = query.where(events.c.time >= since)
+    return [Event.from_dict(body) for body in connection.scalars(query)][::-1]
+
+
+def find(connection: Connection, event_id: str) -> Event | None:
+    body = connection.scalar(select(events.c.body).where(events.c.id == event_id))
+    return Event.from_dict(body) if body else None
+
+
+def open_incidents(connection: Connection, model: str | None = None) -> list[Event]:
+    """The event that opened each incident still open, oldest first."""
+    query = select(events.c.body).join(incidents, incidents.c.event == events.c.id)
+    if model is not None:
+        query = query.where(incidents.c.model == model)
+    return [Event.from_dict(body) for body in connection.scalars(query.order_by(events.c.number))]
+
+
+def counts(connection: Connection) -> dict[tuple[str, str], int]:
+    """The number of events by model and kind."""
+    query = select(events.c.model, events.c.kind, func.count()).group_by("model", "kind")
+    return {(model, kind): count for model, kind, count in connection.execute(query)}

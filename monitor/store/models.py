@@ -1,0 +1,67 @@
+"""Each model's own row: its counts, its switches and its latest summary."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from calwatch.store.database import lock
+from calwatch.store.schema import models
+
+
+@dataclass(frozen=True)
+class Account:
+    """See `schema.models`."""
+
+    name: str
+    number: int
+    layout: dict[str, Any]
+    vocabulary: Mapping[str, Sequence[str]]
+    generation: int = 0
+    predictions: int = 0
+    labels: int = 0
+    unmatched: int = 0
+    set_aside: int = 0
+    labels_to: int | None = None
+    version: str | None = None
+    paused: bool = False
+    settings: str | None = None
+    judged_at: int | None = None
+    wake_at: int | None = None
+    summary: dict[str, Any] | None = None
+
+    def is_idle(self, settings: str, now: int) -> bool:
+        """Whether nothing has come, changed or fallen due since the model was last judged."""
+        if self.judged_at is None or self.wake_at is None:
+            return False
+        return self.settings == settings and self.judged_at <= now < self.wake_at
+
+
+_ACCOUNTS = select(*(models.c[field.name] for field in fields(Account)))
+
+
+def find(connection: Connection, name: str) -> Account | None:
+    row = connection.execute(_ACCOUNTS.where(models.c.name == name)).first()
+    return Account(**row._mapping) if row else None
+
+
+def every(connection: Connection) -> dict[str, Account]:
+    return {row.name: Account(**row._mapping) for row in connection.execute(_ACCOUNTS)}
+
+
+def figures(connection: Connection, name: str) -> list[dict[str, Any]]:
+    """See `judging.summary.recent_figures`."""
+    return connection.scalar(select(models.c.figures).where(models.c.name == name)) or []
+
+
+def create(connection: Connection, name: str, layout: dict[str, Any]) -> Account:
+    lock(connection, "")  # so that two new models cannot draw the same number
+    number = connection.execute(select(func.count()).select_from(models)).scalar_one() + 1
+    account = Account(name, number, layout, vocabulary={})
+    connection.execute(models.insert(), vars(account))
+    return account
+
+
+def update(connection: Connection, name: str, **values: Any) -> None:
+    connection.execute(models.update().where(models.c.name == name).values(values))
