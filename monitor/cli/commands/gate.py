@@ -1,0 +1,140 @@
+"""`calwatch gate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from calwatch.cli import table_options as opt
+from calwatch.cli.app import AsJson, app
+from calwatch.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from calwatch.gating import Gate
+
+_MOST_ROWS = 40
+_STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
+
+
+@app.command()
+def gate(
+    context: typer.Context,
+    predictions: opt.Predictions,
+    labels: opt.Labels = None,
+    decision_region: opt.DecisionRegion = None,
+    segments: opt.Segments = None,
+    tolerance: opt.Tolerance = 0.1,
+    precision: Annotated[
+        float | None,
+        typer.Option(
+            help="How closely the rows must measure an error, in log-odds. Default: 0.15."
+        ),
+    ] = None,
+    every_segment: Annotated[
+        bool, typer.Option("--every-segment", help="Ask that precision of each segment too.")
+    ] = False,
+    min_auc: Annotated[float | None, typer.Option(help="Fail below this AUC.")] = None,
+    incumbent: Annotated[
+        str | None,
+        typer.Option(metavar="AUC|COL", help="Fail below this AUC, or that of this score column."),
+    ] = None,
+    top: Annotated[
+        list[int] | None, typer.Option(metavar="K", help="Show precision and lift at this k.")
+    ] = None,
+    calibrator: opt.CalibratorFile = None,
+    fit: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Fit a first calibrator, judge under it, and write it."),
+    ] = None,
+    as_json: AsJson = False,
+    maturity: opt.Maturity = None,
+    maturity_from: opt.MaturityFrom = None,
+    unlabelled: opt.Unlabelled = "unknown",
+    now: opt.AsOf = None,
+    columns: opt.Columns = None,
+    label_values: opt.LabelValues = None,
+    score_scale: opt.ScoreScale = "probability",
+    date_order: opt.DateOrder = None,
+    timezone: opt.Timezone = "UTC",
+    decimal: opt.Decimal = None,
+    sheet: opt.Sheet = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """A release gate for a retrained model: exit 0 if it passes on held-out rows, else 1.
+
+    \b
+    Examples:
+      calwatch gate holdout.csv --decision-region 0.01 0.10 -s channel
+      calwatch gate holdout.csv --min-auc 0.75 --incumbent old_score
+      calwatch gate holdout.csv --fit first.json
+    """
+    from calwatch import calibrators, gating
+
+    result = gating.gate(
+        predictions,
+        labels,
+        segments=opt.crossings(segments),
+        decision_region=decision_region,
+        tolerance=tolerance,
+        precision=precision,
+        every_segment=every_segment,
+        min_auc=min_auc,
+        incumbent=_number_or_name(incumbent),
+        top=top or (),
+        calibrator=calibrator,
+        fit=fit is not None,
+        maturity=maturity,
+        maturity_from=maturity_from,
+        unlabelled=unlabelled,
+        now=now,
+        **opt.reading_options(context),
+    )
+    if fit and result.fitted:
+        calibrators.write(fit, result.fitted)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _print(result)
+        if fit and result.fitted:
+            say(f"Wrote {fit}; `calwatch calibrators import` puts it in force.")
+    raise typer.Exit(0 if result.passed else 1)
+
+
+def _number_or_name(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
+def _print(result: "Gate") -> None:
+    from calwatch.checking.parts import part_name, percent
+
+    say(result.headline, _STYLES[result.status])
+    for reason in result.reasons:
+        say(f"  {reason}")
+    for warning in result.check.verdict.warnings:
+        say(f"\nWarning: {warning}", "bold yellow")
+    listed = [s for s in result.shifts if s.shown or not (s.segment and s.band)]
+    rows = [
+        [
+            part_name(s, result.check.settings.decision_region),
+            s.figures.n,
+            percent(s.figures.mean_probability),
+            percent(s.figures.observed_rate),
+            None if s.figures.intercept is None else f"{s.figures.intercept:+.2f}",
+            s.outcome.replace("_", " "),
+        ]
+        for s in listed[:_MOST_ROWS]
+    ]
+    say()
+    print_table(["part", "rows", "predicted", "observed", "intercept", "test"], rows)
+    if len(listed) > _MOST_ROWS:
+        say(f"These are the first {_MOST_ROWS} of {len(listed):,}; --json has them all.")
+    if result.auc is not None:
+        other = f", the incumbent's {result.comparison.other_auc:.4f}" if result.comparison else ""
+        say(f"\nAUC {result.auc:.4f}{other}\n")
+        tops = [[t.k, percent(t.precision), percent(t.recall), f"{t.lift:.2f}"] for t in result.top]
+        print_table(["top k", "precision", "recall", "lift"], tops)
+    for note in result.notes:
+        say(f"\n{note}")

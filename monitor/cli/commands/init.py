@@ -1,0 +1,51 @@
+"""`calwatch init`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from calwatch.cli import table_options as opt
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
+from calwatch.cli.output import print_json
+
+
+@app.command()
+def init(
+    context: typer.Context,
+    predictions: opt.Predictions,
+    labels: opt.Labels = None,
+    model: Annotated[str, typer.Option("--model", "-m", help="A name for the model.")] = "model",
+    config: ConfigPath = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    columns: opt.Columns = None,
+    label_values: opt.LabelValues = None,
+    score_scale: opt.ScoreScale = "probability",
+    date_order: opt.DateOrder = None,
+    timezone: opt.Timezone = "UTC",
+    decimal: opt.Decimal = None,
+    sheet: opt.Sheet = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Propose a config from the data: print it, and write it unless there is one already.
+
+    \b
+    Examples:
+      calwatch init predictions.csv labels.csv --model loans
+      calwatch init export.xlsx --column score=PD --config loans.toml
+    """
+    from calwatch.atomic import replacing
+    from calwatch.proposal import propose
+
+    options = opt.reading_options(context)
+    text = propose(predictions, labels, model=model, folder=config.parent, options=options)
+    if written := not config.exists():
+        with replacing(config) as draft:
+            draft.write_text(text, encoding="utf-8")
+    if as_json:
+        print_json({"config": text, "written": str(config) if written else None})
+        return
+    print(text, end="")
+    which = "" if config == DEFAULT_CONFIG else f" --config {config}"
+    done = f"Wrote {config}. Read it over, then try `calwatch replay{which}`."
+    print("\n" + (done if written else f"{config} exists, and is unchanged."), file=sys.stderr)
