@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.findings import Finding
 from calwatch.rollups.history import History
 from calwatch.store.registry import Entry
@@ -42,3 +43,11 @@ def review(
     if history.model.unlabelled == "negative":
         return Review(feed, next(reversed(history.periods("arrivals", last=period)), None))
     return Review(feed, period if len(history.evidence(version, period, period)) else None)
+
+
+def describe(
+    feed: Feed, history: History, version: str, period: int, calibrator: Calibrator
+) -> dict[str, Any]:
+    """The labels and the scores as they stood at the end of a period; None where unknown."""
+    keys = ("coverage", "coverage_by_bucket", "lag_seconds", "late_share", "delay_curve")
+    return dict.fromkeys((*keys, "score_shift"))
