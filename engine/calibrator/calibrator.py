@@ -130,11 +130,14 @@ class Calibrator:
             raise UnreachableTargetError(self._why_unreachable(lo, hi, buffer_logit))
         return float(least), float(greatest)
 
-    def preimages(self, lo: Floats, hi: Floats, space: Scale = "logit") -> tuple[Floats, Floats]:
+    def preimages(
+        self, lo: Floats, hi: Floats, space: Scale = "logit", offsets: Floats | float = 0.0
+    ) -> tuple[Floats, Floats]:
         """`interval_inverse` for many targets, with NaN for those that cannot be reached."""
+        each = np.reshape(offsets, (-1, 1))
         if space == "probability":
-            return preimage(self._probabilities, lo, hi, (0.0, 1.0))
-        return preimage(lambda z: self._probabilities(expit(z)), lo, hi, (-math.inf, math.inf))
+            return preimage(lambda s: self.predict_offset(s, each), lo, hi, (0.0, 1.0))
+        return preimage(lambda z: self.predict_offset(expit(z), each), lo, hi, (-np.inf, np.inf))
 
     # New calibrators from this one.
 
@@ -167,11 +170,15 @@ class Calibrator:
         given = {**dict(segment), **values}
         if absent := [name for name in self.offsets if name not in given]:
             raise CalibratorError(f"this calibrator differs by {', '.join(absent)}: give a value")
+        # Not merged into the curve, which would round differently from `predict_rows`.
+        return Calibrator((*self.steps, Affine(1.0, self.segment_offset(given))))
+
+    def segment_offset(self, segment: Mapping[str, object]) -> float:
+        """The sum of a segment's offsets; NaN if it lacks a column that has them."""
         total = 0.0
         for name, by_value in self.offsets.items():
-            total += by_value.get(segment_text(given[name]), 0.0)
-        # Not merged into the curve, which would round differently from `predict_rows`.
-        return Calibrator((*self.steps, Affine(1.0, total)))
+            total += by_value.get(segment_text(segment[name]), 0.0) if name in segment else math.nan
+        return total
 
     # What it is.
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from calwatch.engine.logodds import Floats, Ints, expit, logit
 
 _SIGN = np.int64(-(2**63))
-_PROBES = 512
+_PROBES = 256
 """A numpy call costs about the same for this many values as for one."""
 
 
@@ -34,11 +34,11 @@ def preimage(
 ) -> tuple[Floats, Floats]:
     """For each target, the least and greatest x within `ends` with lo <= forward(x) <= hi.
 
-    Both are NaN where there is none.
+    Both are NaN where there is none. `forward` is given arrays with a row for each target.
     """
     bottom, top = _rank(np.array(ends)).tolist()
-    levels = np.concatenate([lo, np.nextafter(hi, np.inf)])
-    least, beyond = np.split(_first_reaching(forward, levels, bottom, top), 2)
+    least = _first_reaching(forward, lo, bottom, top)
+    beyond = _first_reaching(forward, np.nextafter(hi, np.inf), bottom, top)
     found = least < beyond
     return np.where(found, _number(least), np.nan), np.where(found, _number(beyond - 1), np.nan)
 
@@ -56,7 +56,7 @@ def _first_reaching(
         room = (top - short).astype(np.uint64)[:, None]
         ahead = np.minimum(np.arange(1, ways + 1, dtype=np.uint64) * np.uint64(stride), room)
         probes = short[:, None] + ahead.astype(np.int64)
-        falls_short = forward(_number(probes).ravel()).reshape(probes.shape) < levels[:, None]
+        falls_short = forward(_number(probes)) < levels[:, None]
         falls_short = np.logical_and.accumulate(falls_short, axis=1)
         short = np.where(falls_short, probes, short[:, None]).max(axis=1)
     return short + 1

@@ -1,0 +1,1 @@
+"""What a calibrator does to counterfactual plans, and the buffer that would protect them."""

@@ -1,0 +1,1 @@
+"""Counterfactual certificates: reading them, judging them, and the ledger that keeps them."""

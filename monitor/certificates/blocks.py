@@ -1,0 +1,165 @@
+"""Reading and writing the ledger's packed blocks."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from sqlalchemy import Connection, Table, select
+
+from calwatch.certificates.book import ROW, Band, Book, Standard
+from calwatch.certificates.tables import certificate_changes, certificate_states, certificate_terms
+from calwatch.engine.certificates.verdicts import Codes, Verdicts
+from calwatch.engine.logodds import Ints
+from calwatch.errors import StoreError
+
+SIZE = 16_384
+
+CHANGE = np.dtype([("place", "<u2"), ("reason", "u1"), ("probability", "<f8")])
+
+_PLAIN, _DEFLATED = b"\x01", b"\x02"
+"""A packed array's first byte names its format."""
+
+
+@dataclass(frozen=True)
+class State:
+    """The standing verdicts of a block."""
+
+    block: int
+    reasons: Codes
+    expiries: Ints
+    standard: str
+
+    def live(self, now: int) -> NDArray[np.bool_]:
+        return self.expiries > now
+
+
+@dataclass(frozen=True)
+class Judging:
+    """A block's certificates, judged afresh."""
+
+    book: Book
+    standard: Standard
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        return self.book.judge(self.standard)
+
+
+def states(connection: Connection, model: str, live_at: int | None = None) -> list[State]:
+    """Every block or, given a time, those with a certificate still live then."""
+    table = certificate_states
+    query = select(table).where(table.c.model == model).order_by(table.c.block)
+    if live_at is not None:
+        query = query.where(table.c.live_until > live_at)
+    return [_state(row) for row in connection.execute(query)]
+
+
+def state(connection: Connection, model: str, block: int) -> State | None:
+    row = _row(connection, certificate_states, model, block)
+    return _state(row) if row else None
+
+
+def standards(connection: Connection, model: str, live_at: int) -> set[str]:
+    """The keys of the standards that the live blocks were last judged by."""
+    table = certificate_states
+    query = select(table.c.standard).where(table.c.model == model, table.c.live_until > live_at)
+    return set(connection.scalars(query))
+
+
+def mark(connection: Connection, model: str, standard: Standard, live_at: int) -> None:
+    table = certificate_states
+    live = table.update().where(table.c.model == model, table.c.live_until > live_at)
+    connection.execute(live, {"standard": standard.key})
+
+
+def book(connection: Connection, model: str, block: int) -> Book:
+    if (row := _row(connection, certificate_terms, model, block)) is None:
+        return Book(np.zeros(0, ROW))
+    contexts = tuple((version, tuple(map(tuple, segment))) for version, segment in row.contexts)
+    return Book(_unpacked(row.terms, ROW), contexts, tuple(map(tuple, row.bands)))
+
+
+def bands(connection: Connection, model: str) -> list[Band]:
+    query = select(certificate_terms.c.bands).where(certificate_terms.c.model == model)
+    return sorted({tuple(band) for found in connection.scalars(query) for band in found})
+
+
+def changes(
+    connection: Connection, model: str, block: int
+) -> Iterator[tuple[int, str | None, NDArray[Any]]]:
+    """The time, the calibrator's fingerprint and the `CHANGE`s of each judging, oldest first."""
+    table = certificate_changes
+    query = select(table).where(table.c.model == model, table.c.block == block)
+    for row in connection.execute(query.order_by(table.c.number)):
+        yield row.time, row.fingerprint, _unpacked(row.changes, CHANGE)
+
+
+def save(connection: Connection, model: str, saved: State, terms: Book) -> None:
+    key = {"model": model, "block": saved.block}
+    for table in (certificate_terms, certificate_states):
+        connection.execute(table.delete().filter_by(**key))
+    connection.execute(
+        certificate_terms.insert(),
+        key | {"contexts": terms.contexts, "bands": terms.bands, "terms": _deflated(terms.rows)},
+    )
+    packed = {
+        "live_until": int(saved.expiries.max()),
+        "standard": saved.standard,
+        "reasons": _plain(saved.reasons),
+        "expiries": _deflated(saved.expiries.astype("<i8")),
+    }
+    connection.execute(certificate_states.insert(), key | packed)
+
+
+def record(
+    connection: Connection,
+    model: str,
+    before: State,
+    changed: NDArray[np.bool_],
+    judging: Judging,
+    now: int,
+) -> None:
+    """Make the changed rows' verdicts the standing ones, and add them to the history."""
+    if not changed.any():
+        return
+    key, verdicts = {"model": model, "block": before.block}, judging.verdicts
+    reasons = np.where(changed, verdicts.reason, before.reasons)
+    connection.execute(certificate_states.update().filter_by(**key), {"reasons": _plain(reasons)})
+    for version, own in judging.book.versions(judging.standard):
+        if not len(places := np.flatnonzero(changed & own)):
+            continue
+        rows = np.empty(len(places), CHANGE)
+        rows["place"], rows["reason"] = places, reasons[places]
+        rows["probability"] = verdicts.probability[places]
+        under = None if version is None else judging.standard.calibrators[version].fingerprint()
+        change = {"time": now, "fingerprint": under, "changes": _plain(rows)}
+        connection.execute(certificate_changes.insert(), key | change)
+
+
+def _row(connection: Connection, table: Table, model: str, block: int) -> Any:
+    return connection.execute(select(table).filter_by(model=model, block=block)).first()
+
+
+def _state(row: Any) -> State:
+    return State(
+        row.block, _unpacked(row.reasons, "u1"), _unpacked(row.expiries, "<i8"), row.standard
+    )
+
+
+def _plain(values: NDArray[Any]) -> bytes:
+    return _PLAIN + values.tobytes()
+
+
+def _deflated(values: NDArray[Any]) -> bytes:
+    return _DEFLATED + zlib.compress(values.tobytes(), 1)
+
+
+def _unpacked(packed: bytes, dtype: DTypeLike) -> NDArray[Any]:
+    form, body = packed[:1], packed[1:]
+    if form not in (_PLAIN, _DEFLATED):
+        raise StoreError("the ledger was written by a newer calwatch; upgrade calwatch")
+    return np.frombuffer(zlib.decompress(body) if form == _DEFLATED else body, dtype)

@@ -1,0 +1,159 @@
+"""Verdicts one certificate at a time, in words, for people and for export."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from calwatch.certificates.book import Band, Book, Standard
+from calwatch.certificates.provenance import NOTES, Makers, Provenance
+from calwatch.certificates.records import NEVER, Certificate, Interval
+from calwatch.engine.certificates.verdicts import Reason, Status, headroom
+from calwatch.times import iso
+
+AFFECTED: tuple[Status, ...] = ("invalid", "at_risk", "reopened")
+
+_BATCH = 16_384
+_REASONS = {int(reason): reason for reason in Reason}
+_WORDS = {
+    Reason.HOLDS: "{q} is inside {target}",
+    Reason.STILL_INFEASIBLE: "the target {target} is no easier to reach than when it was searched",
+    Reason.BUFFER_SPENT: "{q} is inside {target}, with less headroom than its buffer of {buffer:g}",
+    Reason.REGION_OUTSIDE: "{q} is inside {target}, but part of its region may not be",
+    Reason.REGION_UNKNOWN: "{q} is inside {target}, but its region cannot be confirmed",
+    Reason.OUTSIDE: "{q} is outside {target}",
+    Reason.REOPENED: "more raw scores now reach {target} than were searched, so a plan may exist",
+    Reason.OTHER_VERSION: "it was made for another model version ({version})",
+    Reason.NO_SEGMENT: "the calibrator differs by segment, and it has no value for {columns}",
+    Reason.NO_TARGET: "it holds no target; state the calibrated one with --target LO HI",
+    Reason.UNCALIBRATED: (
+        "its {space} target is on the uncalibrated scale; "
+        "state the calibrated one with --target LO HI"
+    ),
+    Reason.EXHAUSTED: "its search was exhausted, which does not prove that no plan exists",
+    Reason.NO_INTERVAL: "the raw interval that was searched is unknown, as a batch omits it",
+    Reason.NOT_A_PROBABILITY: "its model's output is not a probability",
+    Reason.FAILED_CHECKS: "it failed treecf's own checks when it was made",
+}
+
+
+@dataclass(frozen=True)
+class Masterscale:
+    """Grades by calibrated probability. A bound that two grades share belongs to the upper."""
+
+    bands: tuple[Band, ...] = ()
+
+    @classmethod
+    def of_upper_bounds(cls, bounds: Mapping[str, float]) -> Self:
+        ordered = sorted(bounds.items(), key=lambda grade: grade[1])
+        lows = [0.0, *(hi for _, hi in ordered)]
+        return cls(tuple((name, lo, hi) for (name, hi), lo in zip(ordered, lows, strict=False)))
+
+    def grade(self, certificate: Certificate, probability: float) -> str | None:
+        """None for a certificate that aimed at no grade, or that has left the known ones."""
+        if certificate.band is None or certificate.target is None:
+            return None
+        if certificate.target[0] <= probability <= certificate.target[1]:
+            return certificate.band
+        holding = [(lo, name) for name, lo, hi in self.bands if lo <= probability <= hi]
+        return max(holding)[1] if holding else None
+
+
+class Checked(NamedTuple):
+    certificate: Certificate
+    status: Status
+    reason: str
+    probability: float | None
+    headroom: float | None
+    grade: str | None
+    provenance: Provenance
+    resolve_for: Interval | None
+    """The raw scores, in the model's own output, that a new plan must reach, buffer included."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON: an interval's open end is null."""
+        certificate, given = self.certificate, self.certificate.given
+        dated = given.expires and (certificate.made_at or not given.expires[-1].isalpha())
+        expiry = certificate.expiry(0) if dated else NEVER
+        return {
+            "id": certificate.id,
+            "status": self.status,
+            "headroom_logit": self.headroom,
+            "reason": self.reason,
+            "subject": given.subject,
+            "kind": certificate.kind.name.lower(),
+            "segment": {column: value or None for column, value in given.segment},
+            "model_version": given.version or None,
+            "probability": self.probability,
+            "target": certificate.target,
+            "buffer_logit": certificate.buffer,
+            "grade_before": certificate.band,
+            "grade_after": self.grade,
+            "raw_interval": self.resolve_for and [finite(end) for end in self.resolve_for],
+            "made_by": certificate.made_by,
+            "provenance": self.provenance,
+            "expires": given.expires if expiry == NEVER else iso(expiry),
+        }
+
+
+@dataclass(frozen=True)
+class Checker:
+    standard: Standard
+    makers: Makers
+    masterscale: Masterscale = Masterscale()
+
+    def check(self, certificates: Iterable[Certificate]) -> Iterator[Checked]:
+        stream = iter(certificates)
+        while batch := [self.makers.completed(each) for each in islice(stream, _BATCH)]:
+            yield from self._check(batch)
+
+    def explain(self, certificate: Certificate, reason: Reason, probability: float) -> str:
+        lo, hi = certificate.target or (0, 1)
+        words = _WORDS[reason].format(
+            q=f"{probability:.4g}",
+            target=f"[{lo:g}, {hi:g}]",
+            buffer=certificate.buffer,
+            space=certificate.space,
+            version=certificate.given.version or "an earlier one",
+            columns=self._lacking(certificate) if reason is Reason.NO_SEGMENT else None,
+        )
+        if reason is Reason.OUTSIDE and certificate.band:
+            grade = self.masterscale.grade(certificate, probability)
+            beyond = f"{'above' if probability > hi else 'below'} it"
+            words += f"; grade {certificate.band} becomes {grade or f'one {beyond}'}"
+        return words
+
+    def _check(self, batch: Sequence[Certificate]) -> Iterator[Checked]:
+        book = Book.of(batch)
+        verdicts = book.judge(self.standard)
+        rooms = headroom(verdicts.probability, book.terms.lo, book.terms.hi)
+        aims = book.raw_intervals(self.standard, "logit")
+        if (forests := np.array([not each.margin for each in batch])).any():
+            aims[forests] = book.raw_intervals(self.standard, "probability")[forests]
+        columns = (verdicts.reason, verdicts.probability, rooms, aims)
+        for certificate, code, q, room, aim in zip(
+            batch, *(c.tolist() for c in columns), strict=True
+        ):
+            reason, provenance = _REASONS[code], self.makers.provenance(certificate)
+            words = self.explain(certificate, reason, q)
+            yield Checked(
+                certificate,
+                reason.status,
+                f"{words}; {NOTES[provenance]}" if provenance in NOTES else words,
+                finite(q),
+                finite(room),
+                self.masterscale.grade(certificate, q),
+                provenance,
+                None if math.isnan(aim[0]) else (aim[0], aim[1]),
+            )
+
+    def _lacking(self, certificate: Certificate) -> str:
+        priced = {name for each in self.standard.calibrators.values() for name in each.offsets}
+        return ", ".join(sorted(priced - dict(certificate.given.segment).keys())) or "a column"
+
+
+def finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

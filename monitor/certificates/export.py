@@ -1,0 +1,52 @@
+"""Verdicts as a file, for whoever must write to the subjects or solve again."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from calwatch.atomic import replacing
+from calwatch.certificates.checking import Checked
+from calwatch.files import workspace, write_table
+
+_TEXTS = ("subject", "id", "status", "reason", "kind", "model_version")
+_NUMBERS = ("probability", "headroom_logit", "lo", "hi", "buffer_logit", "raw_lo", "raw_hi")
+_MORE_TEXTS = ("raw_scale", "grade_before", "grade_after", "expires", "provenance", "segment")
+_SCHEMA = pa.schema(
+    (name, pa.float64() if name in _NUMBERS else pa.string())
+    for name in (*_TEXTS, *_NUMBERS, *_MORE_TEXTS)
+)
+
+
+def export(verdicts: Iterable[Checked], path: Path) -> int:
+    """Write JSON or a table, as the file's name asks. Returns how many were written."""
+    if path.suffix.lower() == ".json":
+        with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+            count = 0
+            file.write('{"certificates": [')
+            for count, checked in enumerate(verdicts, 1):
+                file.write("," * (count > 1) + "\n" + json.dumps(checked.to_dict()))
+            file.write("\n]}\n")
+        return count
+    table = pa.Table.from_batches(_batches(iter(verdicts)), _SCHEMA)
+    with workspace() as db:
+        write_table(db, table, path)
+    return len(table)
+
+
+def _batches(verdicts: Iterator[Checked]) -> Iterator[pa.RecordBatch]:
+    while rows := [_row(checked) for checked in islice(verdicts, 16_384)]:
+        yield pa.RecordBatch.from_pylist(rows, _SCHEMA)
+
+
+def _row(checked: Checked) -> dict[str, Any]:
+    row = checked.to_dict()
+    row["lo"], row["hi"] = row["target"] or (None, None)
+    row["raw_lo"], row["raw_hi"] = row["raw_interval"] or (None, None)
+    scale = "logit" if checked.certificate.margin else "probability"
+    row["raw_scale"] = scale if checked.resolve_for else None
+    row["segment"] = json.dumps(row["segment"], ensure_ascii=False) if row["segment"] else None
+    return row

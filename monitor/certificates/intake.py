@@ -1,0 +1,188 @@
+"""Putting certificates into the ledger."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Table, func, select
+
+from calwatch.certificates import blocks, standards
+from calwatch.certificates.book import Book, Standard
+from calwatch.certificates.provenance import Makers, Provenance
+from calwatch.certificates.reading import Record, read_file
+from calwatch.certificates.records import Certificate, Given, Refusal
+from calwatch.certificates.tables import certificate_originals, certificates
+from calwatch.config import Model
+from calwatch.engine.certificates.verdicts import STATUSES, Status, status_codes
+from calwatch.store import registry
+
+_SHOWN = 100
+
+
+@dataclass
+class Added:
+    new: int = 0
+    amended: int = 0
+    """Already there, and now with other particulars."""
+    repeated: int = 0
+    refused: int = 0
+    refusals: list[Refusal] = field(default_factory=list)
+    """The first hundred."""
+    counts: Counter[Status] = field(default_factory=Counter)
+    provenance: Counter[Provenance] = field(default_factory=Counter)
+    """These two are of the new and the amended."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "added": self.new,
+            "amended": self.amended,
+            "repeated": self.repeated,
+            "refused": self.refused,
+            "refusals": [{"place": r.place, "reason": r.reason} for r in self.refusals],
+            "counts": {status: self.counts[status] for status in STATUSES},
+            "provenance": dict(self.provenance),
+        }
+
+
+@dataclass(frozen=True)
+class _Kept:
+    number: int
+    added: int
+    certificate: Certificate
+
+
+def add_file(connection: Connection, model: Model, path: Path, now: int) -> Added:
+    """Add a file of the config's `certificates` glob. An unreadable one is an InputError."""
+    found = read_file(path, columns=columns_of(connection, model), reading=model.reading)
+    return add(connection, model, found, now)
+
+
+def columns_of(connection: Connection, model: Model) -> tuple[str, ...]:
+    """The segment columns worth keeping beside a certificate."""
+    serving = standards.in_force(connection, model).calibrators.values()
+    return tuple(sorted({*model.segment_columns, *(name for c in serving for name in c.offsets)}))
+
+
+def add(connection: Connection, model: Model, records: Iterable[Record], now: int) -> Added:
+    """Keep and judge each certificate. Sending one again changes only what is newly given."""
+    standard, makers = standards.in_force(connection, model), standards.makers(connection, model)
+    known = registry.versions(connection, model.name)
+    current = registry.current_version(connection, model.name) if known else None
+    added, stream = Added(), iter(records)
+    while batch := list(islice(stream, blocks.SIZE)):
+        refusals = [record for record in batch if isinstance(record, Refusal)]
+        added.refused += len(refusals)
+        added.refusals += refusals[: _SHOWN - len(added.refusals)]
+        sound = [record for record in batch if isinstance(record, Certificate)]
+        new, amended = _sorted_out(connection, model.name, sound, current, makers, now)
+        added.new, added.amended = added.new + len(new), added.amended + len(amended)
+        added.repeated += len(sound) - len(new) - len(amended)
+        _write_rows(connection, model.name, new, amended)
+        for block, members in groupby([*amended, *new], lambda kept: kept.number // blocks.SIZE):
+            added.counts += _write_block(
+                connection, model.name, block, list(members), standard, now
+            )
+        added.provenance.update(makers.provenance(kept.certificate) for kept in (*amended, *new))
+    return added
+
+
+def _sorted_out(
+    connection: Connection,
+    model: str,
+    arrivals: Sequence[Certificate],
+    current: str | None,
+    makers: Makers,
+    now: int,
+) -> tuple[list[_Kept], list[_Kept]]:
+    """The new and the amended, each in the order of their numbers."""
+    known = _already_kept(connection, model, {arrival.digest for arrival in arrivals})
+    last = select(func.max(certificates.c.number)).where(certificates.c.model == model)
+    first = number = connection.scalar(select(func.coalesce(last.scalar_subquery() + 1, 0))) or 0
+    touched: dict[int, _Kept] = {}
+    for arrival in arrivals:
+        # Two people with the same features can be given the very same certificate.
+        twins, subject = known[arrival.digest], arrival.given.subject
+        before = twins.get(subject) or twins.pop(None, None)
+        if before is None and subject is None:
+            before = next(iter(twins.values()), None)
+        if before is None:
+            given = _amended(Given(version=current), arrival.given)
+            dated = replace(arrival, given=given, made_at=arrival.made_at or now)
+            kept = touched[number] = _Kept(number, now, makers.completed(dated))
+            number += 1
+        else:
+            given = _amended(before.certificate.given, arrival.given)
+            after = makers.completed(replace(before.certificate, given=given))
+            kept = replace(before, certificate=after)
+            if kept != before:
+                touched[kept.number] = kept
+        twins[kept.certificate.given.subject] = kept
+    ordered = [touched[number] for number in sorted(touched)]
+    return [k for k in ordered if k.number >= first], [k for k in ordered if k.number < first]
+
+
+def _amended(before: Given, arrival: Given) -> Given:
+    # "" is a version too: that of a model which had none when the certificate came.
+    version = before.version if arrival.version is None else arrival.version
+    return replace(arrival.over(before), version=version)
+
+
+def _already_kept(
+    connection: Connection, model: str, digests: set[str]
+) -> defaultdict[str, dict[str | None, _Kept]]:
+    known: defaultdict[str, dict[str | None, _Kept]] = defaultdict(dict)
+    query = select(certificates).where(certificates.c.model == model)
+    for row in connection.execute(query.where(certificates.c.digest.in_(sorted(digests)))):
+        known[row.digest][row.subject] = _Kept(row.number, row.added, Certificate.loads(row.facts))
+    return known
+
+
+def _write_rows(connection: Connection, model: str, new: list[_Kept], amended: list[_Kept]) -> None:
+    if amended:
+        numbers = certificates.c.number.in_([kept.number for kept in amended])
+        connection.execute(certificates.delete().where(certificates.c.model == model, numbers))
+    rows = [
+        (model, kept.number, c.digest, c.id, c.given.subject, kept.added, c.dumps())
+        for kept in (*amended, *new)
+        for c in [kept.certificate]
+    ]
+    _insert(connection, certificates, rows)
+    originals = [(model, kept.number, _text(kept.certificate.original)) for kept in new]
+    _insert(connection, certificate_originals, originals)
+
+
+def _insert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Through the driver, which is several times faster than binding each row in SQLAlchemy."""
+    mark = "?" if connection.dialect.name == "sqlite" else "%s"
+    names, marks = ", ".join(table.c.keys()), ", ".join([mark] * len(table.c))
+    if rows:
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", [*rows])
+
+
+def _text(original: Any) -> str:
+    return original if isinstance(original, str) else json.dumps(original)
+
+
+def _write_block(
+    connection: Connection, model: str, block: int, kept: list[_Kept], standard: Standard, now: int
+) -> Counter[Status]:
+    places = np.array([one.number % blocks.SIZE for one in kept])
+    arrivals = Book.of([one.certificate for one in kept])
+    book = blocks.book(connection, model, block).with_rows(places, arrivals)
+    empty = blocks.State(block, np.zeros(0, np.uint8), np.zeros(0, np.int64), standard.key)
+    before = blocks.state(connection, model, block) or empty
+    room = (0, len(book) - len(before.reasons))
+    state = replace(
+        before, reasons=np.pad(before.reasons, room), expiries=np.pad(before.expiries, room)
+    )
+    state.expiries[places] = [one.certificate.expiry(now) for one in kept]
+    judging = blocks.Judging(book, standard)
+    blocks.save(connection, model, state, book)
+    blocks.record(connection, model, state, np.isin(np.arange(len(book)), places), judging, now)
+    codes = status_codes(judging.verdicts.reason[places])
+    return Counter(STATUSES[code] for code in codes.tolist())

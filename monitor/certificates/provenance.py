@@ -1,0 +1,79 @@
+"""Tying a certificate to the calibrator that made it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Literal
+
+from calwatch.certificates.records import Certificate, Interval
+from calwatch.engine.calibrator import Calibrator, UnreachableTargetError
+from calwatch.engine.certificates.verdicts import Kind
+from calwatch.engine.sums import Segment
+
+Provenance = Literal["confirmed", "fingerprint_only", "disagrees", "unknown", "unstated"]
+
+NOTES: dict[Provenance, str] = {
+    "disagrees": "the calibrator that it names gives another raw interval for its target",
+    "unknown": "the calibrator that made it is unknown",
+}
+
+_CLOSE = 1e-6
+"""In log-odds: far above rounding, and far below any recalibration."""
+
+
+class Makers:
+    """The calibrators that certificates may have been made against."""
+
+    def __init__(self, calibrators: Iterable[Calibrator]) -> None:
+        known = [Calibrator(), *calibrators]
+        self._whole = {calibrator.fingerprint(): calibrator for calibrator in known}
+        self._segmented = [calibrator for calibrator in self._whole.values() if calibrator.offsets]
+        self._maps = lru_cache(maxsize=1024)(self._segment_maps)
+        self._interval = lru_cache(maxsize=4096)(self._raw_interval)
+
+    def provenance(self, certificate: Certificate) -> Provenance:
+        if certificate.made_by is None:
+            return "unstated"
+        if self._find(certificate.made_by, certificate.given.segment) is None:
+            return "unknown"
+        if certificate.target is None:
+            return "fingerprint_only"
+        if (expected := self._expected(certificate)) is None:
+            return "disagrees"
+        if certificate.space == "calibrated" and certificate.raw_interval:
+            pairs = zip(expected, certificate.raw_interval, strict=True)
+            same = all(math.isclose(ours, theirs, abs_tol=_CLOSE) for ours, theirs in pairs)
+            return "confirmed" if same else "disagrees"
+        score = certificate.score_raw
+        reached = score is None or expected[0] - _CLOSE <= score <= expected[1] + _CLOSE
+        return "fingerprint_only" if reached else "disagrees"
+
+    def completed(self, certificate: Certificate) -> Certificate:
+        """With the raw interval that a batch leaves out, where its calibrator can give it."""
+        if certificate.space is not None or certificate.kind is Kind.PLAN:
+            return certificate
+        agrees = certificate.target and self.provenance(certificate) == "fingerprint_only"
+        return replace(certificate, raw_interval=self._expected(certificate) if agrees else None)
+
+    def _expected(self, c: Certificate) -> Interval | None:
+        return self._interval(c.made_by, c.given.segment, c.target, c.buffer, c.margin)
+
+    def _find(self, fingerprint: str, segment: Segment) -> Calibrator | None:
+        return self._whole.get(fingerprint) or self._maps(segment).get(fingerprint)
+
+    def _segment_maps(self, segment: Segment) -> dict[str, Calibrator]:
+        columns = dict(segment).keys()
+        maps = (c.for_segment(segment) for c in self._segmented if c.offsets.keys() <= columns)
+        return {calibrator.fingerprint(): calibrator for calibrator in maps}
+
+    def _raw_interval(
+        self, fingerprint: str, segment: Segment, target: Interval, buffer: float, margin: bool
+    ) -> Interval | None:
+        maker = self._find(fingerprint, segment)
+        assert maker is not None
+        try:
+            space: Literal["logit", "probability"] = "logit" if margin else "probability"
+            return maker.interval_inverse(*target, space=space, buffer_logit=buffer)
+        except UnreachableTargetError:
+            return None

@@ -1,0 +1,204 @@
+"""Certificates from files and request bodies, streamed, with a side table if there is one."""
+
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from calwatch.certificates import records
+from calwatch.certificates.parsing import EITHER_SCALE, SCORES, SPELLINGS, parse, particulars
+from calwatch.certificates.records import NOTHING, BrokenRecordError, Certificate, Given, Refusal
+from calwatch.errors import InputError
+from calwatch.files import Reading, literal, open_table, workspace
+from calwatch.files.fields import loose_number
+from calwatch.files.raw import PARQUET, WORKBOOKS, kind_of
+
+Record = Certificate | Refusal
+
+MAX_DOCUMENT = 512 * 2**20
+"""The most characters in one JSON document or line. A JSON Lines file has no limit."""
+
+_RAGGED = "it has more or fewer cells than the header"
+_TABLES = {".csv", ".tsv", *PARQUET, *WORKBOOKS}
+_NUMBERS = (*SCORES, "lo", "hi", *SPELLINGS["buffer"])
+_TEXTS = ("id", "band", "calibrator", *SPELLINGS["subject"], *SPELLINGS["version"])
+_KNOWN = (*_NUMBERS, *_TEXTS, *SPELLINGS["expires"])
+
+
+def read_file(
+    path: Path,
+    given: Given = NOTHING,
+    columns: Collection[str] = (),
+    reading: Reading | None = None,
+) -> Iterator[Record]:
+    """Every record of a file, in order. `columns` are the segment columns to look for."""
+    if kind_of(path) in _TABLES:
+        rows = _rows(path, columns, reading, needs_score=True)
+        found = (_from_row(*row, given, columns) for row in rows)
+        yield from _on_one_scale(found, str(path))
+        return
+    try:
+        with path.open("rb") as file, gzip.GzipFile(fileobj=file) as unzipped:
+            stream: Any = unzipped if file.peek(2)[:2] == b"\x1f\x8b" else file
+            yield from _on_one_scale(_json(stream, str(path), given, columns), str(path))
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
+        raise InputError(f"{path}: {cause}; check the file") from None
+
+
+def read_bytes(
+    content: bytes, name: str, given: Given = NOTHING, columns: Collection[str] = ()
+) -> Iterator[Record]:
+    """Every record of a JSON or JSON Lines body."""
+    return _on_one_scale(_json(io.BytesIO(content), name, given, columns), name)
+
+
+def with_side_table(
+    found: Iterable[Record], path: Path, columns: Collection[str], reading: Reading | None = None
+) -> Iterator[Record]:
+    """Take particulars from a table: by `id` where both have one, and otherwise row by row."""
+    rows = [_side(*row, columns) for row in _rows(path, columns, reading)]
+    by_id = dict(rows)
+    by_position, count = False, 0
+    for count, record in enumerate(found, 1):
+        if isinstance(record, Refusal):
+            yield record
+            continue
+        anonymous = record.digest.startswith(record.id) and len(record.id) == 16
+        if record.id in by_id or not (anonymous or None in by_id):
+            side = by_id.get(record.id) or by_id.get(record.given.subject, NOTHING)
+        else:
+            by_position = True
+            row_id, side = rows[count - 1] if count <= len(rows) else (None, NOTHING)
+            side = side.over(Given(subject=row_id))
+        yield replace(record, given=side.over(record.given))
+    if by_position and count != len(rows):
+        raise InputError(
+            f"{path}: it has {len(rows):,} rows for {count:,} certificates, which it matches "
+            "row by row; give one row for each, in their order"
+        )
+
+
+def _json(file: IO[bytes], name: str, given: Given, columns: Collection[str]) -> Iterator[Record]:
+    try:
+        with io.TextIOWrapper(file, "utf-8-sig") as stream:
+            lines = (pair for pair in enumerate(_lines(stream, name), 1) if not pair[1].isspace())
+            head = [pair for _, pair in zip(range(2), lines, strict=False)]
+            if not head:
+                raise InputError(f"{name}: the file is empty; export it again")
+            if not _is_json_lines([line for _, line in head]):
+                text = "".join(line for _, line in head) + stream.read(MAX_DOCUMENT + 1)
+                yield from parse(_document(_limited(text, name), name), name, given, columns)
+                return
+            for number, line in chain(head, lines):
+                place = f"{name}, line {number}"
+                try:
+                    value = json.loads(line)
+                except (ValueError, RecursionError) as error:
+                    yield Refusal(place, f"it is not valid JSON ({getattr(error, 'msg', error)})")
+                else:
+                    yield from parse(value, place, given, columns, line.strip())
+    except UnicodeError:
+        raise InputError(f"{name}: it is not UTF-8 text; save it as UTF-8") from None
+
+
+def _lines(stream: IO[str], name: str) -> Iterator[str]:
+    while line := stream.readline(MAX_DOCUMENT + 1):
+        yield _limited(line, name)
+
+
+def _limited(text: str, name: str) -> str:
+    if len(text) > MAX_DOCUMENT:
+        raise InputError(f"{name}: a document of over {MAX_DOCUMENT >> 20} MB; write JSON Lines")
+    return text
+
+
+def _is_json_lines(head: list[str]) -> bool:
+    """Two lines, of which the second opens a record and the first does not open a list."""
+    first, second = (line.strip() for line in (head[0], head[-1]))
+    opens_list = first.startswith("[") and not first.endswith("]")
+    whole = first.startswith(("{", "[")) and first.endswith(("}", "]"))
+    return len(head) == 2 and (whole or (second.startswith("{") and not opens_list))
+
+
+def _document(text: str, name: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{name}: it is not valid JSON ({error}); give one document, or one on each line"
+        ) from None
+
+
+def _rows(
+    path: Path, columns: Collection[str], reading: Reading | None, needs_score: bool = False
+) -> Iterator[tuple[str, dict[str, Any], str | None]]:
+    """Each row's place, its known cells under our names, and all of it as JSON; None if ragged."""
+    names = (*_KNOWN, *columns)
+    with workspace() as db, closing(open_table(db, path, reading, expect=names)) as raw:
+        found = {name: column for name in names if (column := raw.column(name))}
+        if not found or (needs_score and found.keys().isdisjoint(SCORES)):
+            wanted = "id, score (or logit), lo, hi" if needs_score else "id, subject, expires"
+            raise InputError(f"{path}: its columns are {', '.join(raw.headers)}; give {wanted}")
+        cells = [_cell(name, column, raw.type_of(column)) for name, column in found.items()]
+        whole = ", ".join(f"{literal(header)}, {column}" for column, header in raw.labelled())
+        with raw.reading():
+            db.execute(f"""
+                SELECT line, CASE WHEN fault IS NULL THEN json_object({whole})::VARCHAR END,
+                    {", ".join(cells)}
+                FROM {raw.view} WHERE {raw.filled()} ORDER BY line""")
+            while part := db.fetchmany(10_000):
+                for line, original, *values in part:
+                    yield f"{path}, line {line}", dict(zip(found, values, strict=True)), original
+
+
+def _cell(name: str, column: str, kind: str) -> str:
+    if kind in ("double", "float"):
+        return f"CASE WHEN NOT isnan({column}) THEN {column}::DOUBLE END"
+    text = f"nullif(trim({column}::VARCHAR), '')"
+    return f"coalesce({loose_number(text)}::VARCHAR, {text})" if name in _NUMBERS else text
+
+
+def _from_row(
+    place: str, row: dict[str, Any], original: str | None, given: Given, columns: Collection[str]
+) -> Record:
+    if original is None:
+        return Refusal(place, _RAGGED)
+    return next(parse(row, place, given, columns, original))
+
+
+def _side(
+    place: str, row: dict[str, Any], original: str | None, columns: Collection[str]
+) -> tuple[str | None, Given]:
+    try:
+        if original is None:
+            raise BrokenRecordError(_RAGGED)
+        return records.text(row.get("id"), "id"), particulars(row, columns)
+    except BrokenRecordError as error:
+        raise InputError(f"{place}: {error}; mend that row") from None
+
+
+def _on_one_scale(found: Iterable[Record], name: str) -> Iterator[Record]:
+    """Hold back plans with a `raw_score` until one shows that it cannot be a probability."""
+    held: list[Record] = []
+    stream = iter(found)
+    for record in stream:
+        unsure = isinstance(record, Certificate) and record.space == EITHER_SCALE
+        if not (unsure or held):
+            yield record
+            continue
+        held.append(record)
+        if isinstance(record, Certificate) and unsure and not 0 <= (record.score_raw or 0) <= 1:
+            yield from chain(held, stream)
+            return
+    if held:
+        raise InputError(
+            f"{name}: its raw scores all lie in [0, 1], so they could be probabilities or "
+            "log-odds; name the column `score` for the one or `logit` for the other"
+        )

@@ -1,0 +1,188 @@
+"""A certificate as calwatch understands it, whichever tool wrote it."""
+
+import json
+import math
+import re
+import unicodedata
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from typing import Any, Self
+
+from calwatch.engine.calibrator import segment_text
+from calwatch.engine.certificates.verdicts import Kind, Reason
+from calwatch.engine.sums import Segment
+from calwatch.times import DAY, duration, instant
+
+Interval = tuple[float, float]
+
+NEVER = 2**63 - 1
+MAX_TEXT = 512
+
+
+class BrokenRecordError(ValueError):
+    """One record cannot be used. Its message completes "it is refused: "."""
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    place: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.reason}"
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """What is said beside a certificate, since treecf does not write it."""
+
+    subject: str | None = None
+    segment: Segment = ()
+    version: str | None = None
+    expires: str | None = None
+    """A time, a last day, or a duration from when the plan was made."""
+    target: Interval | None = None
+    buffer: float | None = None
+    """These two count only where the certificate has no calibrated target of its own."""
+
+    def over(self, other: "Given") -> "Given":
+        """These particulars, and the other's wherever these say nothing."""
+        if other is NOTHING or self is NOTHING:
+            return self if other is NOTHING else other
+        return Given(
+            self.subject or other.subject,
+            tuple(sorted(dict(other.segment + self.segment).items())),
+            self.version or other.version,
+            self.expires or other.expires,
+            self.target or other.target,
+            other.buffer if self.buffer is None else self.buffer,
+        )
+
+
+NOTHING = Given()
+
+
+@dataclass(frozen=True, slots=True)
+class Certificate:
+    digest: str
+    """Of what it certifies, however the file was laid out."""
+    id: str
+    """Its own id or, where it has none, the start of its digest."""
+    kind: Kind
+    score_raw: float | None
+    """The model's output at the plan: log-odds or, if `margin` is false, a probability."""
+    margin: bool = True
+    space: str | None = None
+    """The scale of the target that it was made for, if it says."""
+    own_target: Interval | None = None
+    own_buffer: float | None = None
+    raw_interval: Interval | None = None
+    band: str | None = None
+    made_by: str | None = None
+    """The fingerprint of the calibrator that it was made against."""
+    made_at: int | None = None
+    flaw: Reason | None = None
+    given: Given = NOTHING
+    original: Any = None
+    """The record as it came: JSON text, or the value parsed from it."""
+
+    @property
+    def target(self) -> Interval | None:
+        return self.own_target or self.given.target
+
+    @property
+    def buffer(self) -> float:
+        return (self.given.buffer or 0.0) if self.own_buffer is None else self.own_buffer
+
+    def expiry(self, now: int) -> int:
+        """The first instant at which it is no longer live."""
+        if self.given.expires is None:
+            return NEVER
+        relative, value = _expiry(self.given.expires)
+        return value + (self.made_at or now) * relative
+
+    def beside(self, given: Given) -> Self:
+        """With more particulars, which yield to those that it already has."""
+        return self if given is NOTHING else replace(self, given=self.given.over(given))
+
+    def dumps(self) -> str:
+        """All but the original. Infinite bounds are spelt as Python's json spells them."""
+        facts = {name: value for name in _FACTS if (value := getattr(self, name)) is not None}
+        given = {name: value for name in _GIVEN if (value := getattr(self.given, name)) is not None}
+        return _encode({**facts, "given": given})
+
+    @classmethod
+    def loads(cls, text: str) -> Self:
+        facts = json.loads(text)
+        given = facts["given"]
+        given["segment"] = tuple(map(tuple, given["segment"]))
+        for holder, name in ((facts, "own_target"), (facts, "raw_interval"), (given, "target")):
+            if name in holder:
+                holder[name] = tuple(holder[name])
+        if "flaw" in facts:
+            facts["flaw"] = Reason(facts["flaw"])
+        facts.update(kind=_KINDS[facts["kind"]], given=Given(**given))
+        return cls(**{"score_raw": None} | facts)
+
+
+_FACTS = [field.name for field in fields(Certificate) if field.name not in ("given", "original")]
+_GIVEN = [field.name for field in fields(Given)]
+_KINDS = tuple(Kind)
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def text(value: object, what: str) -> str | None:
+    """A name, id or segment value, spelt as it would be in a table of predictions."""
+    if value is None:
+        return None
+    if not isinstance(value, str | int | float):
+        raise BrokenRecordError(f"its {what} must be text or a number")
+    spelt = segment_text(value).strip()
+    if len(spelt) > MAX_TEXT or UNSTORABLE.search(spelt):
+        raise BrokenRecordError(f"its {what} is not plain text of up to {MAX_TEXT} characters")
+    return unicodedata.normalize("NFC", spelt) or None
+
+
+def number(value: object, what: str) -> float:
+    """A number other than NaN. treecf spells the infinities as text."""
+    try:
+        if isinstance(value, float | int | str) and not isinstance(value, bool):
+            parsed = float(value)
+            if not math.isnan(parsed):
+                return parsed
+    except (ValueError, OverflowError):
+        pass
+    problem = "is missing" if value is None else f"{str(value)[:40]!r} is not a number"
+    raise BrokenRecordError(f"its {what} {problem}")
+
+
+def target(lo: object, hi: object) -> Interval:
+    bounds = number(lo, "lo"), number(hi, "hi")
+    if not 0 <= bounds[0] < bounds[1] <= 1:
+        raise BrokenRecordError(f"its target [{lo}, {hi}] must have 0 <= lo < hi <= 1")
+    return bounds
+
+
+def buffer(value: object) -> float:
+    if not 0 <= (parsed := number(value, "buffer")) < math.inf:
+        raise BrokenRecordError(f"its buffer must be finite and at least 0, not {value}")
+    return parsed
+
+
+def expires(value: object) -> str | None:
+    if spelt := text(value, "expiry"):
+        _expiry(spelt)
+    return spelt
+
+
+@lru_cache(maxsize=4096)
+def _expiry(spelt: str) -> tuple[bool, int]:
+    try:
+        if spelt[-1] in "smhdw":
+            return True, duration(spelt)
+        return False, instant(spelt) + DAY * (len(spelt) <= len("2026-01-31"))
+    except ValueError:
+        raise BrokenRecordError(
+            f"its expiry {spelt!r} is not a date such as 2026-06-30 or a duration such as 90d"
+        ) from None

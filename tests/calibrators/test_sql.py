@@ -1,0 +1,53 @@
+import sqlite3
+from contextlib import closing
+
+import duckdb
+import numpy as np
+import pytest
+
+from calwatch.calibrators import Calibrator, to_sql
+from calwatch.engine.calibrator import Knots, Lines
+from tests.calibrators.samples import KINDS, SCORES
+
+AWKWARD = "it's {0}\\'; --"
+
+
+@pytest.fixture(params=[sqlite3, duckdb], ids=["sqlite", "duckdb"])
+def evaluate(request):
+    def run(expression, rows):
+        with closing(request.param.connect(":memory:")) as database:
+            database.execute('CREATE TABLE t (n INT, score DOUBLE PRECISION, "a ""b" VARCHAR)')
+            values = ", ".join(["(?, ?, ?)"] * len(rows))
+            flat = [value for n, row in enumerate(rows) for value in (n, *row)]
+            database.execute(f"INSERT INTO t VALUES {values}", flat)
+            return [
+                p for (p,) in database.execute(f"SELECT {expression} FROM t ORDER BY n").fetchall()
+            ]
+
+    return run
+
+
+def test_sql_gives_what_python_gives(evaluate):
+    scores = [*SCORES[::8].tolist(), 0.01, 0.1, float(np.nextafter(0.1, 0)), 0.5, 1e-13, 1.0]
+    for name, calibrator in KINDS.items():
+        found = evaluate(to_sql(calibrator), [(score, None) for score in scores])
+        assert found == pytest.approx(calibrator.predict_proba(scores), abs=1e-12), name
+
+
+@pytest.mark.parametrize("kind", ["platt", "score_stairs", "steep"])
+def test_segment_values_stay_text(evaluate, kind):
+    calibrator = KINDS[kind].with_offsets({'a "b': {AWKWARD: 0.5, "": -0.25}})
+    rows = [(score, value) for score in (0, 0.3, 1) for value in (AWKWARD, None, "", "other")]
+    expected = [calibrator.for_segment({'a "b': v}).predict_proba(s)[0] for s, v in rows]
+    assert evaluate(to_sql(calibrator), rows) == pytest.approx(expected, abs=1e-11)
+
+
+def test_a_score_that_is_no_probability_gives_null(evaluate):
+    rows = [(None, None), (-0.1, None), (1.1, None)]
+    assert evaluate(to_sql(KINDS["stairs"]), rows) == [None] * 3
+
+
+def test_a_chain_of_tables_grows_by_their_sum_and_not_their_product():
+    x, z = np.linspace(0.01, 0.99, 100), np.linspace(-5, 5, 100)
+    chain = Calibrator((Lines(x, x**2), Knots(z, z + np.sin(z) / 2)))
+    assert to_sql(chain).count("WHEN") < 210
