@@ -26,6 +26,69 @@ def upgrade() -> None:
         "calibrators_by_version", "calibrators", ["model", "version", "number"], unique=False
     )
     op.create_table(
+        "certificate_changes",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("block", sa.Integer(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("changes", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_index(
+        "certificate_changes_by_block",
+        "certificate_changes",
+        ["model", "block", "number"],
+        unique=False,
+    )
+    op.create_table(
+        "certificate_originals",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("original", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "number"),
+    )
+    op.create_table(
+        "certificate_states",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("block", sa.Integer(), nullable=False),
+        sa.Column("live_until", sa.BigInteger(), nullable=False),
+        sa.Column("standard", sa.Text(), nullable=False),
+        sa.Column("reasons", sa.LargeBinary(), nullable=False),
+        sa.Column("expiries", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "block"),
+    )
+    op.create_table(
+        "certificate_terms",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("block", sa.Integer(), nullable=False),
+        sa.Column("contexts", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("bands", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("terms", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "block"),
+    )
+    op.create_table(
+        "certificates",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column(
+            "digest", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
+        sa.Column(
+            "id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
+        sa.Column(
+            "subject", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
+        sa.Column("added", sa.BigInteger(), nullable=False),
+        sa.Column("facts", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "number"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("certificates_by_digest", "certificates", ["model", "digest"], unique=False)
+    op.create_index("certificates_by_id", "certificates", ["model", "id"], unique=False)
+    op.create_index("certificates_by_subject", "certificates", ["model", "subject"], unique=False)
+    op.create_table(
         "events",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
