@@ -1,0 +1,60 @@
+"""A model's money rule, applied to its roll-ups."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from calwatch.config import Model
+from calwatch.engine import money
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.logodds import Floats, expit
+from calwatch.engine.measures.segments import Region
+from calwatch.engine.sums import Sums
+from calwatch.engine.tally import Tally, add
+from calwatch.rollups.history import History
+from calwatch.rollups.layout import AMOUNT_UNIT, LOGIT_UNIT
+
+
+def rule_of(model: Model) -> money.Rule | None:
+    return money.Rule(**model.money.model_dump()) if model.money else None
+
+
+def decision_region(model: Model) -> Region | None:
+    """The configured region or, failing that, a band around the money rule's threshold.
+
+    A rule on the amount column has no one threshold. A region learnt from the amounts would move
+    under the detector's feet, so there is none; the report proposes one.
+    """
+    rule = rule_of(model)
+    return model.decision_region or (rule.region() if rule else None)
+
+
+def effect(
+    history: History,
+    version: str,
+    periods: Iterable[int],
+    as_of: int,
+    before: Calibrator,
+    after: Calibrator,
+) -> dict[str, Any] | None:
+    """For an event: some due periods' decisions under `after`, against those under `before`."""
+    rule = rule_of(history.model)
+    tallies = [history.outcomes(version, period, as_of) for period in periods] if rule else []
+    if not rule or not any(map(len, tallies)):
+        return None
+    sums, amount = staked(history, add(tallies))
+    old, new = (expit(each.log_odds(sums.logit, sums.columns)) for each in (before, after))
+    found = money.effect(rule, old, new, sums.positives, sums.rows, amount)
+    return found.to_dict() | {"summary": found.describe("The change")}
+
+
+def staked(history: History, due: Tally) -> tuple[Sums, Floats]:
+    """A `due` tally with unlike amounts kept apart, and each entry's mean amount."""
+    layout = history.layout
+    cells = due.by(*layout.cell, "bin", "stake")
+    cells = cells.where(cells["rows"] > 0)
+    rows, positives = (cells[name].astype(np.float64) for name in ("rows", "positives"))
+    columns = dict(zip(layout.segments, map(cells.column, layout.cell), strict=True))
+    sums = Sums(cells["logit"] / LOGIT_UNIT / rows, rows, positives, columns)
+    return sums, cells["amount"] / AMOUNT_UNIT / rows
