@@ -47,8 +47,8 @@ class Style:
 
 def plain_time(column: str, kind: str, zone: str) -> str:
     """Typed times, ISO 8601 and epoch numbers: the forms that need no look at other rows."""
-    if kind == "timestamp with time zone":
-        return f"epoch_us({column})"
+    if kind == "timestamp with time zone" or kind.startswith("timestamptz"):
+        return f"epoch_us({column}::TIMESTAMPTZ)"
     if kind.startswith(("timestamp", "date")):
         return _local(f"TRY_CAST({column} AS TIMESTAMP)", zone)
     text = f"{column}::VARCHAR"
