@@ -116,7 +116,8 @@ class Effect:
             f"{change} flips {self.flipped:,} of {self.rows:,} decisions ({self.started:,} to"
             f" acting, {self.stopped:,} away from it) and would have"
             f" {'saved' if self.saving >= 0 else 'lost'} {spell(abs(self.saving))}{self.rule.unit}"
-            f" on them (95% interval {spell(low)} to {spell(high)})."
+            f" on them (95% interval {spell(low)} to {spell(high)})"
+            f"{', which chance could explain' * (low <= 0)}."
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Unpack
@@ -34,6 +34,8 @@ def check(
     unlabelled: Unlabelled = "unknown",
     now: str | date | None = None,
     calibrator: CalibratorSource | None = None,
+    money: Mapping[str, float] | None = None,
+    masterscale: Mapping[str, float] | None = None,
     **options: Unpack[ReadingOptions],
 ) -> Check:
     """Measure calibration overall, by segment and by period, exactly.
@@ -50,6 +52,9 @@ def check(
         unlabelled: "negative" where no label means no event.
         now: ignore what is stamped later. By default, the latest time in the data.
         calibrator: a calibrator, or its file, to apply to the scores first.
+        money: the decision rule: `{"threshold": 0.05}`, or `{"cost": 5}` to act when probability
+            times amount exceeds it. The amount is the column's, unless an "amount" is given.
+        masterscale: each rating grade's highest probability, to back-test the grades.
         options: how to read the tables, such as `columns={"score": "p_fraud"}`.
     """
     settings = settle(
@@ -61,6 +66,8 @@ def check(
         unlabelled=unlabelled,
         now=now,
         calibrator=calibrator,
+        money=money,
+        masterscale=masterscale,
         options=options,
     )
     grid = parsed(Period.parse, period)

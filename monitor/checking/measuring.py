@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from calwatch.checking import parts
+from calwatch.checking import parts, pricing
 from calwatch.checking.coverage import Coverage
 from calwatch.checking.result import Check, Result
 from calwatch.checking.rows import Rows
 from calwatch.checking.settings import Settings
 from calwatch.checking.verdict import PRECISION, RISK, conclude
 from calwatch.engine.measures import Measured, measure_rows
+from calwatch.engine.measures.grades import backtest
 from calwatch.engine.measures.shifts import Part, judge
 from calwatch.engine.sums import Column
 from calwatch.errors import InputError
@@ -38,6 +39,7 @@ def measure(
     if len(rows.columns.get("version", Column((), np.empty(0, int))).values) > 1:
         crossings = dict.fromkeys([("version",), *settings.crossings])
         settings = replace(settings, crossings=tuple(crossings))
+    settings = pricing.with_default_region(settings, rows, name)
     spans = [(), *settings.crossings]
     columns, timed = dict(rows.columns), []
     if period and len(rows):
@@ -67,8 +69,19 @@ def measure(
     }
     over_time = list(zip(periods, judge(list(periods.values()), *limits), strict=True))
     verdict = conclude(shifts, over_time, unlabelled, coverage, settings)
+    scale = settings.masterscale
     return Check(
-        name, verdict, results, tuple(shifts), coverage, settings, period, rows, unlabelled
+        name,
+        verdict,
+        results,
+        tuple(shifts),
+        coverage,
+        settings,
+        period,
+        rows,
+        unlabelled,
+        money=pricing.price(settings.money, rows, shifts),
+        grades=backtest(scale, rows.probability, rows.label) if scale else (),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,12 @@ from calwatch.checking.rows import Rows
 from calwatch.checking.settings import Settings
 from calwatch.checking.verdict import Verdict
 from calwatch.engine.measures import Figures
+from calwatch.engine.measures.grades import Grade
 from calwatch.engine.measures.shifts import Shift
+from calwatch.engine.money import Effect
 from calwatch.engine.sums import Segment
 from calwatch.times import Period, iso
+from calwatch.viewable import Viewable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +46,7 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Check:
+class Check(Viewable):
     name: str
     """The predictions' file name."""
     verdict: Verdict
@@ -57,6 +61,10 @@ class Check:
     """The rows that were measured."""
     unlabelled: Rows = field(repr=False)
     """The rows that are due, and have no label."""
+    money: Mapping[str, Effect]
+    """Under a money rule, what each change of the probabilities would do, by its name."""
+    grades: tuple[Grade, ...]
+    """The back-test of the masterscale, if there is one."""
 
     def __repr__(self) -> str:
         return str(self.verdict)
@@ -86,6 +94,8 @@ class Check:
             "tolerance": self.settings.tolerance,
             "decision_region": self.settings.decision_region,
             "calibrator": calibrator and calibrator.fingerprint(),
+            "money": [{"change": name, **effect.to_dict()} for name, effect in self.money.items()],
+            "grades": [asdict(grade) for grade in self.grades],
         }
 
     def table(self, *, decision_region: bool = False) -> pd.DataFrame:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from calwatch.engine.measures.segments import Region
+from calwatch.engine.money import Rule, RuleError
 from calwatch.errors import InputError
 from calwatch.files.reading import Reading, ReadingOptions
 from calwatch.times import duration, instant
@@ -37,6 +38,8 @@ class Settings:
     unlabelled: Unlabelled = "unknown"
     now: int | None = None
     calibrator: Calibrator | None = None
+    money: Rule | None = None
+    masterscale: Mapping[str, float] = field(default_factory=dict)
 
 
 def settle(
@@ -49,6 +52,8 @@ def settle(
     unlabelled: Unlabelled,
     now: str | date | None,
     calibrator: CalibratorSource | None,
+    money: Mapping[str, float] | None,
+    masterscale: Mapping[str, float] | None,
     options: ReadingOptions,
 ) -> Settings:
     if not 0 <= tolerance <= 2:
@@ -73,6 +78,8 @@ def settle(
         unlabelled=unlabelled,
         now=parsed(instant, now),
         calibrator=loaded,
+        money=_rule(money),
+        masterscale=_masterscale(masterscale or {}),
     )
 
 
@@ -92,6 +99,24 @@ def _region(bounds: Sequence[float] | None) -> Region | None:
             f" not {' '.join(map(str, bounds))}"
         )
     return float(bounds[0]), float(bounds[1])
+
+
+def _rule(given: Mapping[str, float] | None) -> Rule | None:
+    if unknown := set(given or ()) - {"threshold", "cost", "amount"}:
+        raise InputError(f"a money rule has a threshold, cost or amount, not {min(unknown)!r}")
+    try:
+        return Rule(**given) if given else None
+    except RuleError as error:
+        raise InputError(f"the money rule: {error}") from None
+
+
+def _masterscale(bounds: Mapping[str, float]) -> dict[str, float]:
+    for grade, bound in bounds.items():
+        if not 0 < bound <= 1:
+            raise InputError(f"grade {grade}: its upper bound is a probability, not {bound}")
+    if len(set(bounds.values())) < len(bounds):
+        raise InputError("two grades of the masterscale have the same upper bound")
+    return {str(grade): float(bound) for grade, bound in bounds.items()}
 
 
 def _calibrator(source: CalibratorSource | None) -> Calibrator | None:

@@ -21,6 +21,10 @@ def _files(*names: str, metavar: str | None = None, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the files")
 
 
+def _money(*, metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Money and grades")
+
+
 Predictions = Annotated[
     Path, typer.Argument(metavar="PREDICTIONS", help="CSV, TSV, Parquet, JSON Lines or Excel.")
 ]
@@ -40,6 +44,17 @@ CalibratorFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Judge the scores under this calibrator.")
 ]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an offline report.")]
+
+Threshold = Annotated[float | None, _money(metavar="P", help="You act above this probability.")]
+Cost = Annotated[
+    float | None, _money(metavar="X", help="You act when probability x amount exceeds this.")
+]
+Amount = Annotated[
+    float | None, _money(metavar="X", help="What an event costs. Default: the amount column.")
+]
+Masterscale = Annotated[
+    str | None, _money(metavar="A=0.01,B=1", help="Back-test grades with these upper bounds.")
+]
 
 Maturity = Annotated[
     str | None, _rows(metavar="90d", help="How long a label may take; younger rows are left out.")
@@ -87,6 +102,24 @@ def reading_options(context: typer.Context) -> ReadingOptions:
         "sheet": given["sheet"],
         "encoding": given["encoding"],
     }
+
+
+def money(context: typer.Context) -> dict[str, float]:
+    given = {name: context.params[name] for name in ("threshold", "cost", "amount")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def masterscale(text: str | None) -> dict[str, float]:
+    items = text.split(",") if text else []
+    grades = _pairs(items, "--masterscale", "A=0.01,B=0.05,C=1")
+    if len(grades) < len(items):
+        raise InputError(f"--masterscale {text}: a grade is named twice")
+    try:
+        return {grade: float(bound) for grade, bound in grades.items()}
+    except ValueError:
+        raise InputError(
+            f"--masterscale {text}: write each bound as a number, as in A=0.01"
+        ) from None
 
 
 def crossings(segments: list[str] | None) -> list[list[str]]:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Unpack
-
-import numpy as np
 
 from calwatch.calibrators import Versioned
 from calwatch.checking import Check, Rows
@@ -17,6 +15,7 @@ from calwatch.checking.coverage import evidence
 from calwatch.checking.joining import join, source_name
 from calwatch.checking.measuring import measure
 from calwatch.checking.parts import count, part_name
+from calwatch.checking.pricing import folds
 from calwatch.checking.settings import CalibratorSource, Segments, Unlabelled, settle
 from calwatch.checking.verdict import PRECISION
 from calwatch.engine.measures import measure_rows, ranking
@@ -49,6 +48,8 @@ def gate(
     maturity_from: str | None = None,
     unlabelled: Unlabelled = "unknown",
     now: str | date | None = None,
+    money: Mapping[str, float] | None = None,
+    masterscale: Mapping[str, float] | None = None,
     **options: Unpack[ReadingOptions],
 ) -> Gate:
     """Judge a model on held-out rows. The result is true only if it passed.
@@ -66,7 +67,7 @@ def gate(
     """
     precision = max(PRECISION, tolerance) if precision is None else precision
     _validate(precision, [min_auc, incumbent], top, fit and calibrator is not None)
-    ignore = ["amount"]
+    ignore = ["amount"] * (not money)
     ignore += ["timestamp"] * (maturity is None and maturity_from is None and now is None)
     if isinstance(incumbent, str):  # read as a second probability on each row
         options["columns"] = {**options.get("columns", {}), "served": incumbent}
@@ -81,6 +82,8 @@ def gate(
         unlabelled=unlabelled,
         now=now,
         calibrator=calibrator,
+        money=money,
+        masterscale=masterscale,
         options=options,
     )
     joined = join(
@@ -123,16 +126,12 @@ def _ranks(rows: Rows, ks: Sequence[int], name: str) -> _Ranks:
 
 
 def _fit(rows: Rows) -> tuple[Rows, Versioned]:
-    from calwatch.engine.measures.fitting import FOLDS, first_calibrator
+    from calwatch.engine.measures.fitting import first_calibrator
 
     version = rows.columns.get("version")
     if version and len(version.values) > 1:
         raise InputError("a calibrator belongs to one model version, and these rows have several")
-    # Folds follow from the rows' content, so their order in the file changes nothing.
-    order = np.lexsort([*(c.codes for c in rows.columns.values()), rows.label, rows.score])
-    fold = np.empty(len(rows), dtype=np.int64)
-    fold[order] = np.random.default_rng(0).permutation(len(rows)) % FOLDS
-    found = first_calibrator(rows.score, rows.label, fold)
+    found = first_calibrator(rows.score, rows.label, folds(rows))
     fitted = Versioned(found.calibrator, model_version=version.values[0] if version else None)
     return replace(rows, calibrated=found.out_of_fold), fitted
 

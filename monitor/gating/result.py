@@ -11,6 +11,7 @@ from calwatch.checking.parts import part_name
 from calwatch.checking.result import segment_dict
 from calwatch.engine.measures.ranking import Comparison, Top
 from calwatch.engine.measures.shifts import Shift
+from calwatch.viewable import Viewable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +20,7 @@ Status = Literal["passed", "failed", "undecided"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Gate:
+class Gate(Viewable):
     status: Status
     headline: str
     reasons: tuple[str, ...]

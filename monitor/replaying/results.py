@@ -14,10 +14,10 @@ from calwatch.judging.judge import Judge
 from calwatch.judging.summary import Summary, summarise
 from calwatch.replaying.scoring import Scored
 from calwatch.times import as_datetime
+from calwatch.viewable import Viewable
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class ModelReplay:
 
 
 @dataclass(frozen=True)
-class Replay:
+class Replay(Viewable):
     models: tuple[ModelReplay, ...]
 
     @property
@@ -92,16 +92,6 @@ class Replay:
     def write_scored(self, path: str | Path) -> None:
         with workspace() as db:
             write_table(db, self._scored(), Path(path))
-
-    def plot(self) -> "Figure":
-        from calwatch.report import figure
-
-        return figure(self)
-
-    def _repr_html_(self) -> str:
-        from calwatch.report import to_html
-
-        return to_html(self)
 
     def _scored(self) -> pa.Table:
         return pa.concat_tables(

@@ -7,6 +7,7 @@ import typer
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import print_json, print_table, say
+from calwatch.cli.pricing import print_money_and_grades
 
 if TYPE_CHECKING:
     from calwatch.checking import Check
@@ -29,7 +30,12 @@ def check(
     decision_region: opt.DecisionRegion = None,
     tolerance: opt.Tolerance = 0.1,
     calibrator: opt.CalibratorFile = None,
+    html: opt.Html = None,
     as_json: AsJson = False,
+    threshold: opt.Threshold = None,
+    cost: opt.Cost = None,
+    amount: opt.Amount = None,
+    masterscale: opt.Masterscale = None,
     maturity: opt.Maturity = None,
     maturity_from: opt.MaturityFrom = None,
     unlabelled: opt.Unlabelled = "unknown",
@@ -66,12 +72,19 @@ def check(
         unlabelled=unlabelled,
         now=now,
         calibrator=calibrator,
+        money=opt.money(context),
+        masterscale=opt.masterscale(masterscale),
         **opt.reading_options(context),
     )
+    if html:
+        result.write_html(html)
     if as_json:
         print_json(result.to_dict())
     else:
         _print(result)
+        print_money_and_grades(result)
+        if html:
+            say(f"\nWrote {html}.")
 
 
 def _print(result: "Check") -> None:

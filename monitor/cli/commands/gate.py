@@ -8,6 +8,7 @@ import typer
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import print_json, print_table, say
+from calwatch.cli.pricing import print_money_and_grades
 
 if TYPE_CHECKING:
     from calwatch.gating import Gate
@@ -46,7 +47,12 @@ def gate(
         Path | None,
         typer.Option(metavar="FILE", help="Fit a first calibrator, judge under it, and write it."),
     ] = None,
+    html: opt.Html = None,
     as_json: AsJson = False,
+    threshold: opt.Threshold = None,
+    cost: opt.Cost = None,
+    amount: opt.Amount = None,
+    masterscale: opt.Masterscale = None,
     maturity: opt.Maturity = None,
     maturity_from: opt.MaturityFrom = None,
     unlabelled: opt.Unlabelled = "unknown",
@@ -87,14 +93,21 @@ def gate(
         maturity_from=maturity_from,
         unlabelled=unlabelled,
         now=now,
+        money=opt.money(context),
+        masterscale=opt.masterscale(masterscale),
         **opt.reading_options(context),
     )
+    if html:
+        result.write_html(html)
     if fit and result.fitted:
         calibrators.write(fit, result.fitted)
     if as_json:
         print_json(result.to_dict())
     else:
         _print(result)
+        print_money_and_grades(result.check)
+        if html:
+            say(f"\nWrote {html}.")
         if fit and result.fitted:
             say(f"Wrote {fit}; `calwatch calibrators import` puts it in force.")
     raise typer.Exit(0 if result.passed else 1)
