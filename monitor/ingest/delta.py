@@ -11,7 +11,7 @@ from calwatch.rollups.layout import MAX_SEGMENT_VALUES, Layout
 from calwatch.rollups.pieces import Piece, pieces
 from calwatch.rollups.query import Vocabulary, first_values, rollup
 
-_ENTRIES_PER_BATCH = 50_000
+_ENTRIES_PER_BATCH = 20_000
 
 
 class _DuckDB(DefaultDialect):

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from calwatch.certificates import ledger
 from calwatch.config import Config, Model
 from calwatch.engine.calibrator import Calibrator
 from calwatch.events import Event
@@ -25,7 +26,8 @@ def advance(
     last, wake_at = _last_closed(model, account, now)
     for track in dossier.tracks.values():
         # A clock that was wrongly ahead must not leave the model unwatched until that date.
-        track.closed = min(track.closed, model.period.containing(now) - 1)
+        if track.closed > model.period.containing(now):
+            track.closed = min(track.last, last)
     if any(track.evidence_to is not None for track in dossier.tracks.values()):
         for period in judge.pending(last):
             judge.close(period)
@@ -53,6 +55,7 @@ def record(
         figures=recent_figures(judge),
         wake_at=wake_at,
     )
+    ledger.refresh(connection, dossier.model.name, now)
 
 
 def _last_closed(model: Model, account: Account, now: int) -> tuple[int, int]:

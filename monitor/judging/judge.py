@@ -1,20 +1,23 @@
 """What happens at the end of a period. The daemon and a replay both come through `close`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.findings import Finding
 from calwatch.engine.sums import Sums
-from calwatch.judging import labels
+from calwatch.judging import labels, money
 from calwatch.judging.dossier import Dossier, Occasion
 from calwatch.judging.policy import needs_approval, policy_of
 from calwatch.judging.track import Track
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import NEVER, SUMS
+from calwatch.times import DAY
 
+_RECENT = 30 * DAY
+_RECENT_PERIODS = (4, 90)
 _SILENCE = 100
 """After this many periods with no data at all, nothing is left to notice until data comes."""
 _RETIREMENT = 7
@@ -34,7 +37,7 @@ class Judge:
 
     def pending(self, last: int) -> list[int]:
         """The periods up to `last` that have yet to be closed, leaving out long silences."""
-        first = max((track.closed + 1 for track in self.dossier.tracks.values()), default=-NEVER)
+        first = min((track.closed + 1 for track in self.dossier.tracks.values()), default=-NEVER)
         periods: list[int] = []
         busy = {p for kind in SUMS for p in self.history.periods(kind, first - _SILENCE, last)}
         for period in sorted(busy):
@@ -50,8 +53,8 @@ class Judge:
         when = Occasion(end, end if self.now is None else self.now)
         for version in self.history.versions(period):
             track = self.dossier.tracks.get(version) or self._welcome(version, period, when)
-            track.last = period
-        for track in self.dossier.tracks.values():
+            track.last = max(track.last, period)
+        for track in [t for t in self.dossier.tracks.values() if t.closed < period]:
             track.closed = period
             if self._retired(track):
                 summary = "This model version is no longer in use."
@@ -66,8 +69,9 @@ class Judge:
         """Put the challenger that the track proposes in force."""
         proposal = track.watch.proposal
         assert proposal is not None
-        details = {**proposal.details, "method": proposal.method, "shift": proposal.shift}
-        why = Finding("promoted", proposal.method, proposal.summary, details=details)
+        why = self._with_case(
+            Finding("promoted", proposal.method, proposal.summary), track, proposal
+        )
         origin = "approval" if approved else "repair"
         self.dossier.install(track.version, proposal.calibrator, origin, why, when)
         track.watch = drift.promote(track.watch, track.judged, self.evidence(track), self.policy)
@@ -84,6 +88,18 @@ class Judge:
 
         return of
 
+    def recent(self, track: Track) -> list[int]:
+        """About the last month of evidence, without what led to the calibrator in force."""
+        if track.evidence_to is None:
+            return []
+        fewest, most = _RECENT_PERIODS
+        length = min(max(_RECENT // self.dossier.model.period.length, fewest), most)
+        first = track.evidence_to - length + 1
+        if track.changed is not None:
+            first = min(max(first, track.changed + 1), track.evidence_to)
+        periods = self.history.periods("due", first, track.evidence_to)
+        return [period for period in periods if not track.feed.distrusts(period)]
+
     def _welcome(self, version: str, period: int, when: Occasion) -> Track:
         """Start watching a version. It never takes over another version's calibrator."""
         dossier = self.dossier
@@ -93,7 +109,14 @@ class Judge:
         calibrator = own or (dossier.in_force("") if is_first else None) or Calibrator()
         if own is None:
             dossier.begin(version, calibrator, when.effective)
-        track = Track(version, drift.start(calibrator), period, period, period, judged=period - 1)
+        track = Track(
+            version,
+            drift.start(calibrator),
+            first=period,
+            last=period,
+            closed=period - 1,
+            judged=period - 1,
+        )
         dossier.tracks[version] = track
         if own is None and not is_first:
             summary = (
@@ -147,7 +170,20 @@ class Judge:
                 self.promote(track, when)
             elif track.waiting != proposal.calibrator.fingerprint():
                 track.waiting = proposal.calibrator.fingerprint()
-                self.dossier.tell(track.version, hold, when.time)
+                self.dossier.tell(track.version, self._with_case(hold, track, proposal), when.time)
+
+    def _with_case(self, finding: Finding, track: Track, proposal: drift.Proposal) -> Finding:
+        """Add a challenger's trial, and what it does to the recent decisions."""
+        onsets = [e.onset for e in track.incidents.values() if e.kind == "drift" and e.onset]
+        onset = self.dossier.model.period.containing(min(onsets, default=0))
+        periods = [period for period in self.recent(track) if period >= onset]
+        before, after = track.watch.calibrator, proposal.calibrator
+        effect = money.effect(self.history, track.version, periods, track.closed, before, after)
+        case = {"method": proposal.method, "shift": proposal.shift, "money": effect}
+        summary = f"{finding.summary} {effect['summary']}" if effect else finding.summary
+        return replace(
+            finding, summary=summary, details={**proposal.details, **case, **finding.details}
+        )
 
     def _free(self, track: Track) -> bool:
         return not (self.dossier.paused or track.feed.holds_repairs)

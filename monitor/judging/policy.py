@@ -4,6 +4,7 @@ from calwatch.config import Model
 from calwatch.engine.drift import Limits, Policy, Proposal
 from calwatch.engine.findings import Finding
 from calwatch.judging.dossier import Dossier
+from calwatch.judging.money import decision_region
 from calwatch.times import YEAR
 
 
@@ -13,7 +14,7 @@ def policy_of(model: Model) -> Policy:
         tolerance=model.tolerance,
         false_alarms=model.false_alarms,
         segments=model.segments,
-        decision_region=model.decision_region,
+        decision_region=decision_region(model),
         repair=model.repair != "off",
         repair_segments=model.repair_segments,
         limits=model.limits and Limits(**model.limits.model_dump()),
@@ -24,7 +25,7 @@ def needs_approval(dossier: Dossier, version: str, proposal: Proposal) -> Findin
     """Why a winning challenger may not be promoted unattended, if there is a reason."""
     model = dossier.model
     impact = dossier.ledger.impact(version, proposal.calibrator) if dossier.ledger else None
-    share = impact.invalidated / impact.live if impact else 0.0
+    share = impact.share_invalidated if impact else 0.0
     if model.repair == "approve":
         cause, why = "approve", 'repair is set to "approve"'
     elif model.max_shift is not None and proposal.shift > model.max_shift:
@@ -32,15 +33,12 @@ def needs_approval(dossier: Dossier, version: str, proposal: Proposal) -> Findin
         why = f"it moves scores by up to {proposal.shift:.2f} log-odds, over {model.max_shift:g}"
     elif model.max_invalidated is not None and share > model.max_invalidated:
         cause = "max_invalidated"
-        why = f"it invalidates {share:.1%} of live certificates, over {model.max_invalidated:.1%}"
+        why = f"it invalidates {share:.1%} of standing plans, over {model.max_invalidated:.1%}"
     else:
         return None
     details = {
-        **proposal.details,
         "fingerprint": proposal.calibrator.fingerprint(),
         "calibrator": proposal.calibrator.describe(),
-        "method": proposal.method,
-        "shift": proposal.shift,
         "certificates": impact and impact.to_dict(),
     }
     summary = f"A challenger waits for approval because {why}. {proposal.summary}"

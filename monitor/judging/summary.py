@@ -12,14 +12,13 @@ from calwatch.engine.logodds import expit
 from calwatch.engine.measures import Measured, measure_sums
 from calwatch.engine.tally import add
 from calwatch.events import dated, segment_dict
+from calwatch.judging import labels
 from calwatch.judging.judge import Judge
 from calwatch.judging.track import Track
-from calwatch.times import DAY, iso
+from calwatch.times import iso
 
 State = Literal["waiting", "ok", "warning", "drift", "no_data"]
 
-_WINDOW = 30 * DAY
-_WINDOW_PERIODS = (4, 90)
 _GAPS_REMEMBERED = 60
 
 
@@ -35,6 +34,8 @@ class VersionSummary:
     shock_sd: float
     challenger: dict[str, Any] | None
     """The one that has won its trial and waits to be promoted."""
+    labels: dict[str, Any]
+    """Their coverage and lag, and advice from the scores that have none yet."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def recent_figures(judge: Judge) -> list[dict[str, Any]]:
     """For each watched version, its segments' figures under the calibrator in force."""
     found = []
     for track in judge.watched():
-        periods = _recent_periods(judge, track)
+        periods = judge.recent(track)
         evidence = drift.standing(track.watch, judge.policy).by_segment
         segments = [
             {
@@ -98,18 +99,6 @@ def measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
     return list(measure_sums(sums, probability, [(), *policy.watched], policy.decision_region))
 
 
-def _recent_periods(judge: Judge, track: Track) -> list[int]:
-    """The last month of evidence, without the periods that led to the calibrator in force."""
-    if track.evidence_to is None:
-        return []
-    length = int(np.clip(_WINDOW // judge.dossier.model.period.length, *_WINDOW_PERIODS))
-    first = track.evidence_to - length + 1
-    if track.changed is not None:
-        first = min(max(first, track.changed + 1), track.evidence_to)
-    periods = judge.history.periods("due", first, track.evidence_to)
-    return [period for period in periods if not track.feed.distrusts(period)]
-
-
 def _version_summary(judge: Judge, track: Track) -> VersionSummary:
     period = judge.dossier.model.period
     standing = drift.standing(track.watch, judge.policy)
@@ -130,6 +119,9 @@ def _version_summary(judge: Judge, track: Track) -> VersionSummary:
             "shift": proposal.shift,
             "summary": proposal.summary,
         },
+        labels=labels.describe(
+            track.feed, judge.history, track.version, track.closed, track.watch.calibrator
+        ),
     )
 
 

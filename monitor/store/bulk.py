@@ -18,7 +18,7 @@ SCHEMA = pa.schema(
     for column in predictions.columns
     if column.name != "model"
 )
-BATCH = 50_000
+BATCH = 20_000
 
 _SELECT = f"SELECT {', '.join(SCHEMA.names)} FROM predictions"
 _ROWS_PER_STATEMENT = 200
