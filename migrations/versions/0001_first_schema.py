@@ -9,6 +9,12 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "audiences",
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("route", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("event", "route"),
+    )
+    op.create_table(
         "calibrators",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
