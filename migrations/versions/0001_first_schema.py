@@ -120,6 +120,7 @@ def upgrade() -> None:
         sa.Column("mark", sa.JSON(none_as_null=True), nullable=False),
         sa.PrimaryKeyConstraint("model", "source"),
     )
+    op.create_index("marks_by_source", "marks", ["source"], unique=False)
     op.create_table(
         "models",
         sa.Column("name", sa.Text(), nullable=False),
@@ -172,6 +173,15 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "retired",
+        sa.Column("model", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.BigInteger(), nullable=False),
+        sa.Column("label", sa.SmallInteger(), nullable=True),
+        sa.Column("corrected_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("model", "digest"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "rollups",
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -190,7 +200,18 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("content", sa.Text(), nullable=False),
         sa.Column("recorded", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("model", "digest"),
+    )
+    op.create_index("set_aside_by_state", "set_aside", ["model", "state"], unique=False)
+    op.create_table(
+        "shares",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("slot", sa.BigInteger(), nullable=False),
+        sa.Column("predictions", sa.BigInteger(), nullable=False),
+        sa.Column("labels", sa.BigInteger(), nullable=False),
+        sa.Column("entries", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "slot"),
     )
     op.create_table(
         "tracks",
