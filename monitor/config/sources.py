@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import PlainValidator, ValidationInfo, model_validator
+from pydantic import BeforeValidator, PlainValidator, ValidationInfo, model_validator
 
-from calwatch.config.values import DatabaseUrl, Section, folder
+from calwatch.config.values import DatabaseUrl, Duration, Section, folder
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,42 @@ class Database(Section):
         return self
 
 
+class Warehouse(Section):
+    """The rows stay in their database, which computes the roll-ups."""
+
+    every: Duration = 0
+    """The least time between two looks, unless a period is about to be judged."""
+    final_after: Duration | None = None
+    """The age at which a prediction and its label are no longer read."""
+
+
+def check_sources(
+    predictions: Files | Database | None,
+    labels: Files | Database | None,
+    warehouse: Warehouse | None,
+    retention: int | None,
+    maturity: int,
+) -> None:
+    if isinstance(predictions, Files) and predictions == labels:
+        raise ValueError(
+            "`predictions` and `labels` are the same glob; if each file holds both, drop `labels`"
+        )
+    if warehouse is None:
+        return
+    if not isinstance(predictions, Database) or isinstance(labels, Files):
+        raise ValueError("`warehouse` needs tables: predictions = { url = ..., table = ... }")
+    if labels and labels.url != predictions.url:
+        raise ValueError("`warehouse` joins predictions and labels, so give both the same `url`")
+    if retention is not None:
+        raise ValueError("with `warehouse` the store holds no rows, so drop `retention`")
+    if warehouse.final_after is not None and warehouse.final_after <= maturity:
+        raise ValueError("`warehouse.final_after` must be longer than `maturity`")
+
+
+def _switch(value: Any) -> Any:
+    return {} if value is True else None if value is False else value
+
+
 def _files(value: Any, info: ValidationInfo) -> Files:
     patterns = value if isinstance(value, list) else [value]
     if not patterns or not all(isinstance(pattern, str) and pattern for pattern in patterns):
@@ -51,3 +87,4 @@ def _source(value: Any, info: ValidationInfo) -> Files | Database:
 
 Glob = Annotated[Files, PlainValidator(_files)]
 Source = Annotated[Files | Database, PlainValidator(_source)]
+WarehouseMode = Annotated[Warehouse | None, BeforeValidator(_switch)]

@@ -141,6 +141,7 @@ marks = Table(
     Column("model", Text, primary_key=True),
     Column("source", Text, primary_key=True),
     Column("mark", Document, nullable=False),
+    Index("marks_by_source", "source"),
 )
 
 set_aside = Table(
@@ -154,4 +155,28 @@ set_aside = Table(
     Column("reason", Text, nullable=False),
     Column("content", Text, nullable=False),
     Column("recorded", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),  # new, told (an event has), or cleared (by a person)
+    Index("set_aside_by_state", "model", "state"),
+)
+
+# What retention leaves of a row: enough to know it if it comes again.
+retired = Table(
+    "retired",
+    metadata,
+    Column("model", Integer, primary_key=True),
+    Column("digest", BigInteger, primary_key=True),  # of the id
+    Column("label", SmallInteger),
+    Column("corrected_at", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# In warehouse mode, what the predictions of one slot of time have added to the roll-ups.
+shares = Table(
+    "shares",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("slot", BigInteger, primary_key=True),
+    Column("predictions", BigInteger, nullable=False),
+    Column("labels", BigInteger, nullable=False),
+    Column("entries", LargeBinary, nullable=False),  # the roll-up query's rows, as Parquet
 )

@@ -13,7 +13,8 @@ def add(connection: Connection, model: str, rows: Sequence[dict[str, Any]], now:
     digests = set_aside.c.digest.in_([row["digest"] for row in rows])
     query = select(set_aside.c.digest).where(set_aside.c.model == model, digests)
     known = set(connection.scalars(query))
-    new = [row | {"model": model, "recorded": now} for row in rows if row["digest"] not in known]
+    fresh = {"model": model, "recorded": now, "state": "new"}
+    new = [row | fresh for row in rows if row["digest"] not in known]
     if new:
         connection.execute(set_aside.insert(), new)
     return len(new)

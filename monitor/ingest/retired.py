@@ -1,0 +1,32 @@
+"""Rows that come again after retention has removed them."""
+
+import pyarrow as pa
+from sqlalchemy import Connection
+
+from calwatch.files import literal
+from calwatch.ingest.intake import Intake
+from calwatch.store import bulk, retention
+from calwatch.store.models import Account
+
+_TOO_LATE = "retention has removed its prediction, so the label can no longer be counted"
+
+
+def drop_retired(connection: Connection, intake: Intake, account: Account) -> None:
+    """They are counted already. A label that says something new is set aside."""
+    if not retention.any_retired(connection, account.number):
+        return
+    db = intake.db
+    db.execute("CREATE TABLE retired (id VARCHAR, label TINYINT, corrected_at BIGINT)")
+    for ids in intake.ids(bulk.BATCH):
+        if found := retention.among(connection, account.number, ids):
+            db.from_arrow(pa.Table.from_pylist(found)).insert_into("retired")
+    db.execute(f"""
+        INSERT INTO refused
+        SELECT 'labels', position, {literal(_TOO_LATE)},
+            json_object('id', id, 'label', a.label::VARCHAR, 'timestamp', make_timestamp(ts)::VARCHAR)
+        FROM arrived_labels a JOIN retired r USING (id)
+        WHERE position >= 0 AND a.label IS DISTINCT FROM r.label
+            AND coalesce(ts > corrected_at, true);
+        DELETE FROM arrived_predictions WHERE id IN (SELECT id FROM retired);
+        DELETE FROM arrived_labels WHERE id IN (SELECT id FROM retired);
+        DROP TABLE retired""")

@@ -1,0 +1,69 @@
+"""Removing old rows. Their roll-ups stay, and so does a digest of each id."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from calwatch.store.schema import predictions, retired
+
+_BATCH = 20_000
+
+
+def retire(
+    connection: Connection, model: int, maturity: int, before: int, after: str
+) -> str | None:
+    """Remove a batch of the rows that were due and labelled before a time, from the id `after` on.
+
+    Returns the id to go on from, or None at the end.
+    """
+    c = predictions.c
+    old = (
+        c.model == model,
+        c.id > after,
+        c.ts < before,
+        func.coalesce(c.anchor, c.ts) < before - maturity,
+        func.coalesce(c.labelled_at, 0) < before,
+    )
+    query = select(c.id, c.label, c.labelled_at, c.earlier).where(*old).order_by(c.id)
+    rows = connection.execute(query.limit(_BATCH)).all()
+    if not rows:
+        return None
+    remains = {_digest(id_): (label, at if earlier else None) for id_, label, at, earlier in rows}
+    mark = "?" if connection.dialect.name == "sqlite" else "%s"
+    connection.exec_driver_sql(
+        f"INSERT INTO retired VALUES ({model:d}, {mark}, {mark}, {mark}) ON CONFLICT DO NOTHING",
+        [(digest, *remains[digest]) for digest in sorted(remains)],
+    )
+    last: str = rows[-1].id
+    connection.execute(predictions.delete().where(*old, c.id <= last))
+    return last
+
+
+def any_retired(connection: Connection, model: int) -> bool:
+    query = select(retired.c.model).where(retired.c.model == model).limit(1)
+    return connection.scalar(query) is not None
+
+
+def count(connection: Connection, model: int) -> int:
+    return connection.execute(select(func.count()).where(retired.c.model == model)).scalar_one()
+
+
+def among(connection: Connection, model: int, ids: Sequence[str]) -> list[dict[str, Any]]:
+    """Those of these ids that were removed, each with its last label."""
+    by_digest = {_digest(id_): id_ for id_ in ids}
+    query = select(retired).where(retired.c.model == model, retired.c.digest.in_(by_digest))
+    return [
+        {"id": by_digest[row.digest], "label": row.label, "corrected_at": row.corrected_at}
+        for row in connection.execute(query)
+    ]
+
+
+def forget(connection: Connection, model: int) -> None:
+    """Only for when the roll-ups no longer hold the removed rows."""
+    connection.execute(retired.delete().where(retired.c.model == model))
+
+
+def _digest(id_: str) -> int:
+    return int.from_bytes(hashlib.blake2b(id_.encode(), digest_size=8).digest(), signed=True)
