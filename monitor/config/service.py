@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from calwatch.config.alerts import Route
 from calwatch.config.model import Model
@@ -13,9 +14,30 @@ from calwatch.errors import InputError
 from calwatch.times import SECOND
 
 
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", str(text), re.ASCII)
+        if not match or int(match[3]) > 65535:
+            raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9470 or [::1]:9470")
+        return cls(match[1] or match[2], int(match[3]))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
 class Config(Section):
     store: DatabaseUrl = Field("sqlite:///calwatch.db", validate_default=True)  # type: ignore[assignment]
     every: Duration = 60 * SECOND
+    listen: Annotated[Address, PlainValidator(Address.parse)] = Address("127.0.0.1", 9470)
+    max_batch_mb: int = Field(32, ge=1)
+    max_batch_rows: int = Field(250_000, ge=1)
+    max_series: int = Field(25_000, ge=0)
+    """For the metrics of segments, shared equally among the models."""
     models: dict[str, Model] = {}
     alerts: tuple[Route, ...] = ()
 
@@ -56,3 +78,8 @@ class Config(Section):
             problem = "name a model with --model" if name is None else f"no model is named {name!r}"
             raise InputError(f"{problem}; the config has: {', '.join(self.models) or 'none'}")
         return self.models[name]
+
+    def route_name(self, key: str) -> str:
+        """What people call a queue of the outbox: its medium, and its place among the routes."""
+        names = (f"{r.medium}-{n}" for n, r in enumerate(self.alerts, 1) if r.key == key)
+        return next(names, "removed")

@@ -13,8 +13,8 @@ from calwatch.judging.dossier import Dossier, Occasion
 from calwatch.judging.policy import needs_approval, policy_of
 from calwatch.judging.track import Track
 from calwatch.rollups.history import History
-from calwatch.rollups.layout import NEVER, SUMS
-from calwatch.times import DAY
+from calwatch.rollups.layout import NEVER, SUMS, WAIT_UNIT
+from calwatch.times import DAY, instant
 
 _RECENT = 30 * DAY
 _RECENT_PERIODS = (4, 90)
@@ -155,9 +155,22 @@ class Judge:
         track.watch, track.evidence_to = decision.watch, due
         for finding in decision.findings:
             if finding.kind != "rolled_back":
-                self.dossier.tell(track.version, finding, when.time, due)
+                self.dossier.tell(track.version, self._backdated(finding, track), when.time, due)
             elif decision.rollback and repair and self._free(track):
                 self.dossier.impose(track.version, decision.rollback, "rollback", finding, when)
+
+    def _backdated(self, finding: Finding, track: Track) -> Finding:
+        """The engine dates an onset by due time; people want to know which predictions are hit."""
+        if finding.onset is None:
+            return finding
+        period, due = (
+            self.dossier.model.period,
+            self.history.tally("due", track.version, finding.onset),
+        )
+        wait = WAIT_UNIT * int(due["wait"].sum()) // max(int(due["rows"].sum()), 1)
+        made = period.containing(period.start(finding.onset) + period.length // 2 - wait)
+        details = {**finding.details, "onset_due_period": finding.onset}
+        return replace(finding, onset=made, details=details)
 
     def _dispose(self, track: Track, when: Occasion) -> None:
         """Promote a winning challenger, or say once why it must wait for a person."""
@@ -174,8 +187,10 @@ class Judge:
 
     def _with_case(self, finding: Finding, track: Track, proposal: drift.Proposal) -> Finding:
         """Add a challenger's trial, and what it does to the recent decisions."""
-        onsets = [e.onset for e in track.incidents.values() if e.kind == "drift" and e.onset]
-        onset = self.dossier.model.period.containing(min(onsets, default=0))
+        onsets = (event.details.get("onset_due") for event in track.incidents.values())
+        onset = self.dossier.model.period.containing(
+            min(map(instant, filter(None, onsets)), default=0)
+        )
         periods = [period for period in self.recent(track) if period >= onset]
         before, after = track.watch.calibrator, proposal.calibrator
         effect = money.effect(self.history, track.version, periods, track.closed, before, after)

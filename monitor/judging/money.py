@@ -56,5 +56,6 @@ def staked(history: History, due: Tally) -> tuple[Sums, Floats]:
     cells = cells.where(cells["rows"] > 0)
     rows, positives = (cells[name].astype(np.float64) for name in ("rows", "positives"))
     columns = dict(zip(layout.segments, map(cells.column, layout.cell), strict=True))
-    sums = Sums(cells["logit"] / LOGIT_UNIT / rows, rows, positives, columns)
-    return sums, cells["amount"] / AMOUNT_UNIT / rows
+    # One unit down, so that rounding never lifts a score that sits on a threshold above it.
+    log_odds = (cells["logit"] / rows - 1) / LOGIT_UNIT
+    return Sums(log_odds, rows, positives, columns), cells["amount"] / AMOUNT_UNIT / rows

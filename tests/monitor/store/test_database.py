@@ -1,0 +1,85 @@
+import threading
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+
+import calwatch.cycle  # noqa: F401  (declares every table)
+from calwatch.config.values import Secret
+from calwatch.errors import ConfigError, StoreError
+from calwatch.migrations import configuration
+from calwatch.store import Store, models
+from calwatch.store.database import REVISION
+from calwatch.store.schema import metadata
+
+
+def test_migrations_yield_the_declared_schema(store_url):
+    with Store(Secret(store_url)) as store, store.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": "calwatch_schema"})
+        assert compare_metadata(context, metadata) == []
+        head = ScriptDirectory.from_config(configuration(connection)).get_current_head()
+        assert context.get_current_revision() == head == REVISION
+
+
+def test_a_store_from_a_newer_release_is_refused_untouched(store_url, tmp_path):
+    with Store(Secret(store_url)) as store, store.write() as connection:
+        connection.execute(text("UPDATE calwatch_schema SET version_num = '9999'"))
+    before = [path.read_bytes() for path in tmp_path.glob("*.db")]
+    with pytest.raises(StoreError, match="9999, from a newer calwatch"):
+        Store(Secret(store_url))
+    assert [path.read_bytes() for path in tmp_path.glob("*.db")] == before
+
+
+def test_a_failed_transaction_leaves_nothing(store_url):
+    def fail(store):
+        with store.write("m") as connection:
+            models.create(connection, "m", {})
+            raise ZeroDivisionError
+
+    with Store(Secret(store_url)) as store:
+        with pytest.raises(ZeroDivisionError):
+            fail(store)
+        with store.read() as connection:
+            assert models.every(connection) == {}
+
+
+def test_writers_of_one_model_take_turns_and_readers_do_not_wait(store_url):
+    def count(store):
+        for _ in range(20):
+            with store.write("m") as connection:
+                models.update(connection, "m", labels=models.find(connection, "m").labels + 1)
+
+    with Store(Secret(store_url)) as store:
+        with store.write("m") as connection:
+            models.create(connection, "m", {})
+            with store.read() as other:
+                assert models.every(other) == {}
+        threads = [threading.Thread(target=count, args=[store]) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        with store.read() as connection:
+            assert models.find(connection, "m").labels == 60
+
+
+def test_a_file_that_is_no_database_is_named(tmp_path):
+    (tmp_path / "x.db").write_text("id,score\n" * 100)
+    with pytest.raises(StoreError, match=r"x\.db failed: file is not a database"):
+        Store(Secret(f"sqlite:///{tmp_path}/x.db"))
+
+
+def test_a_server_s_refusal_does_not_show_the_password(postgres):
+    url = postgres.replace("postgres@", "postgres:hunter2@") + "_absent"
+    with pytest.raises(StoreError, match="does not exist") as raised:
+        Store(Secret(url))
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("url", ["calwatch.db", "mysql://u:hunter2@db/x", "sqlite://"])
+def test_an_unusable_url_is_refused(url):
+    with pytest.raises(ConfigError, match="store: ") as raised:
+        Store(Secret(url))
+    assert "hunter2" not in str(raised.value)
