@@ -74,7 +74,7 @@ def needs(moves: Sequence[Move], aims: Sequence[Aim], lifetime: int, start: int,
     maps = [(calibrator, _offsets(calibrator, aims)) for _, calibrator in moves]
     allowed = np.array([calibrator.preimages(lo, hi, "logit", by) for calibrator, by in maps])
     buffers = [
-        _least_buffer(*maps[first], lo, hi, allowed[first:last])
+        _least_buffer(maps[first][0], maps[first][1], lo, hi, allowed[first:last])
         for first, last in zip(firsts, lasts, strict=True)
     ]
     weights = np.outer(np.diff(cuts), weight) * ~np.isnan(allowed[firsts, 0])

@@ -4,22 +4,40 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product
-from typing import Any
+from itertools import accumulate, islice, product
+from typing import Any, Self
 
 import numpy as np
 from sqlalchemy import Connection
 
-from calwatch.certificates import blocks
+from calwatch.certificates import blocks, standards
 from calwatch.certificates.checking import finite
+from calwatch.certificates.records import Interval
+from calwatch.config import Model
 from calwatch.engine.certificates.advice import Aim, Move, ShortHistoryError, needs
 from calwatch.engine.certificates.verdicts import Kind
 from calwatch.errors import InputError
+from calwatch.store import registry
 from calwatch.store.registry import Entry
 from calwatch.times import DAY, iso, spell
 
 _MOST_AIMS = 500
 _SHOWN_BUFFERS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
+
+
+@dataclass(frozen=True)
+class Past:
+    """One model version's calibrators, and how far they were watched."""
+
+    moves: Sequence[Move]
+    end: int
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], end: int) -> Self:
+        """Of several calibrators installed in one instant, only the last was ever in force."""
+        times = accumulate((entry.since for entry in entries), max)
+        latest = {time: entry.calibrator for time, entry in zip(times, entries, strict=True)}
+        return cls([move for move in latest.items() if move[0] <= end], end)
 
 
 @dataclass(frozen=True)
@@ -47,7 +65,7 @@ class Advice:
     @property
     def thin(self) -> bool:
         """Too few lifetimes to have seen a move as rare as 1 - share."""
-        return (self.end - self.start) / self.lifetime < self.share / (1 - self.share)
+        return (self.end - self.start) / self.lifetime * (1 - self.share) < self.share
 
     def to_dict(self) -> dict[str, Any]:
         test = self.backtest
@@ -65,11 +83,29 @@ class Advice:
         }
 
 
-def advise(
-    entries: Sequence[Entry], aims: Sequence[Aim], share: float, lifetime: int, end: int
-) -> Advice:
-    """From one model version's calibrators, oldest first."""
-    moves = _moves(entries, end)
+def registered(connection: Connection, model: Model, version: str | None, now: int) -> Past:
+    """The calibrators that were really in force. Time in which nothing watched does not count."""
+    version = registry.current_version(connection, model.name) if version is None else version
+    entries = registry.entries(connection, model.name, version)
+    watched = standards.last_periods(connection, model.name).get(version)
+    if watched is None or not entries:
+        return Past.of(entries, now)
+    return Past.of(entries, min(now, max(model.period.end(watched), entries[-1].since)))
+
+
+def replayed(model: Model, version: str | None) -> Past:
+    from calwatch.config import parse
+    from calwatch.replaying import replay_config
+
+    (result,) = replay_config(parse({}), [model]).models
+    dossier = result.judge.dossier
+    if (track := dossier.tracks.get(dossier.version if version is None else version)) is None:
+        raise InputError(f"the replay of {model.name} met no predictions of that version")
+    return Past.of(dossier.history_of(track.version), model.period.end(track.last))
+
+
+def advise(past: Past, aims: Sequence[Aim], share: float, lifetime: int) -> Advice:
+    moves, end = past.moves, past.end
     if not moves or end - moves[0][0] <= lifetime:
         days = (end - moves[0][0]) // DAY if moves else 0
         raise InputError(
@@ -89,7 +125,19 @@ def advise(
     return Advice(buffer, share, lifetime, kept, kept_by, start, end, len(moves) - 1, backtest)
 
 
-def ledger_aims(connection: Connection, model: str, now: int) -> list[Aim]:
+def aims_of(connection: Connection, model: Model, target: Interval | None, now: int) -> list[Aim]:
+    if target is None:
+        if aims := _ledger_aims(connection, model.name, now):
+            return aims
+        raise InputError(
+            f"{model.name} has no live plans to take a target from; give --target LO HI"
+        )
+    if not 0 <= target[0] < target[1] <= 1:
+        raise InputError("--target needs 0 <= LO < HI <= 1, such as --target 0 0.02")
+    return [Aim(*target, {})]
+
+
+def _ledger_aims(connection: Connection, model: str, now: int) -> list[Aim]:
     """The commonest targets and segments among the live plans."""
     seen: Counter[Any] = Counter()
     for state in blocks.states(connection, model, now):
@@ -102,13 +150,6 @@ def ledger_aims(connection: Connection, model: str, now: int) -> list[Aim]:
         ).items():
             seen[lo, hi, book.contexts[code][1]] += n
     return [Aim(lo, hi, dict(segment), n) for (lo, hi, segment), n in seen.most_common(_MOST_AIMS)]
-
-
-def _moves(entries: Sequence[Entry], end: int) -> list[Move]:
-    """Of several calibrators installed in one instant, only the last was ever in force."""
-    times = np.maximum.accumulate([entry.since for entry in entries], dtype=np.int64).tolist()
-    latest = {time: entry.calibrator for time, entry in zip(times, entries, strict=True)}
-    return [(time, calibrator) for time, calibrator in latest.items() if time <= end]
 
 
 def _in_segments(aims: Sequence[Aim], moves: Sequence[Move]) -> list[Aim]:

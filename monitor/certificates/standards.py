@@ -8,10 +8,12 @@ from sqlalchemy import Connection, select
 from calwatch.certificates.book import Standard
 from calwatch.certificates.provenance import Makers
 from calwatch.engine.calibrator import Calibrator
+from calwatch.errors import InputError
 from calwatch.store import registry
 from calwatch.store.schema import tracks
 
 if TYPE_CHECKING:
+    from calwatch.calibrators import Versioned
     from calwatch.config import Model
 
 
@@ -40,16 +42,40 @@ def after_change(connection: Connection, model: str, version: str, new: Calibrat
     return replace(standard, calibrators={**standard.calibrators, version: new})
 
 
+def previewed(connection: Connection, model: "Model", candidate: "Versioned | None") -> Standard:
+    """What would hold with a candidate in force, for its own version or else the current one."""
+    standard = in_force(connection, model)
+    if candidate is None:
+        return standard
+    if candidate.model not in (None, model.name):
+        raise InputError(f"the calibrator is for the model {candidate.model}, not {model.name}")
+    version = candidate.model_version or registry.current_version(connection, model.name)
+    serving = standard.calibrators if version in standard.calibrators else {}
+    presumed = standard.presumed if registry.versions(connection, model.name) else version
+    return Standard({**serving, version: candidate.calibrator}, presumed)
+
+
+def for_arrivals(connection: Connection, model: "Model") -> Standard:
+    """A certificate that arrives without a version is taken to be for the current one."""
+    current = registry.current_version(connection, model.name)
+    return replace(in_force(connection, model), presumed=current)
+
+
 def makers(connection: Connection, model: "Model", *more: Calibrator) -> Makers:
     known = [entry.calibrator for entry in registry.entries(connection, model.name)]
     return Makers([*(known or [starting(model)]), *more])
 
 
+def last_periods(connection: Connection, model: str) -> dict[str, int]:
+    """The latest period in which each version made predictions."""
+    query = select(tracks.c.version, tracks.c.track["last"].as_integer().label("last"))
+    rows = connection.execute(query.where(tracks.c.model == model).order_by(tracks.c.generation))
+    return {row.version: row.last for row in rows}
+
+
 def _retired(connection: Connection, model: str) -> set[str]:
     """The versions that made no prediction in the model's latest two periods."""
-    query = select(tracks.c.version, tracks.c.track["last"].as_integer())
-    rows = connection.execute(query.where(tracks.c.model == model).order_by(tracks.c.generation))
-    last = {version: period for version, period in rows}  # noqa: C416
+    last = last_periods(connection, model)
     return {version for version, period in last.items() if period < max(last.values()) - 1}
 
 

@@ -1,0 +1,58 @@
+"""Checking certificates that are in hand, with no ledger."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from calwatch.certificates.checking import Checked, Checker, Masterscale
+from calwatch.certificates.records import Certificate, Refusal
+from calwatch.errors import InputError
+
+Outcome = Checked | Refusal
+
+
+def check(records: Iterable[Certificate | Refusal], checker: Checker) -> list[Outcome]:
+    """An outcome for each record, in order. It is an error if every one was refused."""
+    found = list(records)
+    sound = [record for record in found if isinstance(record, Certificate)]
+    if found and not sound:
+        raise nothing_usable([r for r in found if isinstance(r, Refusal)], len(found))
+    if not checker.masterscale.bands:
+        bands = {(c.band, *c.own_target) for c in sound if c.band and c.own_target}
+        checker = replace(checker, masterscale=Masterscale(tuple(sorted(bands))))
+    verdicts = checker.check(sound)
+    return [record if isinstance(record, Refusal) else next(verdicts) for record in found]
+
+
+def as_dict(outcome: Outcome) -> dict[str, Any]:
+    """A refused record keeps its place, so that the results line up with the input."""
+    if isinstance(outcome, Checked):
+        return outcome.to_dict()
+    return {
+        "id": outcome.place,
+        "status": "unverifiable",
+        "headroom_logit": None,
+        "reason": f"refused: {outcome.reason}",
+        "refused": True,
+    }
+
+
+def nothing_usable(refusals: Sequence[Refusal], count: int) -> InputError:
+    more = f" (and {count - 1:,} more refused)" if count > 1 else ""
+    return InputError(f"{refusals[0]}{more}; no certificate could be read")
+
+
+def read_masterscale(path: Path) -> Masterscale:
+    """probcal's Masterscale JSON, or an object of each grade's [lo, hi]."""
+    try:
+        document = json.loads(path.read_bytes())
+        bands = document["params"]["bands"] if "probcal_schema" in document else document
+        return Masterscale(tuple((name, float(lo), float(hi)) for name, (lo, hi) in bands.items()))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path") from None
+    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError):
+        raise InputError(
+            f'{path}: not a masterscale; give probcal\'s JSON, or {{"A": [0, 0.01], "B": ...}}'
+        ) from None

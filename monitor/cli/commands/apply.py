@@ -1,0 +1,137 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from calwatch.cli import table_options as table
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, app, time_or_now
+from calwatch.cli.output import print_json, say
+from calwatch.errors import InputError
+
+if TYPE_CHECKING:
+    from calwatch.applying import Applied, Choice
+    from calwatch.config import Config, Model
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, typer.Argument(help="A table with a score column.")],
+    out: Annotated[Path, typer.Option("--out", "--output", "-o", help="The table to write.")],
+    model: ModelName = None,
+    calibrator: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use this one; no config is needed.")
+    ] = None,
+    segment_column: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of a probcal file's segments.")
+    ] = None,
+    version: Annotated[
+        str | None,
+        typer.Option("--model-version", help="Of rows that name none; by default the current."),
+    ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Use what was in force at this time.")
+    ] = None,
+    name: Annotated[str, typer.Option("--as", help="The new column's name.")] = "probability",
+    config: ConfigPath = DEFAULT_CONFIG,
+    columns: table.Columns = None,
+    score_scale: Annotated[
+        Literal["probability", "percent", "logit"] | None, typer.Option(help="What the scores are.")
+    ] = None,
+    sheet: table.Sheet = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1252.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add calibrated probabilities to a table, each row by its own version and segment.
+
+    Example: calwatch apply today.csv --model fraud -o calibrated.csv
+
+    Example: calwatch apply today.parquet --calibrator fraud.json -o calibrated.parquet
+    """
+    from calwatch import applying
+    from calwatch.files import Reading
+
+    reading = Reading()
+    if model or not calibrator:
+        from calwatch.config import load
+
+        settings = load(config)
+        reading = settings.model(model).reading
+    if calibrator:
+        choice = _of_file(calibrator, segment_column, version, at)
+    else:
+        choice = _in_force(settings, settings.model(model), version, at)
+    renamed = {ours: theirs for ours, _, theirs in (pair.partition("=") for pair in columns or ())}
+    if not all(renamed.values()):
+        raise InputError("write --column as OURS=YOURS, such as --column score=p_fraud")
+    reading = replace(
+        reading,
+        columns={**reading.columns, **renamed},
+        score_scale=score_scale or reading.score_scale,
+        sheet=sheet or reading.sheet,
+        encoding=encoding or reading.encoding,
+    )
+    applied = applying.apply(file, out, choice, reading, name)
+    notes = _notes(applied, choice, from_registry=not calibrator)
+    if as_json:
+        used = {v: choice.by_version.get(v, choice.otherwise) for v in applied.by_version}
+        versions = [
+            {"version": v or None, "rows": n, "calibrator": (c := used[v]) and c.fingerprint()}
+            for v, n in applied.by_version.items()
+        ]
+        counts = {"rows": applied.rows, "unreadable": applied.unreadable}
+        print_json({**counts, "versions": versions, "notes": notes})
+        return
+    say(f"Wrote {applied.rows:,} rows to {out}, with the column {name}.")
+    for note in notes:
+        say(note, style="yellow")
+
+
+def _of_file(path: Path, column: str | None, version: str | None, at: str | None) -> "Choice":
+    from calwatch.applying import Choice
+    from calwatch.calibrators import read
+
+    found = read(path, segment_column=column)
+    if at:
+        raise InputError("--at looks in the registry, so it cannot go with --calibrator")
+    if found.model_version is None:
+        return Choice({}, found.calibrator)
+    if version not in (None, found.model_version):
+        raise InputError(f"{path}: it is for the version {found.model_version!r}, not {version!r}")
+    return Choice(dict.fromkeys(("", found.model_version), found.calibrator))
+
+
+def _in_force(settings: "Config", model: "Model", version: str | None, at: str | None) -> "Choice":
+    from calwatch.applying import Choice
+    from calwatch.certificates.standards import starting
+    from calwatch.engine.calibrator import Calibrator
+    from calwatch.store import Store, registry
+
+    when = time_or_now(at) if at else None
+    with Store(settings.store) as store, store.read() as connection:
+        entries = registry.entries(connection, model.name)
+        current = registry.current_version(connection, model.name, when)
+    if not entries:
+        return Choice({}, starting(model))
+    known = {e.version: e.calibrator for e in entries if when is None or e.since <= when}
+    if not known:
+        raise InputError(f"{model.name} had no calibrator yet at {at}")
+    if version is not None and version not in known:
+        raise InputError(
+            f"{model.name} has no version {version!r}; see `calwatch calibrators list`"
+        )
+    unnamed = known[version] if version else known.get("", known[current])
+    return Choice({**known, "": unnamed}, Calibrator())
+
+
+def _notes(applied: "Applied", choice: "Choice", from_registry: bool) -> list[str]:
+    notes = []
+    for version, count in applied.by_version.items():
+        if choice.by_version and version not in choice.by_version:
+            fate = "keep their raw score" if from_registry else "are left empty"
+            notes.append(
+                f"{count:,} rows of the version {version!r} have no calibrator, and {fate}."
+            )
+    if applied.unreadable:
+        notes.append(f"{applied.unreadable:,} rows are left empty, such as {applied.first_fault}.")
+    return notes
