@@ -31,7 +31,7 @@ class Address:
 
 
 class Config(Section):
-    store: DatabaseUrl = Field("sqlite:///calwatch.db", validate_default=True)  # type: ignore[assignment]
+    store: DatabaseUrl = Field("sqlite:///calwatch.db", validate_default=True)
     every: Duration = 60 * SECOND
     listen: Annotated[Address, PlainValidator(Address.parse)] = Address("127.0.0.1", 9470)
     max_batch_mb: int = Field(32, ge=1)

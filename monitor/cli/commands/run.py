@@ -1,32 +1,81 @@
+import signal
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, app, time_or_now
-from calwatch.cli.output import print_json
+from calwatch.cli.output import print_json, say
 from calwatch.cli.telling import print_events
-from calwatch.errors import CalwatchError
+from calwatch.errors import CalwatchError, InputError
+
+Listen = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="By default `listen` in the config, or 127.0.0.1:9470."),
+]
 
 
 @app.command()
 def run(
     config: ConfigPath = DEFAULT_CONFIG,
+    listen: Listen = None,
     once: Annotated[bool, typer.Option("--once", help="Run one cycle and exit.")] = False,
     now: Now = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the daemon, or one cycle of it."""
+    """Run the daemon: cycles, alerts, metrics, pages and the HTTP API.
+
+    Writing over HTTP, and listening off loopback, need CALWATCH_TOKEN in the environment.
+
+    Example: calwatch run --listen 127.0.0.1:9470
+
+    Example: calwatch run --once --now 2026-03-01 --json
+    """
+    if once and listen:
+        raise InputError("--once serves nothing; drop either it or --listen")
+    if not once and (now or as_json):
+        raise InputError("--now and --json are for a single cycle; add --once")
+    if once:
+        _run_once(config, time_or_now(now), as_json)
+    else:
+        _run_daemon(config, listen)
+
+
+def _run_daemon(config: Path, listen: str | None) -> None:
+    # The imports take a second, and a stop that comes during them is a clean one too.
+    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
+    try:
+        from calwatch.config import load
+        from calwatch.daemon import serve
+
+        serve(load(config), listen)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _run_once(config: Path, now: int, as_json: bool) -> None:
+    from calwatch import logs
+    from calwatch.alerts.courier import couriers
+    from calwatch.alerts.rounds import deliver_once
     from calwatch.config import load
     from calwatch.cycle import run_cycle
     from calwatch.store import Store
 
     settings = load(config)
-    with Store(settings.store) as store:
-        cycle = run_cycle(store, settings, time_or_now(now))
+    logs.hide_secrets(settings)
+    routes = couriers(settings)
+    with logs.to_stderr("WARNING"), Store(settings.store) as store:
+        cycle = run_cycle(store, settings, now)
+        waiting = deliver_once(store, settings, routes)
+    failures = {name: logs.scrub(why) for name, why in cycle.failures.items()}
     if as_json:
         events = [event.to_dict() for event in cycle.events]
-        print_json({"events": events, "seconds": cycle.seconds, "failures": cycle.failures})
+        more = {"failures": failures, "alerts_waiting": waiting}
+        print_json({"events": events, "seconds": cycle.seconds, **more})
     else:
         print_events(cycle.events, none="Nothing new.")
-    if cycle.failures:
-        raise CalwatchError("\n".join(f"{name}: {why}" for name, why in cycle.failures.items()))
+        if waiting:
+            say(f"Alerts still to be delivered: {waiting:,}; see `calwatch alerts list`.")
+    if failures:
+        raise CalwatchError("\n".join(f"{name}: {why}" for name, why in failures.items()))

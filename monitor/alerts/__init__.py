@@ -1,0 +1,1 @@
+"""Getting events from the outbox to people: at least once, and one route apart from another."""

@@ -1,0 +1,101 @@
+from typing import Annotated
+
+import typer
+
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
+from calwatch.cli.output import print_json, print_table, say
+from calwatch.cli.telling import moment
+from calwatch.errors import CalwatchError, ConfigError, InputError
+from calwatch.times import clock
+
+group = typer.Typer(help="Try the alert routes, and see what waits for them.", no_args_is_help=True)
+app.add_typer(group, name="alerts")
+
+
+@group.command("test")
+def try_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Send a test message down each route. It fails if any receiver does not take it.
+
+    Example: calwatch alerts test
+    """
+    from calwatch.alerts.courier import couriers
+    from calwatch.alerts.rounds import try_routes
+    from calwatch.config import load
+    from calwatch.logs import hide_secrets
+
+    settings = load(config)
+    if not settings.alerts:
+        raise ConfigError(f'{config}: it has no route; add [[alerts]] with webhook = "https://..."')
+    hide_secrets(settings)
+    errors = try_routes(settings, couriers(settings), clock())
+    if as_json:
+        routes = [{"route": name, "ok": not why, "error": why} for name, why in errors.items()]
+        print_json({"routes": routes})
+    else:
+        print_table(["route", "result"], ([n, why or "delivered"] for n, why in errors.items()))
+    if failed := [f"{name}: {why}" for name, why in errors.items() if why]:
+        raise CalwatchError(f"{config}: check these routes\n" + "\n".join(failed))
+
+
+@group.command("list")
+def list_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """List the alerts that no receiver has taken yet, with the latest reason.
+
+    Example: calwatch alerts list
+    """
+    from calwatch.config import load
+    from calwatch.store import Store, outbox
+
+    settings = load(config)
+    with Store(settings.store) as store, store.read() as connection:
+        waiting = [(settings.route_name(a.route), a) for a in outbox.waiting(connection)]
+    if as_json:
+        alerts = [
+            {"route": name, "attempts": a.attempts, "error": a.error, "event": a.event.to_dict()}
+            for name, a in waiting
+        ]
+        print_json({"alerts": alerts})
+    elif waiting:
+        rows = (
+            [
+                name,
+                a.event.id,
+                moment(a.event.time),
+                a.event.model,
+                a.event.kind,
+                a.attempts,
+                a.error,
+            ]
+            for name, a in waiting
+        )
+        print_table(["route", "event", "time", "model", "kind", "attempts", "error"], rows)
+    else:
+        say("No alerts are waiting.")
+
+
+@group.command()
+def drop(
+    route: Annotated[str, typer.Argument(help="As `alerts list` names it.")],
+    event: Annotated[str | None, typer.Argument(help="An event's id; by default all.")] = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Give up on alerts that wait for a route. Their events stay in the audit trail.
+
+    Example: calwatch alerts drop webhook-1 4be1c6a07f3d92e85a10
+    """
+    from calwatch.config import load
+    from calwatch.store import Store, outbox
+
+    settings = load(config)
+    with Store(settings.store) as store, store.write("outbox:") as connection:
+        queued = [a for a in outbox.waiting(connection) if settings.route_name(a.route) == route]
+        chosen = [alert for alert in queued if event in (None, alert.event.id)]
+        if not chosen:
+            raise InputError(f"no such alert waits for {route}; see `calwatch alerts list`")
+        for alert in chosen:
+            outbox.remove(connection, alert.route, alert.event.id)
+    if as_json:
+        print_json({"dropped": len(chosen)})
+    else:
+        say(f"Alerts dropped: {len(chosen):,}.")
