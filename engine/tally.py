@@ -43,7 +43,7 @@ class Tally:
 
     def by(self, *keys: str) -> "Tally":
         """Sum over every other key. The result is sorted, with no zero entry or unused text."""
-        order = np.lexsort([self.keys[key] for key in reversed(keys)])
+        order = np.lexsort([_narrowed(self.keys[key]) for key in reversed(keys)])
         ordered = np.array([self.keys[key][order] for key in keys])
         first = np.ones(len(order), dtype=bool)
         first[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
@@ -59,8 +59,8 @@ class Tally:
         return Tally(codes, {name: values[live] for name, values in sums.items()}, texts)
 
 
-def add(tallies: Sequence[Tally]) -> Tally:
-    """The sum of one or more tallies that have the same columns."""
+def add(tallies: Sequence[Tally], by: Sequence[str] = ()) -> Tally:
+    """The sum of one or more tallies that have the same columns, by all their keys or by some."""
     first = tallies[0]
     texts = {key: tuple(sorted({v for t in tallies for v in t.texts[key]})) for key in first.texts}
     codes = {key: {text: i for i, text in enumerate(values)} for key, values in texts.items()}
@@ -70,6 +70,11 @@ def add(tallies: Sequence[Tally]) -> Tally:
             return tally.keys[key]
         return np.array([codes[key][text] for text in tally.texts[key]], np.int64)[tally.keys[key]]
 
-    keys = {key: np.concatenate([recoded(t, key) for t in tallies]) for key in first.keys}
+    keys = {key: np.concatenate([recoded(t, key) for t in tallies]) for key in by or first.keys}
     sums = {name: np.concatenate([t.sums[name] for t in tallies]) for name in first.sums}
     return Tally(keys, sums, texts).by(*keys)
+
+
+def _narrowed(key: Ints) -> NDArray[np.int16] | Ints:
+    """numpy sorts 16-bit integers by radix, which is several times faster."""
+    return key.astype(np.int16) if np.abs(key).max(initial=0) < 2**15 else key

@@ -84,7 +84,7 @@ def _since_repair(connection: Connection, config: Config, today: int) -> list[Fi
 
 
 def _clear(folder: Path) -> None:
-    """Make the folder, or remove an earlier demo's store from it. Nobody else's files are touched."""
+    """Make the folder, or remove an earlier demo's store from it, and nothing else."""
     config = folder / "calwatch.toml"
     try:
         folder.mkdir(parents=True, exist_ok=True)

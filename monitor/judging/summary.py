@@ -94,7 +94,8 @@ def measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
     if not periods:
         return []
     history, policy = judge.history, judge.policy
-    sums = history.sums(add([history.outcomes(track.version, p, track.closed) for p in periods]))
+    outcomes = [history.outcomes(track.version, period, track.closed) for period in periods]
+    sums = history.sums(add(outcomes, by=(*history.layout.cell, "bin")))
     probability = expit(track.watch.calibrator.log_odds(sums.logit, sums.columns))
     return list(measure_sums(sums, probability, [(), *policy.watched], policy.decision_region))
 

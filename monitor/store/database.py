@@ -140,6 +140,8 @@ def _sqlite(url: URL) -> Engine:
     def configure(connection: sqlite3.Connection, record: Any) -> None:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA cache_size = -16384")
-        connection.execute("PRAGMA journal_size_limit = 67108864")
+        # Random ids touch a page each. A 64 MB log lets several batches share one checkpoint.
+        connection.execute("PRAGMA wal_autocheckpoint = 16384")
+        connection.execute("PRAGMA journal_size_limit = 134217728")
 
     return engine
