@@ -133,9 +133,9 @@ class Postgres(Server):
 
     stop_signal = signal.SIGINT  # a fast shutdown; SIGQUIT is as abrupt as a crash
 
-    def __init__(self):
+    def __init__(self, parent=None):
         initdb, postgres, port = binary("initdb"), binary("postgres"), free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="calwatch-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="calwatch-postgres-", dir=parent))
         options = {"cwd": self.folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             options["user"] = "nobody"
