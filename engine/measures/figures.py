@@ -98,11 +98,11 @@ def figures(ranked: Ranked) -> list[Figures]:
 
 def _quantile_cuts(ranked: Ranked) -> tuple[Floats, Ints]:
     """Each group's bucket edges, to the bit as `numpy.quantile` has them, and first entries."""
-    through = np.cumsum(ranked.rows, dtype=np.float64)
+    through = np.cumsum(ranked.rows, dtype=np.int64)
     ends = through[ranked.bounds[1:] - 1, None]
-    before = np.vstack([[0.0], ends[:-1]])
+    before = np.vstack([[0], ends[:-1]])
     place = (ends - before - 1) * _QUANTILES
-    rank, part = before + np.floor(place), place - np.floor(place)
+    rank, part = before + place.astype(np.int64), place - np.floor(place)
     below = through.searchsorted(rank, "right")
     above = through.searchsorted(np.minimum(rank + 1, ends - 1), "right")
     a, b = ranked.probability[below], ranked.probability[above]

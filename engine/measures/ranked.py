@@ -58,9 +58,9 @@ def rank_rows(probability: Floats, label: Counts, group: Counts | None) -> Ranke
     # key, and a plain sort replaces an argsort that is ten times slower.
     keys = probability.view(np.uint64) << np.uint64(1)
     keys |= label.astype(np.uint8, copy=False)
-    if group is not None:
-        keys = keys[np.argsort(group, kind="stable")]
-    bounds = _bounds(group, len(keys))
+    order, bounds = _by_group(group, len(keys))
+    keys = keys[order]
+    del order
     for start, stop in pairwise(bounds.tolist()):
         keys[start:stop].sort()
     positives = keys.astype(np.uint8) & 1
@@ -70,17 +70,18 @@ def rank_rows(probability: Floats, label: Counts, group: Counts | None) -> Ranke
 
 def rank_sums(probability: Floats, rows: Floats, positives: Floats, group: Counts | None) -> Ranked:
     order = np.argsort(probability)
-    if group is not None:
-        order = order[np.argsort(group[order], kind="stable")]
-    bounds = _bounds(group, len(order))
+    regroup, bounds = _by_group(None if group is None else group[order], len(order))
+    order = order[regroup]
     return _merge_ties(probability[order], rows[order], positives[order], bounds)
 
 
-def _bounds(group: Counts | None, size: int) -> Ints:
+def _by_group(group: Counts | None, size: int) -> tuple[Ints | slice, Ints]:
+    """The stable order that brings each group together, and where the groups then begin."""
     if group is None:
-        return np.array([0, size])
-    counts = np.bincount(group)
-    return np.concatenate([[0], np.cumsum(counts[counts > 0])])
+        return slice(None), np.array([0, size])
+    order = np.argsort(group, kind="stable")
+    numbers = np.arange(int(group.max()) + 1, dtype=group.dtype)
+    return order, np.append(np.unique(group.searchsorted(numbers, sorter=order)), size)
 
 
 def _merge_ties(p: Floats, rows: Floats | None, positives: Counts, bounds: Ints) -> Ranked:
@@ -88,7 +89,7 @@ def _merge_ties(p: Floats, rows: Floats | None, positives: Counts, bounds: Ints)
     np.not_equal(p[1:], p[:-1], out=new[1:-1])
     new[bounds] = True
     if new.all():
-        return Ranked(p, np.broadcast_to(1.0, len(p)) if rows is None else rows, positives, bounds)
+        return Ranked(p, np.broadcast_to(1, len(p)) if rows is None else rows, positives, bounds)
     cuts = np.flatnonzero(new)
     if rows is not None:
         merged = [np.add.reduceat(counts, cuts[:-1]) for counts in (rows, positives)]

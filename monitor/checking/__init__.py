@@ -1,4 +1,4 @@
-"""`check`: how well the labelled rows of a file or frame are calibrated, with no config or store."""
+"""`check`: how well the rows of a file or frame are calibrated, with no config or store."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from calwatch.checking.rows import UNKNOWN, Rows
 from calwatch.checking.settings import Settings
 from calwatch.engine.sums import Column
 from calwatch.errors import InputError
-from calwatch.files import Source, Staged, literal, stage, workspace
+from calwatch.files import Reading, Source, Staged, literal, stage, workspace
 from calwatch.files.sql import first_row
 from calwatch.times import DAY, clock
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 MAX_SEGMENT_VALUES = 5000
 
 _MEMORY = "900MB"
+_MOST_THREADS = 8
 _EXAMPLES = 3
 
 
@@ -61,60 +62,66 @@ def join(
 ) -> Joined:
     """`timed` makes timestamps a must; columns in `ignore` are not read."""
     names = {"p": source_name(predictions, "predictions"), "l": source_name(labels, "labels")}
-    # Frames pair by id alone: their order is too easily lost, and their index means nothing.
-    positional = all(isinstance(source, str | os.PathLike) for source in (predictions, labels))
     with workspace(_MEMORY) as db:
-        require = ["timestamp"] * timed + ["label"] * (labels is None)
-        reading = settings.reading
-        p = stage(
-            db,
-            predictions,
-            "predictions",
-            reading,
-            "p",
-            name=names["p"],
-            require=require,
-            ignore=ignore,
-        )
-        if not p.rows:
-            raise InputError(f"{names['p']}: it has no rows; export it again")
-        staged = {"p": p}
-        if labels is None:
-            db.execute("CREATE TABLE l (line BIGINT, id TEXT, ts BIGINT, label TINYINT)")
-        else:
-            require = ["id"] * ("id" in p.columns)
-            staged["l"] = stage(
-                db, labels, "labels", reading, "l", name=names["l"], require=require
-            )
-            if "id" not in p.columns:
-                _pair_by_position(db, positional and "id" not in staged["l"].columns, names)
+        # Each thread has buffers of its own, which must all fit in the memory allowed.
+        db.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
+        staged = _stage(db, predictions, labels, settings.reading, names, timed, ignore)
         now = _cut_at_now(db, settings)
-        repeated_predictions = _keep_first_predictions(db) if "id" in p.columns else 0
-        repeated_labels = _keep_last_labels(db)
+        repeats = _keep_first_predictions(db), _keep_last_labels(db)
         arrays, values = _fetch(db, staged, settings, now, names["p"])
         matched = int(np.count_nonzero(arrays.pop("matched")))
         unmatched = first_row(db, "SELECT count(*) FROM l")[0] - matched
         if unmatched and not matched and settings.now is None:
             raise _no_match(db, names)
-        set_aside = tuple(_set_aside(db, t, names[t], s) for t, s in staged.items() if s.set_aside)
+        set_aside = tuple(bad for t in staged if (bad := _set_aside(db, t, names[t])).rows)
     everywhere = np.ones(len(arrays["score"]), dtype=bool)
     due, observable = arrays.pop("due", everywhere), arrays.pop("observable", everywhere)
     columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}
-    return Joined(
-        Rows(**arrays, columns=columns),
-        due,
-        observable,
-        now,
-        repeated_predictions,
-        repeated_labels,
-        unmatched,
-        labels is not None and "id" not in p.columns,
-        set_aside,
-    )
+    rows = Rows(**arrays, columns=columns)
+    by_position = labels is not None and "id" not in staged["p"].columns
+    return Joined(rows, due, observable, now, *repeats, unmatched, by_position, set_aside)
 
 
 def source_name(source: Source | None, otherwise: str) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def _stage(
+    db: Database,
+    predictions: Source,
+    labels: Source | None,
+    reading: Reading,
+    names: Mapping[str, str],
+    timed: bool,
+    ignore: Collection[str],
+) -> dict[str, Staged]:
+    """Make the tables `p` and `l`, ready to be joined on `id`."""
+    require = ["timestamp"] * timed + ["label"] * (labels is None)
+    ours = stage(
+        db,
+        predictions,
+        "predictions",
+        reading,
+        "p",
+        name=names["p"],
+        require=require,
+        ignore=ignore,
+    )
+    if not ours.rows:
+        raise InputError(f"{names['p']}: it has no rows; export it again")
+    if labels is None:
+        db.execute("CREATE TABLE l (line BIGINT, id TEXT, ts BIGINT, label TINYINT)")
+        return {"p": ours}
+    theirs = stage(db, labels, "labels", reading, "l", name=names["l"], require=ours.columns)
+    if "id" in ours.columns:
+        db.execute("""
+            INSERT INTO p_bad SELECT line, 'id is missing', NULL FROM p WHERE id IS NULL;
+            DELETE FROM p WHERE id IS NULL""")
+    else:
+        # Frames pair by id alone: their order is too easily lost, and their index means nothing.
+        files = all(isinstance(source, str | os.PathLike) for source in (predictions, labels))
+        _pair_by_position(db, files and "id" not in theirs.columns, names)
+    return {"p": ours, "l": theirs}
 
 
 def _pair_by_position(db: Database, allowed: bool, names: Mapping[str, str]) -> None:
@@ -128,7 +135,7 @@ def _pair_by_position(db: Database, allowed: bool, names: Mapping[str, str]) -> 
     for table in "pl":
         db.execute(f"""
             UPDATE {table} SET id = place
-            FROM (SELECT line, row_number() OVER (ORDER BY line) AS place FROM {lines.format(table)}) n
+            FROM (SELECT *, row_number() OVER (ORDER BY line) place FROM {lines.format(table)}) n
             WHERE n.line = {table}.line""")
 
 
@@ -139,7 +146,7 @@ def _cut_at_now(db: Database, settings: Settings) -> int | None:
     if settings.now is not None or settings.maturity is None:
         return settings.now
     (latest,) = first_row(db, "SELECT greatest((SELECT max(ts) FROM p), (SELECT max(ts) FROM l))")
-    return min(int(latest), clock())
+    return clock() if latest is None else min(int(latest), clock())
 
 
 def _has_repeats(db: Database, table: str) -> bool:
@@ -171,7 +178,8 @@ def _keep_last_labels(db: Database) -> int:
             SELECT line FROM (
                 SELECT id, line, coalesce(ts, max(ts) OVER (PARTITION BY id ORDER BY line)) AS ts
                 FROM l SEMI JOIN (SELECT id FROM l GROUP BY id HAVING count(*) > 1) USING (id))
-            QUALIFY row_number() OVER (PARTITION BY id ORDER BY ts DESC NULLS LAST, line DESC) > 1)"""
+            QUALIFY row_number() OVER (PARTITION BY id ORDER BY ts DESC NULLS LAST, line DESC) > 1
+        )"""
     return int(first_row(db, superseded)[0])
 
 
@@ -223,6 +231,9 @@ def _no_match(db: Database, names: Mapping[str, str]) -> InputError:
     )
 
 
-def _set_aside(db: Database, table: str, name: str, staged: Staged) -> SetAside:
-    examples = db.execute(f"SELECT line, reason FROM {table}_bad ORDER BY line LIMIT {_EXAMPLES}")
-    return SetAside(name, staged.set_aside, tuple(examples.fetchall()))
+def _set_aside(db: Database, table: str, name: str) -> SetAside:
+    query = (
+        f"SELECT line, reason, count(*) OVER () FROM {table}_bad ORDER BY line LIMIT {_EXAMPLES}"
+    )
+    first = db.execute(query).fetchall()
+    return SetAside(name, first[0][2] if first else 0, tuple(row[:2] for row in first))

@@ -1,5 +1,6 @@
 """From joined rows to a `Check`."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -36,43 +37,22 @@ def measure(
     settings: Settings,
     period: Period | None,
 ) -> Check:
-    if len(rows.columns.get("version", Column((), np.empty(0, int))).values) > 1:
+    if "version" in rows.columns and len(rows.columns["version"].values) > 1:
         crossings = dict.fromkeys([("version",), *settings.crossings])
         settings = replace(settings, crossings=tuple(crossings))
     settings = pricing.with_default_region(settings, rows, name)
-    spans = [(), *settings.crossings]
-    columns, timed = dict(rows.columns), []
-    if period and len(rows):
-        columns[_PERIOD] = _periods(rows, period)
-        timed = [(_PERIOD, *names) for names in spans]
-    _limit(columns, [*spans, *timed], len(rows))
-    region = settings.decision_region
-
-    def one(names: Sequence[str]) -> list[Measured]:
-        return measure_rows(rows.probability, rows.label, columns, [names], region)
-
-    with ThreadPoolExecutor(max(1, min(4, _ROWS_AT_ONCE // (len(rows) + 1)))) as pool:
-        bands = pool.submit(parts.bands, rows)
-        measured = [item for found in pool.map(one, [*spans, *timed]) for item in found]
-    results = tuple(map(_result, measured))
-    whole_span = (m for m, result in zip(measured, results, strict=True) if result.period is None)
-    tested = [
-        *parts.segment_parts(whole_span, region),
-        *(b for b in bands.result() if b.band != region),
-    ]
+    results, bands = _results(rows, settings, period)
+    region, scale = settings.decision_region, settings.masterscale
     limits = settings.tolerance, RISK, max(PRECISION, settings.tolerance)
-    shifts = judge(tested, *limits)
-    periods = {
-        r.period: Part((), None, r.figures)
-        for r in results
-        if r.period is not None and not r.segment
-    }
-    over_time = list(zip(periods, judge(list(periods.values()), *limits), strict=True))
-    verdict = conclude(shifts, over_time, unlabelled, coverage, settings)
-    scale = settings.masterscale
+    other_bands = (band for band in bands if band.band != region)
+    shifts = judge([*parts.segment_parts(results, region), *other_bands], *limits)
+    periods = {r.period: r.figures for r in results if r.period is not None and not r.segment}
+    over_time = judge([Part((), None, figures) for figures in periods.values()], *limits)
     return Check(
         name,
-        verdict,
+        conclude(
+            shifts, dict(zip(periods, over_time, strict=True)), unlabelled, coverage, settings
+        ),
         results,
         tuple(shifts),
         coverage,
@@ -83,6 +63,25 @@ def measure(
         money=pricing.price(settings.money, rows, shifts),
         grades=backtest(scale, rows.probability, rows.label) if scale else (),
     )
+
+
+def _results(
+    rows: Rows, settings: Settings, period: Period | None
+) -> tuple[tuple[Result, ...], list[Part]]:
+    """The figures of each segment and period, and of each range of probability."""
+    crossings, columns = [(), *settings.crossings], dict(rows.columns)
+    if period and len(rows):
+        columns[_PERIOD] = _periods(rows, period)
+        crossings += [(_PERIOD, *names) for names in crossings]
+    _limit(columns, crossings, len(rows))
+
+    def one(names: Sequence[str]) -> list[Measured]:
+        region = settings.decision_region
+        return measure_rows(rows.probability, rows.label, columns, [names], region)
+
+    with ThreadPoolExecutor(max(1, min(4, _ROWS_AT_ONCE // (len(rows) + 1)))) as pool:
+        found, bands = pool.map(one, crossings), pool.submit(parts.bands, rows)
+        return tuple(_result(item) for items in found for item in items), bands.result()
 
 
 def _periods(rows: Rows, period: Period) -> Column:
@@ -107,7 +106,7 @@ def _periods(rows: Rows, period: Period) -> Column:
 
 
 def _limit(columns: dict[str, Column], crossings: Sequence[Sequence[str]], rows: int) -> None:
-    sizes = [np.prod([float(len(columns[name].values)) for name in names]) for names in crossings]
+    sizes = [math.prod(len(columns[name].values) for name in names) for names in crossings]
     if sum(min(size, rows) for size in sizes) > MAX_RESULTS or max(sizes) > 500 * MAX_RESULTS:
         raise InputError(
             f"these segments and periods make over {MAX_RESULTS:,} groups; use a longer period or"

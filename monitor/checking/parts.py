@@ -1,15 +1,21 @@
 """The parts of the rows in which an error is looked for, and their names."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from calwatch.checking.rows import Rows
-from calwatch.engine.measures import Measured, measure_rows
+from calwatch.engine.measures import Figures, measure_rows
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import Part, Shift
 from calwatch.engine.sums import Column, Segment
+
+if TYPE_CHECKING:
+    from calwatch.checking.result import Result
 
 BAND_EDGES = (0.0, 0.001, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1.0)
 """Fixed, so that an error among rare or sure rows is not diluted in a decile of commoner ones."""
@@ -26,10 +32,10 @@ def bands(rows: Rows, edges: Sequence[float] = BAND_EDGES) -> list[Part]:
     return [Part((), ranges[m.segment[0][1]], m.figures) for m in found if len(found) > 1]
 
 
-def segment_parts(measured: Iterable[Measured], region: Region | None) -> list[Part]:
+def segment_parts(results: Iterable[Result], region: Region | None) -> list[Part]:
     """Each segment whole, and within the decision region."""
     parts = []
-    for item in measured:
+    for item in (result for result in results if result.period is None):
         parts.append(Part(item.segment, None, item.figures))
         if item.region and (item.region.n or not item.segment):
             parts.append(Part(item.segment, region, item.region))
@@ -50,14 +56,25 @@ def part_name(part: Part, region: Region | None) -> str:
     return f"{segment_name(part.segment)}, {where}" if part.segment else where
 
 
+def subject(part: Part, region: Region | None) -> str:
+    """A part's name at the start of a sentence. A column's name keeps its case."""
+    name = part_name(part, region)
+    return name if part.segment else name.capitalize()
+
+
+def rates(figures: Figures) -> str:
+    return (
+        f"predicted {percent(figures.mean_probability)}, observed {percent(figures.observed_rate)}"
+    )
+
+
 def describe(shift: Shift, region: Region | None) -> str:
     """One sentence on an error that is shown: where, which way, and how much."""
-    name, figures = part_name(shift, region), shift.figures
+    figures = shift.figures
     size = f"{abs(figures.intercept):.2f}" if figures.intercept else f"at least {shift.least:.2f}"
     return (
-        f"{name if shift.segment else name.capitalize()}: predicted"
-        f" {percent(figures.mean_probability)}, observed {percent(figures.observed_rate)} in"
-        f" {count(figures.n, 'row')}; {shift.outcome.replace('_', ' ')} by {size} log-odds."
+        f"{subject(shift, region)}: {rates(figures)} in {count(figures.n, 'row')};"
+        f" {shift.outcome.replace('_', ' ')} by {size} log-odds."
     )
 
 

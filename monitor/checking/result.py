@@ -135,6 +135,6 @@ def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
     frame = pd.DataFrame(records)
     if records:
         frame["period"] = pd.to_datetime(frame["period"].astype("Int64"), unit="us", utc=True)
-        undefined = [name for name in frame if frame[name].isna().all() and name != "period"]
-        frame[undefined] = frame[undefined].astype(float)
+        undefined = frame.columns[frame.isna().all()].drop("period", errors="ignore")
+        frame = frame.astype(dict.fromkeys(undefined, float))
     return frame

@@ -1,12 +1,12 @@
 """The answer in plain words: is it calibrated, where not, and what may bias the answer."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from calwatch.checking.coverage import Coverage
-from calwatch.checking.parts import count, describe, percent
+from calwatch.checking.parts import count, describe, percent, rates, segment_name
 from calwatch.checking.rows import Rows
 from calwatch.checking.settings import Settings
 from calwatch.engine.measures import Figures
@@ -40,7 +40,7 @@ class Verdict:
 
 def conclude(
     shifts: Sequence[Shift],
-    periods: Sequence[tuple[int, Shift]],
+    periods: Mapping[int, Shift],
     unlabelled: Rows,
     coverage: Coverage,
     settings: Settings,
@@ -90,9 +90,16 @@ def warnings(
             f"The AUC is {whole.auc:.2f}, so the scores look inverted: they may be the probability"
             " of the other class. If so, pass --label-value 0=1 --label-value 1=0."
         )
+    if coverage.repeated_predictions > 0.05 * coverage.predictions:
+        yield (
+            f"{count(coverage.repeated_predictions, 'prediction')} repeat an id and were left out."
+            " If they are predictions in their own right, give each its own id."
+        )
     for bad in coverage.set_aside:
         line, reason = bad.examples[0]
-        yield f"{bad.source}: {count(bad.rows, 'row')} set aside, the first in line {line}: {reason}."
+        yield (
+            f"{bad.source}: {count(bad.rows, 'row')} set aside, the first in line {line}: {reason}."
+        )
 
 
 def notes(coverage: Coverage) -> Iterator[str]:
@@ -115,14 +122,11 @@ def notes(coverage: Coverage) -> Iterator[str]:
 
 def _headline(shifts: Sequence[Shift], settings: Settings) -> str:
     whole, shown = shifts[0], [shift for shift in shifts if shift.shown]
-    figures = whole.figures
-    rates = (
-        f"predicted {percent(figures.mean_probability)}, observed {percent(figures.observed_rate)}"
-    )
+    figures, both = whole.figures, rates(whole.figures)
     if not figures.n:
         return "Nothing to measure: no row is both due and labelled."
     if whole.shown:
-        return f"Not calibrated: the probabilities are {whole.outcome.replace('_', ' ')} ({rates})."
+        return f"Not calibrated: the probabilities are {whole.outcome.replace('_', ' ')} ({both})."
     if shown:
         places = []
         if segments := {shift.segment for shift in shown if shift.segment}:
@@ -132,13 +136,13 @@ def _headline(shifts: Sequence[Shift], settings: Settings) -> str:
             places.append("the decision region")
         elif ranges:
             places.append(f"{count(len(ranges), 'range')} of probability")
-        return f"Not calibrated in {' and '.join(places)}, though no error shows overall ({rates})."
+        return f"Not calibrated in {' and '.join(places)}, though no error shows overall ({both})."
     if whole.outcome == "too_few":
         return (
-            f"Too few rows to tell: {rates} in {count(figures.n, 'row')}, where the true rate may"
-            f" be anything from {percent(figures.observed_low)} to {percent(figures.observed_high)}."
+            f"Too few rows to tell: {both} in {count(figures.n, 'row')}; the true rate may be"
+            f" anything from {percent(figures.observed_low)} to {percent(figures.observed_high)}."
         )
-    return f"Calibrated: {rates}, and no error beyond {settings.tolerance:g} log-odds shows."
+    return f"Calibrated: {both}, and no error beyond {settings.tolerance:g} log-odds shows."
 
 
 def _findings(shifts: Sequence[Shift], settings: Settings) -> Iterator[str]:
@@ -157,7 +161,10 @@ def _findings(shifts: Sequence[Shift], settings: Settings) -> Iterator[str]:
     shown.sort(key=lambda shift: (not shift.segment or bool(shift.band), -shift.least))
     ranges = [shift for shift in shown if not shift.segment][: _MOST_FINDINGS // 2]
     listed = [shift for shift in shown if shift.segment][: _MOST_FINDINGS - len(ranges)] + ranges
-    yield from (describe(shift, settings.decision_region) for shift in listed)
+    for shift in listed:
+        yield describe(shift, settings.decision_region)
+        if shift is listed[0] and shift.segment:
+            yield from _counterweight(shift, shifts)
     if len(shown) > len(listed):
         yield f"Also off: {count(len(shown) - len(listed), 'more part')} of the rows."
     low, high = whole.figures.slope_low, whole.figures.slope_high
@@ -166,13 +173,25 @@ def _findings(shifts: Sequence[Shift], settings: Settings) -> Iterator[str]:
         yield f"The slope is {whole.figures.slope:.2f}: the probabilities are {fault}."
 
 
-def _over_time(periods: Sequence[tuple[int, Shift]]) -> Iterator[str]:
-    if len(periods) > 1 and (off := [(start, shift) for start, shift in periods if shift.shown]):
-        start, worst = max(off, key=lambda pair: pair[1].least)
+def _counterweight(worst: Shift, shifts: Sequence[Shift]) -> Iterator[str]:
+    """The sister segment whose opposite error, if within tolerance, hides the worst one's."""
+    columns = [column for column, _ in worst.segment]
+    sisters = (s for s in shifts if [column for column, _ in s.segment] == columns and not s.band)
+    leaning = [
+        s for s in sisters if not s.shown and (s.high < 0 < worst.low or worst.high < 0 < s.low)
+    ]
+    if sister := max(leaning, key=lambda shift: shift.figures.information, default=None):
+        yield (
+            f"{segment_name(sister.segment)} errs the other way: {rates(sister.figures)} in"
+            f" {count(sister.figures.n, 'row')}."
+        )
+
+
+def _over_time(periods: Mapping[int, Shift]) -> Iterator[str]:
+    if len(periods) > 1 and (off := [start for start, shift in periods.items() if shift.shown]):
+        worst = max(off, key=lambda start: periods[start].least)
         yield (
             f"Over time: off in {len(off):,} of {count(len(periods), 'period')}, most of all from"
-            f" {iso(start)[:16].removesuffix('T00:00')} (predicted"
-            f" {percent(worst.figures.mean_probability)}, observed"
-            f" {percent(worst.figures.observed_rate)}). `calwatch replay` tells a lasting change"
-            " from a passing one."
+            f" {iso(worst)[:16].removesuffix('T00:00')} ({rates(periods[worst].figures)})."
+            " `calwatch replay` tells a lasting change from a passing one."
         )

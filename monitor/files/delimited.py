@@ -1,5 +1,6 @@
 """Text files, streamed row by row: CSV and its kin, and the lines of JSON Lines."""
 
+import codecs
 import csv
 import io
 from collections import deque
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +19,13 @@ from calwatch.errors import InputError
 from calwatch.files import headers
 from calwatch.files.batches import Batches, batch, texts
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ";,\t|"
+"""The first wins a tie, so that a lone column may hold decimal commas."""
 _HEAD_BYTES = 1 << 17
 _BLOCK_BYTES = 1 << 21
 """Also the longest row that is sure to be read."""
+_MOST_RAGGED = 200_000
+"""Rows of the wrong width that may wait in memory for the next sound one."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,9 @@ class TextFile:
 
     def head(self) -> str:
         with self.open() as stream:
-            start = io.BytesIO(stream.read(_HEAD_BYTES))
-            # The last characters are left, as the cut may have split one.
-            whole = start.getbuffer().nbytes < _HEAD_BYTES
-            text = io.TextIOWrapper(start, self.encoding, "strict" if whole else "replace").read()
+            # Incremental, as the cut may split a character.
+            text = codecs.getincrementaldecoder(self.encoding)().decode(stream.read(_HEAD_BYTES))
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
         if not text.strip("\ufeff \t\n"):
             raise InputError(f"{self.name}: the file is empty; export it again")
         return text.removeprefix("\ufeff")
@@ -62,6 +66,8 @@ class TextFile:
             )
         if "straddl" in str(error) or isinstance(error, csv.Error):
             return "a quote never closes, or a row is longer than 2 MB; mend the export"
+        if "columns, got" in str(error):
+            return "its rows do not have as many cells as its header; mend the export"
         if isinstance(error, LookupError):
             return f"{error}; name one such as utf-8, cp1252 or utf-16"
         return f"it is cut short or damaged ({error}); export or copy it again"
@@ -103,6 +109,10 @@ def _header(head: str, delimiter: str, expected: Collection[str]) -> tuple[list[
     )
     at = headers.header_row(rows, expected)
     names = [name.strip() for name in rows[at]]
+    # A spare delimiter may end the header and not the rows, or the rows and not the header.
+    usual = mode([len(row) for row in rows[at + 1 :] if row] or [len(names)])
+    if not any(cell.strip() for row in rows[at:] for cell in row[min(usual, len(names)) :]):
+        names = (names + [""] * usual)[:usual]
     padded = delimiter + " " in head.split("\n")[ends[at] - 1]
     return names, Layout(delimiter, ends[at], len(names), padded=padded)
 
@@ -138,7 +148,7 @@ def _parse(
 ) -> Iterator[pa.RecordBatch]:
     def keep(row: arrow_csv.InvalidRow) -> str:
         ragged.append((row.number, row.text))
-        return "skip"
+        return "skip" if len(ragged) <= _MOST_RAGGED else "error"
 
     names = [f"c{i}" for i in range(layout.width)]
     # Rows are numbered only when one thread parses them.

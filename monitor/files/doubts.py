@@ -100,7 +100,7 @@ def _refuse_scale(raw: RawTable, score: Field, reading: Reading, read: str, rows
         return
     outside, kinds, low, high, signs, line, example = first_row(
         raw.db,
-        f"""SELECT count(*), count(DISTINCT score), min(n), max(n), bool_or(score LIKE '%\\%' ESCAPE '\\'),
+        f"""SELECT count(*), count(DISTINCT score), min(n), max(n), bool_or(suffix(score, '%')),
                    min(line), arg_min(score, line)
             FROM (SELECT line, score, {loose_number("rtrim(score, '% ')")} AS n FROM {read})
             WHERE isfinite(n) AND (n NOT BETWEEN 0 AND 1 OR contains(score, '%'))""",
@@ -116,8 +116,8 @@ def _refuse_scale(raw: RawTable, score: Field, reading: Reading, read: str, rows
     else:
         return
     raise InputError(
-        f"{raw.name}, column {score.header!r}: {outside:,} of {rows:,} scores are not probabilities,"
-        f" such as {example!r} in line {line}. {remedy}"
+        f"{raw.name}, column {score.header!r}: {outside:,} of {rows:,} scores are not"
+        f" probabilities, such as {example!r} in line {line}. {remedy}"
     )
 
 

@@ -5,7 +5,7 @@ A field is read in two ways. `plain` is fast, and gives NULL for anything out of
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from calwatch.files import dates, headers
@@ -18,6 +18,9 @@ Kind = Literal["id", "text", "time", "score", "amount", "label", "flag"]
 MAX_TEXT_BYTES = 512
 FLOATS = ("float", "double")
 
+_TYPES = {"id": "TEXT", "text": "TEXT", "time": "BIGINT", "label": "TINYINT", "flag": "BOOLEAN"}
+_TYPES |= {"score": "DOUBLE", "amount": "DOUBLE"}
+_EXACT = {"float": 2**24, "double": 2**53}
 _NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
 _TRUTHS = {"1": 1, "0": 0, "true": 1, "false": 0, "t": 1, "f": 0}
 _DECORATION = r"[\pZ\p{Sc}'\x{2019}]|^[A-Z]{3}|[A-Z]{3}$"
@@ -32,12 +35,26 @@ class Field:
     target: str
     """Its name in the staged table."""
     kind: Kind
-    absent: str
-    """Its value, in SQL, where the source has none."""
     required: bool = False
     header: str = ""
     column: str | None = None
     type: str = "varchar"
+
+    @property
+    def absent(self) -> str:
+        """Its value where the source has none."""
+        return {"text": "''", "flag": "true"}.get(self.kind, "NULL")
+
+    @property
+    def stored(self) -> bool:
+        """Absent columns take no memory, except those that callers may fill in."""
+        return self.column is not None or self.kind in ("id", "label")
+
+    @property
+    def definition(self) -> str:
+        return f"{self.target} {_TYPES[self.kind]}" + (
+            "" if self.stored else f" AS ({self.absent})"
+        )
 
     @property
     def segment(self) -> bool:
@@ -48,13 +65,17 @@ class Field:
         """The cell as text; a whole float is written as the integer that it stands for."""
         c = self.column
         if self.type in FLOATS:
-            exact = 2**24 if self.type == "float" else 2**53
             return f"""CASE WHEN isnan({c}) THEN NULL
-                WHEN {c} = trunc({c}) AND abs({c}) <= {exact} THEN {c}::BIGINT::VARCHAR
+                WHEN {c} = trunc({c}) AND abs({c}) <= {_EXACT[self.type]} THEN {c}::BIGINT::VARCHAR
                 ELSE {c}::DOUBLE::VARCHAR END"""
         if self.type == "decimal":
             return rf"regexp_replace({c}::VARCHAR, '\.0*$', '')"
         return f"{c}::VARCHAR"
+
+    @property
+    def trimmed(self) -> str:
+        """An id loses plain spaces alone, as `plain` looks for no others."""
+        return f"trim({self.text}, ' ')" if self.kind == "id" else f"trim({self.text})"
 
     @property
     def blank(self) -> str:
@@ -82,22 +103,22 @@ class Field:
 
 def declared(table: Table, reading: Reading) -> list[Field]:
     """The columns of a staged table, in order."""
-    identity = Field("id", "id", "id", "NULL::VARCHAR")
-    time = Field("timestamp", "ts", "time", "NULL::BIGINT")
-    label = Field("label", "label", "label", "NULL::TINYINT")
+    identity = Field("id", "id", "id")
+    time = Field("timestamp", "ts", "time")
+    label = Field("label", "label", "label")
     if table == "labels":
         return [identity, time, label]
     return [
         identity,
         time,
-        Field("score", "score", "score", "NULL::DOUBLE"),
-        Field("version", "version", "text", "''"),
-        Field("anchor", "anchor", "time", "NULL::BIGINT"),
-        Field("amount", "amount", "amount", "NULL::DOUBLE"),
-        Field("served", "served", "score", "NULL::DOUBLE"),
-        Field("observable", "observable", "flag", "true"),
+        Field("score", "score", "score"),
+        Field("version", "version", "text"),
+        Field("anchor", "anchor", "time"),
+        Field("amount", "amount", "amount"),
+        Field("served", "served", "score"),
+        Field("observable", "observable", "flag"),
         label,
-        *(Field(name, f"s{i}", "text", "''") for i, name in enumerate(reading.segments)),
+        *(Field(name, f"s{i}", "text") for i, name in enumerate(reading.segments)),
     ]
 
 
@@ -125,8 +146,8 @@ def locate(
         named = field.name in (require if field.name == "label" else reading.columns)
     for name in names:
         if column := raw.column(name):
-            found = (required, name, column, raw.type_of(column))
-            return Field(field.name, field.target, field.kind, field.absent, *found)
+            kind = raw.type_of(column)
+            return replace(field, required=required, header=name, column=column, type=kind)
     if names and (required or named or segment):
         role = f"label_{field.name}" if table == "labels" and field.name != "label" else field.name
         own = segment or field.target == "anchor"
@@ -142,9 +163,14 @@ def plain(field: Field, reading: Reading) -> str:
         case "time":
             return dates.plain_time(column, field.type, reading.timezone)
         case "score":
-            return _probability(_number(column, field.type), field, reading)
+            number = _number(column, field.type)
+            if field.type == "varchar":
+                number = f"coalesce({number}, TRY_CAST(replace({column}, ',', '.') AS DOUBLE))"
+            return _probability(number, field, reading)
         case "amount":
             return _number(column, field.type)
+        case "label" if field.type.endswith(("int", "integer")) and not reading.label_values:
+            return f"CASE WHEN {column} IN (0, 1) THEN {column}::TINYINT END"
         case "label":
             return _lookup(field.text, _label_values(reading)) + "::TINYINT"
         case "flag":
@@ -184,8 +210,10 @@ def _text(field: Field, text: str) -> str:
     if field.kind == "text":
         return f"CASE WHEN {sound} THEN nfc_normalize(trim({text})) END"
     if field.type in FLOATS:  # past its exact range, a float stands for many ids
-        sound += rf" AND abs({field.column}) <= {2**24 if field.type == 'float' else 2**53}"
-    return f"CASE WHEN {sound} AND {text} <> '' AND {text} = trim({text}) THEN {text} END"
+        sound += f" AND abs({field.column}) <= {_EXACT[field.type]}"
+    # Looking at an id's two ends is several times faster than trimming it.
+    bare = f"{text} <> '' AND NOT prefix({text}, ' ') AND NOT suffix({text}, ' ')"
+    return f"CASE WHEN {sound} AND {bare} THEN {text} END"
 
 
 def _number(column: str, kind: str) -> str:
@@ -215,8 +243,6 @@ def _label_values(reading: Reading) -> dict[str, int]:
 
 
 def _lookup(text: str, values: dict[str, int]) -> str:
-    cases = (
-        f"WHEN lower({text}) IN ({', '.join(literal(w) for w in values if values[w] == v)}) THEN {v}"
-        for v in sorted({int(value) for value in values.values()})
-    )
+    words = {v: [literal(w) for w in values if values[w] == v] for v in (0, 1)}
+    cases = (f"WHEN lower({text}) IN ({', '.join(w)}) THEN {v}" for v, w in words.items() if w)
     return f"(CASE {' '.join(cases)} END)"

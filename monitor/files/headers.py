@@ -43,7 +43,7 @@ def lacking(headers: Sequence[str], wanted: str, source: str, role: str | None) 
     """The error for an absent column; `role` is calwatch's name for it, if it has one."""
     named = [header for header in headers if header]
     listed = ", ".join(repr(header[:40]) for header in named[:20]) + ", ..." * (len(named) > 20)
-    nearest = difflib.get_close_matches(wanted, named, n=1)
+    nearest = difflib.get_close_matches(wanted, named, n=1, cutoff=0.7)
     message = f"{source}: there is no column {wanted!r}; its columns are {listed or 'unnamed'}."
     if role:
         guess = nearest[0] if nearest else "NAME"

@@ -48,6 +48,8 @@ class RawTable:
     headers: tuple[str, ...] = ()
     types: tuple[str, ...] = ()
     """DuckDB's type ids, such as "varchar" and "double"."""
+    native_numbers: bool = False
+    """Whether numbers became text here, with a point, whatever mark the user declared."""
     _batches: Batches | None = None
     _cleanup: ExitStack = field(default_factory=ExitStack)
 
@@ -145,6 +147,7 @@ def kind_of(path: Path) -> str:
 
 def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[str]) -> None:
     magic = _magic(path, raw.name)
+    raw.native_numbers = kind_of(path) in WORKBOOKS | JSON_LINES
     if magic == b"PAR1" or kind_of(path) in PARQUET:
         return _open_parquet(raw, _unzipped(raw, path) if magic[:2] == b"\x1f\x8b" else path)
     if kind_of(path) in WORKBOOKS:
@@ -152,6 +155,8 @@ def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[s
 
         path = _unzipped(raw, path) if magic[:2] == b"\x1f\x8b" else path
         return _adopt(raw, *read_workbook(path, raw.name, reading.sheet, expect))
+    if magic == b"PK\x03\x04":
+        raise InputError(f"{raw.name}: it is a zip archive; unpack it, or name a workbook .xlsx")
 
     from calwatch.files.delimited import TextFile, read_delimited, read_lines
 
@@ -206,9 +211,9 @@ def _open_parquet(raw: RawTable, path: Path) -> None:
 def _open_json_lines(raw: RawTable) -> int | None:
     """Make a column of each key. Returns the last line's number if that line is malformed."""
     lines = rf"(FROM {raw.view}_lines WHERE regexp_matches(c0, '\S'))"
-    shapes = raw.db.execute(
-        f"SELECT try(json_keys(c0)) AS keys, max(line) FROM {lines} GROUP BY keys ORDER BY min(line)"
-    ).fetchall()
+    shapes = raw.db.execute(f"""
+        SELECT try(json_keys(c0)) AS keys, max(line) FROM {lines}
+        GROUP BY keys ORDER BY min(line)""").fetchall()
     raw.headers = tuple(dict.fromkeys(key for keys, _ in shapes for key in keys or ()))
     if not 0 < len(raw.headers) <= _MAX_KEYS:
         raise InputError(
@@ -226,7 +231,8 @@ def _open_json_lines(raw: RawTable) -> int | None:
         for i in range(1, len(raw.headers) + 1)
     )
     raw._define(f"""
-        SELECT line, CASE WHEN v IS NULL THEN 'it is not a JSON object: ' || c0 END AS fault, {cells}
+        SELECT line, CASE WHEN v IS NULL THEN 'it is not a JSON object: ' || left(c0, 2000) END
+            AS fault, {cells}
         FROM (
             SELECT line, c0, CASE WHEN ltrim(c0, ' \t') LIKE '{{%'
                 THEN try(json_extract(c0, [{pointers}]))::VARCHAR[] END AS v

@@ -23,6 +23,8 @@ class Staged:
     set_aside: int
     columns: frozenset[str]
     """calwatch's names for the columns that the source has."""
+    last_line: int
+    """The place of the source's last row, be it sound, bad or blank."""
 
 
 def stage(
@@ -51,9 +53,12 @@ def stage(
             else fields.locate(f, raw, table, reading, require)
             for f in wanted
         ]
+        if raw.native_numbers:
+            reading = replace(reading, decimal=None)
         _read_plainly(raw, found, reading, into)
         db.execute(f"CREATE OR REPLACE TABLE {into}_bad (line BIGINT, reason TEXT, row TEXT)")
-        if first_row(db, f"SELECT 1 FROM {into} WHERE line < 0 LIMIT 1"):
+        lowest, last_line = first_row(db, f"SELECT min(line), max(abs(line)) FROM {into}")
+        if last_line and lowest < 0:
             try:
                 _read_carefully(raw, found, reading, into)
             finally:
@@ -62,7 +67,8 @@ def stage(
             db.execute(f"DELETE FROM {into} WHERE label IS NULL")
     counts = f"SELECT (SELECT count(*) FROM {into}), (SELECT count(*) FROM {into}_bad)"
     rows, set_aside = first_row(db, counts)
-    return Staged(rows, set_aside, frozenset(f.name for f in found if f.column))
+    names = frozenset(f.name for f in found if f.column and not f.segment)
+    return Staged(rows, set_aside, names, last_line or 0)
 
 
 def _read_plainly(raw: RawTable, found: list[Field], reading: Reading, into: str) -> None:
@@ -74,7 +80,8 @@ def _read_plainly(raw: RawTable, found: list[Field], reading: Reading, into: str
         for f in present
     )
     raw.db.execute(f"""
-        CREATE OR REPLACE TABLE {into} AS
+        CREATE OR REPLACE TABLE {into} (line BIGINT, {", ".join(f.definition for f in found)});
+        INSERT INTO {into}
         SELECT CASE WHEN fault IS NULL AND {sound} AND NOT {doubts.grouped_amount(found, reading)}
                     THEN line ELSE -line END AS line, {_columns(found)}
         FROM (SELECT *, {values} FROM {raw.view})""")
@@ -84,10 +91,10 @@ def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: s
     """Read the odd rows again, in every form that people write, and set aside what is left."""
     present = [f for f in found if f.column]
     odd, read = f"{into}_odd", f"{into}_read"
-    spaces = literal(" \t\r\n\u00a0\u202f\u3000\ufeff")
+    trimmed = ", ".join(f"{f.trimmed} AS {f.target}" for f in present)
     raw.db.execute(f"""
         CREATE TABLE {odd} AS
-        SELECT *, {", ".join(f"trim({f.text}, {spaces}) AS {f.target}" for f in present)}
+        SELECT *, {trimmed}
         FROM {raw.view} SEMI JOIN (SELECT -line AS line FROM {into} WHERE line < 0) USING (line)
         WHERE {raw.filled()}""")
     reading = replace(reading, decimal=doubts.decimal_mark(raw, found, reading, odd))
@@ -97,7 +104,8 @@ def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: s
         SELECT *, coalesce(fault, {", ".join(map(_reason, present))}) AS reason
         FROM (SELECT *, {values} FROM {odd});
         DELETE FROM {into} WHERE line < 0;
-        INSERT INTO {into} SELECT line, {_columns(found, "new_")} FROM {read} WHERE reason IS NULL""")
+        INSERT INTO {into}
+        SELECT line, {_columns(found, "new_")} FROM {read} WHERE reason IS NULL""")
     if first_row(raw.db, f"SELECT 1 FROM {read} WHERE reason IS NOT NULL LIMIT 1"):
         doubts.refuse_misread(raw, found, reading, into, read)
         cells = ", ".join(f"{literal(name)}, {c}::VARCHAR" for c, name in raw.labelled())
@@ -126,8 +134,7 @@ def _reason(field: Field) -> str:
 
 def _columns(found: list[Field], prefix: str = "") -> str:
     return ", ".join(
-        f"coalesce({prefix}{f.target}, {f.absent}) AS {f.target}"
-        if f.column
-        else f"{f.absent} AS {f.target}"
+        f"coalesce({prefix}{f.target}, {f.absent})" if f.column else f.absent
         for f in found
+        if f.stored
     )

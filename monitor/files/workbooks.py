@@ -1,33 +1,43 @@
 """Excel and OpenDocument workbooks."""
 
 from collections.abc import Collection
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from calwatch.errors import InputError
 from calwatch.files import headers
 from calwatch.files.batches import Batches, of_table, texts
 
+MAX_BYTES = 30 * 2**20
+"""A sheet is held whole, at about ten times its size on disk."""
+
+_BATCH_ROWS = 20_000
+
 
 def read_workbook(
     path: Path, name: str, sheet: str | None, expected: Collection[str]
 ) -> tuple[list[str], Batches]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{name}: the workbook is over {MAX_BYTES >> 20} MB; save it as CSV")
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            chosen = book.get_sheet_by_name(_sheet(book, name, sheet, expected))
-            rows = [
-                [_text(cell) for cell in row] for row in chosen.to_python(skip_empty_area=False)
-            ]
+            chosen = _load(book, _sheet(book, name, sheet, expected))
     except CalamineError as error:
         raise InputError(f"{name}: the workbook cannot be read ({error}); save it again") from None
-    if not rows:
+    if chosen.start is None:
         raise InputError(f"{name}: the sheet is empty; export it again")
-    at = headers.header_row(rows[: headers.HEAD_ROWS], expected)
-    columns = [texts(column[1:]) for column in zip(*rows[at:], strict=True)]
-    names = [cell.strip() for cell in rows[at]]
-    return names, of_table(pa.Table.from_arrays(columns, names=names), first_line=at + 2)
+    rows = (list(map(_text, row)) for row in chosen.iter_rows())
+    head = list(islice(rows, headers.HEAD_ROWS))
+    at = headers.header_row(head, expected)
+    names = [cell.strip() for cell in head[at]]
+    body, parts = chain(head[at + 1 :], rows), []
+    while part := list(islice(body, _BATCH_ROWS)):
+        parts.append(pa.record_batch([texts(c) for c in zip(*part, strict=True)], names=names))
+    table = pa.Table.from_batches(parts, pa.schema((header, pa.string()) for header in names))
+    return names, of_table(table, first_line=at + 2)
 
 
 def _sheet(book: CalamineWorkbook, name: str, sheet: str | None, expected: Collection[str]) -> str:
@@ -47,8 +57,12 @@ def _sheet(book: CalamineWorkbook, name: str, sheet: str | None, expected: Colle
 
 
 def _fit(book: CalamineWorkbook, title: str, expected: Collection[str]) -> int:
-    rows = book.get_sheet_by_name(title).to_python(nrows=headers.HEAD_ROWS)
+    rows = _load(book, title).to_python(nrows=headers.HEAD_ROWS)
     return max((headers.likeness(list(map(_text, row)), expected)[0] for row in rows), default=-1)
+
+
+def _load(book: CalamineWorkbook, title: str) -> CalamineSheet:
+    return book.get_sheet_by_name(title, load_merged_cells=False)
 
 
 def _text(cell: object) -> str:

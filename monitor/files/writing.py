@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from calwatch.atomic import replacing
 from calwatch.errors import InputError
 from calwatch.files.raw import JSON_LINES, PARQUET, kind_of
 from calwatch.files.sql import first_row, identifier, literal
@@ -32,16 +31,13 @@ def write_table(db: Database, rows: str | pa.Table, path: Path) -> None:
         db.register("rows_to_write", rows)
     query = rows if isinstance(rows, str) else "FROM rows_to_write"
     try:
-        with TemporaryDirectory(prefix=".calwatch-", dir=path.parent) as folder:
-            draft = Path(folder, "draft").absolute()
+        with replacing(path) as draft:
             if kind == ".xlsx":
                 _write_workbook(db, query, draft, path)
             else:
                 _copy(db, query, draft, kind, gzipped=path.suffix.lower() == ".gz")
-            draft.replace(path)
-    except (OSError, duckdb.IOException) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
-        raise InputError(f"{path}: it cannot be written ({cause}); choose another path") from None
+    except duckdb.IOException as error:
+        raise InputError(f"{path}: cannot be written: {error}") from None
     finally:
         if not isinstance(rows, str):
             db.unregister("rows_to_write")
@@ -55,7 +51,7 @@ def _copy(db: Database, query: str, draft: Path, kind: str, gzipped: bool) -> No
     else:
         options = "FORMAT csv, HEADER, DELIMITER " + literal("\t" if kind == ".tsv" else ",")
         query = _without_formulas(db, query)
-    options += ", COMPRESSION gzip" * gzipped
+    options += ", USE_TMP_FILE false" + ", COMPRESSION gzip" * gzipped
     db.execute(f"COPY ({query}) TO {literal(str(draft))} ({options})")
 
 

@@ -2,86 +2,158 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from calwatch.calibrators import Versioned
 from calwatch.checking import Check, Rows, parts
+from calwatch.checking.verdict import RISK
 from calwatch.engine.logodds import expit, logit
-from calwatch.engine.measures import Measured
+from calwatch.engine.measures import measure_rows
 from calwatch.engine.measures.intervals import Z95
-from calwatch.engine.measures.ranking import Comparison, compare
+from calwatch.engine.measures.ranking import Comparison, Top, compare, top
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import Part, Shift, judge
 from calwatch.errors import InputError
-
-RISK = 0.05
-"""The most that a model within tolerance risks failing on calibration, over all its parts."""
+from calwatch.gating.result import Gate, Status
 
 _ONE_SIDED_95 = 1.6448536269514722
+_TOP_SHARES = (0.01, 0.05, 0.1)
 _MOST_REASONS = 8
+_MOST_NAMES = 5
 
 
-def judge_parts(check: Check, precision: float) -> list[Shift]:
-    """The first is the part that must have enough rows: the decision region, or else all rows."""
+@dataclass(frozen=True)
+class Demands:
+    precision: float
+    every_segment: bool
+    min_auc: float | None
+    incumbent_auc: float | None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.precision < math.inf:
+            raise InputError(f"the precision is in log-odds and above 0, not {self.precision}")
+        for auc in (self.min_auc, self.incumbent_auc):
+            if auc is not None and not 0 <= auc <= 1:
+                raise InputError(f"an AUC lies between 0 and 1, not {auc}")
+
+
+@dataclass(frozen=True)
+class Ranking:
+    auc: float | None = None
+    top: tuple[Top, ...] = ()
+    comparison: Comparison | None = None
+
+
+def rank(rows: Rows, ks: Sequence[int], name: str) -> Ranking:
+    if min(ks, default=1) < 1:
+        raise InputError("precision at k needs a k of 1 or more")
+    if rows.incumbent is not None and (missing := int(np.isnan(rows.incumbent).sum())):
+        raise InputError(
+            f"{name}: the incumbent's score is missing in {parts.count(missing, 'row')}; score"
+            " every row with both models, or give the incumbent's AUC as a number"
+        )
+    whole = measure_rows(rows.probability, rows.label)[0].figures
+    if whole.auc is None:
+        return Ranking()
+    ks = ks or [math.ceil(share * len(rows)) for share in _TOP_SHARES]
+    comparison = None
+    if rows.incumbent is not None and 2 <= whole.positives <= whole.n - 2:
+        comparison = compare(rows.probability, rows.incumbent, rows.label)
+    return Ranking(whole.auc, tuple(top(rows.probability, rows.label, ks)), comparison)
+
+
+def decide(check: Check, demands: Demands, ranking: Ranking, fitted: Versioned | None) -> Gate:
     region = check.settings.decision_region
-    found = (Measured(r.segment, r.figures, r.region) for r in check.results)
-    tested = parts.segment_parts(found, region)
-    if region is None:
-        tested += [shift for shift in check.shifts if shift.band and not shift.segment]
-    else:
-        tested = tested[1:] + _halves(check.rows, region)
-    return judge(tested, check.settings.tolerance, RISK, precision)
-
-
-def miscalibration(shifts: Sequence[Shift], region: Region | None) -> Iterator[str]:
-    shown = [shift for shift in shifts if shift.shown]
-    shown.sort(
-        key=lambda shift: (shift is not shifts[0], bool(shift.segment and shift.band), -shift.least)
+    shifts = judge(_parts(check), check.settings.tolerance, RISK, demands.precision)
+    thin = [s for s in shifts if s.outcome == "too_few" and s.segment and not s.band]
+    lacking = [s for s in shifts[:1] if s.outcome == "too_few"]
+    if demands.every_segment:
+        lacking, thin = lacking + thin, []
+    failures = [*_miscalibration(shifts, region), *_poor_ranking(ranking, demands)]
+    doubts = [_too_few(shift, region, demands.precision) for shift in lacking[:_MOST_REASONS]]
+    status: Status = "failed" if failures else "undecided" if doubts else "passed"
+    return Gate(
+        status=status,
+        headline=_headline(status, check),
+        reasons=tuple(failures or doubts),
+        notes=tuple(_notes(status, check, thin, fitted)),
+        shifts=tuple(shifts),
+        auc=ranking.auc,
+        top=ranking.top,
+        comparison=ranking.comparison,
+        fitted=fitted,
+        check=check,
     )
+
+
+def _parts(check: Check) -> list[Part]:
+    """The first is the one that must have enough rows: the decision region, or else all rows."""
+    region, rows = check.settings.decision_region, check.rows
+    if region is None:
+        return list(check.shifts)
+    # Opposite errors at the region's two ends would cancel in the whole of it.
+    inside = rows.where((rows.probability >= region[0]) & (rows.probability <= region[1]))
+    middle = float(expit(logit(np.clip(region, 1e-4, 1 - 1e-4)).mean()))
+    halves = parts.bands(inside, (region[0], middle, region[1]))
+    return parts.segment_parts(check.results, region)[1:] + halves
+
+
+def _miscalibration(shifts: Sequence[Shift], region: Region | None) -> Iterator[str]:
+    shown = [shift for shift in shifts if shift.shown]
+    shown.sort(key=lambda s: (s is not shifts[0], bool(s.segment and s.band), -s.least))
     yield from (parts.describe(shift, region) for shift in shown[:_MOST_REASONS])
     if len(shown) > _MOST_REASONS:
         yield f"Also off: {parts.count(len(shown) - _MOST_REASONS, 'more part')} of the rows."
 
 
-def too_few(shift: Shift, region: Region | None, precision: float) -> str:
-    name, figures = parts.part_name(shift, region), shift.figures
-    sentence = f"{name if shift.segment else name.capitalize()}: {parts.count(figures.n, 'row')}"
-    sentence += f" cannot measure an error to within {precision:g} log-odds"
+def _poor_ranking(ranking: Ranking, demands: Demands) -> Iterator[str]:
+    auc, paired = ranking.auc, ranking.comparison
+    if auc is None:
+        return
+    if demands.min_auc is not None and auc < demands.min_auc:
+        yield f"The AUC is {auc:.4f}, below the floor of {demands.min_auc:g}."
+    if demands.incumbent_auc is not None and auc < demands.incumbent_auc:
+        yield f"The AUC is {auc:.4f}, below the incumbent's {demands.incumbent_auc:g}."
+    if paired and paired.other_auc - paired.auc > _ONE_SIDED_95 * paired.error:
+        yield (
+            f"The AUC is {auc:.4f}, below the incumbent's {paired.other_auc:.4f} on the same"
+            " rows by more than chance explains."
+        )
+
+
+def _too_few(shift: Shift, region: Region | None, precision: float) -> str:
+    figures = shift.figures
+    sentence = (
+        f"{parts.subject(shift, region)}: {parts.count(figures.n, 'row')} cannot measure an error"
+        f" to within {precision:g} log-odds"
+    )
     if figures.information < 1e-3:
         return f"{sentence}."
     needed = math.ceil(figures.n * (Z95 / precision) ** 2 / figures.information)
     return f"{sentence}; that takes about {round(needed, 2 - len(str(needed))):,}."
 
 
-def against_incumbent(rows: Rows, name: str) -> Comparison | None:
-    if rows.incumbent is None:
-        return None
-    if missing := int(np.isnan(rows.incumbent).sum()):
-        raise InputError(
-            f"{name}: {parts.count(missing, 'row')} lack the incumbent's score; score every row"
-            " with both models, or give the incumbent's AUC as a number"
-        )
-    positives = int(np.count_nonzero(rows.label))
-    enough = min(positives, len(rows) - positives) >= 2
-    return compare(rows.probability, rows.incumbent, rows.label) if enough else None
+def _headline(status: Status, check: Check) -> str:
+    if status != "passed":
+        return "Failed." if status == "failed" else "Not passed: too few rows to tell."
+    settings = check.settings
+    where = "the decision region" if settings.decision_region else "any range of probability"
+    where += " or in any segment" if settings.crossings else ""
+    return f"Passed: no error beyond {settings.tolerance:g} log-odds shows in {where}."
 
 
-def poor_ranking(
-    auc: float, floor: float | None, incumbent: float | None, comparison: Comparison | None
+def _notes(
+    status: Status, check: Check, thin: Sequence[Shift], fitted: Versioned | None
 ) -> Iterator[str]:
-    if floor is not None and auc < floor:
-        yield f"The AUC is {auc:.4f}, below the floor of {floor:g}."
-    if incumbent is not None and auc < incumbent:
-        yield f"The AUC is {auc:.4f}, below the incumbent's {incumbent:g}."
-    if comparison and comparison.other_auc - auc > _ONE_SIDED_95 * comparison.error + 1e-12:
-        yield (
-            f"The AUC is {auc:.4f}, below the incumbent's {comparison.other_auc:.4f} on the same"
-            " rows by more than chance explains."
-        )
-
-
-def _halves(rows: Rows, region: Region) -> list[Part]:
-    """Opposite errors at the region's two ends would cancel in the whole of it."""
-    inside = rows.where((rows.probability >= region[0]) & (rows.probability <= region[1]))
-    middle = float(expit(logit(np.clip(region, 1e-4, 1 - 1e-4)).mean()))
-    return parts.bands(inside, (region[0], middle, region[1]))
+    yield from check.verdict.notes
+    if thin:
+        names = [parts.segment_name(shift.segment) for shift in thin[:_MOST_NAMES]]
+        listed = "; ".join(names + ["..."] * (len(thin) > _MOST_NAMES))
+        yield f"Too small to vouch for: {parts.count(len(thin), 'segment')} ({listed})."
+    if check.settings.decision_region and status != "failed" and any(s.shown for s in check.shifts):
+        yield "There are errors outside the decision region; `calwatch check` shows them."
+    if fitted:
+        made = fitted.calibrator.describe()
+        yield f"Fitted: {made}. Each row was judged under a fit that left it out."

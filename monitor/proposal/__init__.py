@@ -77,8 +77,9 @@ def _roles(
     for name, role, columns in searches:
         taken = [h for other, h in roles.items() if other == "label" or columns is ours]
         found = [given[name]] if name in given else guess(role, columns, taken)
-        if name == "label" and theirs and not found:
-            found = [column.header for column in theirs if column.distinct <= 2]
+        if theirs and not found:  # a file of labels has few columns, so their values suffice
+            fitting = (c for c in theirs if {"label": c.distinct <= 2, "label_id": c.key}.get(name))
+            found = [column.header for column in fitting]
         if role == "id" and theirs:  # a header that both files have is likely their key
             shared = {plain(c.header) for c in ours} & {plain(c.header) for c in theirs}
             found.sort(key=lambda header: plain(header) not in shared)

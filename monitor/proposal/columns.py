@@ -98,9 +98,10 @@ def guess(role: str, columns: Sequence[Profile], taken: Sequence[str]) -> list[s
 def _profile_query(column: str) -> str:
     # Shares and quantiles, so that a few bad rows do not change what a column is.
     return f"""
-        SELECT count(t), count(DISTINCT t), count(n) > 0.9 * count(t), coalesce(bool_and(n = round(n)), false),
-               count(*) FILTER (regexp_matches(t, '{_DATE}')) > 0.9 * count(t),
-               quantile_disc(n, 0.02), quantile_disc(n, 0.98)
-        FROM (SELECT t, CASE WHEN isfinite(x) THEN x END AS n
-              FROM (SELECT nullif(trim({column}::VARCHAR), '') AS t, {loose_number("rtrim(t, '%')")} AS x
-                    FROM sample))"""
+        SELECT count(t), count(DISTINCT t), count(n) > 0.9 * count(t),
+            coalesce(bool_and(n = round(n)), false),
+            count(*) FILTER (regexp_matches(t, '{_DATE}')) > 0.9 * count(t),
+            quantile_disc(n, 0.02), quantile_disc(n, 0.98)
+        FROM (SELECT t, CASE WHEN isfinite(x) THEN x END AS n FROM (
+            SELECT nullif(trim({column}::VARCHAR), '') AS t, {loose_number("rtrim(t, '%')")} AS x
+            FROM sample))"""

@@ -36,11 +36,8 @@ def period(db: Database) -> Setting:
         periods = days * DAY / Period.parse(name).length
         if rows / periods >= 30 and expected / periods >= 1:
             break
-    return Setting(
-        "period",
-        name,
-        f"{rows:,} predictions over {days:,.0f} days: about {rows / max(periods, 1):,.0f} in each period.",
-    )
+    each = f"about {rows / max(periods, 1):,.0f} in each period"
+    return Setting("period", name, f"{rows:,} predictions over {days:,.0f} days: {each}.")
 
 
 def wait(db: Database, table: str, since: str) -> int | None:
@@ -62,7 +59,8 @@ def maturity(db: Database, waited: int | None, anchors: dict[str, int]) -> Setti
             "maturity",
             {"column": column, "plus": plus},
             f"{_SHARE:.1%} of labels came within {plus} of {column!r}, but took up to"
-            f" {_round_up(waited)} from the prediction. The column must be known at prediction time.",
+            f" {_round_up(waited)} from the prediction. The column must be known at prediction"
+            " time.",
         )
     reason = f"{_SHARE:.1%} of labels came within {_round_up(waited)} of their prediction."
     (span,) = first_row(db, "SELECT (SELECT max(ts) FROM l) - min(ts) FROM p")
@@ -75,7 +73,7 @@ def _maturity_from_gaps(db: Database) -> Setting:
     """With no label times, the latest predictions that still lack labels hint at the wait."""
     (age,) = first_row(
         db,
-        """SELECT max(ts) - max(ts) FILTER (label IS NOT NULL OR id IN (SELECT id FROM l)) FROM p""",
+        "SELECT max(ts) - max(ts) FILTER (id IN (SELECT id FROM l)) FROM p",
     )
     advice = "Set it to the longest that a label may take."
     if age is None:

@@ -1,12 +1,13 @@
 """`calwatch check`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
-from calwatch.cli.output import print_json, print_table, say
+from calwatch.cli.output import print_table, say
 from calwatch.cli.pricing import print_money_and_grades
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 40
 _STYLES = {"calibrated": "bold green", "miscalibrated": "bold red", "undecided": "bold yellow"}
-_FIGURES = ["rows", "predicted", "observed", "intercept", "slope", "ECE", "Brier", "AUC"]
+_FIGURES = ["rows", "predicted", "observed", "intercept", "slope", "ECE", "AUC"]
 
 
 @app.command()
@@ -79,12 +80,19 @@ def check(
     if html:
         result.write_html(html)
     if as_json:
-        print_json(result.to_dict())
+        _print_json(result)
     else:
         _print(result)
         print_money_and_grades(result)
         if html:
             say(f"\nWrote {html}.")
+
+
+def _print_json(result: "Check") -> None:
+    """Results by day run to megabytes of floats, which pydantic writes five times as fast."""
+    from pydantic_core import to_json
+
+    sys.stdout.buffer.write(to_json(result.to_dict()) + b"\n")
 
 
 def _print(result: "Check") -> None:
@@ -107,6 +115,7 @@ def _print_segments(result: "Check") -> None:
 
     found = [r for r in result.results if r.period is None]
     _print_figures("segment", [(segment_name(r.segment), r.figures) for r in found])
+    say(f"Brier score {result.overall.brier:.4f}, log loss {result.overall.log_loss:.4f}.")
     if result.settings.decision_region:
         inside = [(segment_name(r.segment), r.region) for r in found if r.region]
         _print_figures("decision region", inside)
@@ -128,13 +137,12 @@ def _print_figures(title: str, named: list[tuple[str, "Figures"]], latest: bool 
     from calwatch.checking.parts import percent
 
     rows = [
-        [name, f.n, percent(f.mean_probability), percent(f.observed_rate)]
-        + [
-            _fixed(f.intercept, "+.2f"),
-            _fixed(f.slope, ".2f"),
-            f.ece,
-            f.brier,
-            _fixed(f.auc, ".3f"),
+        [
+            name,
+            f.n,
+            percent(f.mean_probability),
+            percent(f.observed_rate),
+            *map(_fixed, (f.intercept, f.slope, f.ece, f.auc), ("+.2f", ".2f", ".3f", ".3f")),
         ]
         for name, f in (named[-_MOST_ROWS:] if latest else named[:_MOST_ROWS])
     ]
