@@ -1,0 +1,233 @@
+"""What the report on a monitored model shows, whether it is stored or was replayed."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from calwatch.checking import Result
+from calwatch.checking.parts import segment_parts
+from calwatch.checking.verdict import PRECISION, RISK
+from calwatch.config import Model
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.logodds import Floats
+from calwatch.engine.measures import measure_sums
+from calwatch.engine.measures.grades import Grade, backtest
+from calwatch.engine.measures.segments import Region
+from calwatch.engine.measures.shifts import judge as test
+from calwatch.engine.money import Effect, close_region
+from calwatch.engine.sums import Segment
+from calwatch.events import Event
+from calwatch.judging import labels
+from calwatch.judging.judge import Judge
+from calwatch.judging.money import effect, rule_of
+from calwatch.judging.summary import Summary, summarise
+from calwatch.judging.track import Track
+from calwatch.report import charts, pricing, served, wording
+from calwatch.report.calibration import Calibration
+from calwatch.report.drawing import Chart
+from calwatch.report.outcomes import Outcomes
+from calwatch.report.served import Window
+from calwatch.report.timeline import Timeline
+from calwatch.rollups.layout import NEVER
+from calwatch.times import DAY
+
+Losses = tuple[float | None, float | None]
+"""The log loss of the raw scores, and of the probabilities that were in force."""
+
+
+@dataclass(frozen=True)
+class Certificates:
+    counts: Mapping[str, int]
+    headrooms: Floats
+
+    def chart(self) -> Chart | None:
+        draw = partial(charts.headroom, rooms=self.headrooms)
+        return Chart("Certificate headroom", draw) if len(self.headrooms) else None
+
+
+@dataclass(frozen=True)
+class Challenger:
+    """One that has won its trial, and waits."""
+
+    version: str
+    calibrator: Calibrator
+    details: Mapping[str, Any]
+    chart: Chart
+    command: str
+
+
+@dataclass(frozen=True)
+class Monitored:
+    judge: Judge
+    events: Sequence[Event]
+    counts: Mapping[str, int]
+    """Of the rows taken in, by name."""
+    as_of: int
+    replayed: Losses | None = None
+    """A replay's exact log losses, which it has from the rows."""
+    certificates: Certificates | None = None
+    periods: int = NEVER
+    """How far back the history is shown."""
+    overdue: bool = False
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarise(self.judge)
+
+    @property
+    def model(self) -> Model:
+        return self.judge.dossier.model
+
+    @property
+    def track(self) -> Track | None:
+        return self.judge.dossier.current
+
+    @property
+    def incidents(self) -> list[Event]:
+        tracks = self.judge.dossier.tracks.values()
+        opened = [event for track in tracks for event in track.incidents.values()]
+        return sorted(opened, key=lambda event: (event.kind != "drift", event.time))
+
+    def number_of(self, kind: str) -> int:
+        return sum(event.kind == kind for event in self.events)
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        tracks = list(self.judge.dossier.tracks.values())
+        last = max((track.judged for track in tracks), default=0)
+        found = served.as_served(self.judge, tracks, last - self.periods + 1, last)
+        return Timeline(*found, self.events) if found else None
+
+    @cached_property
+    def window(self) -> Window | None:
+        """The rows that the diagrams show: a replay's whole history, or else the recent ones."""
+        if self.replayed and self.timeline:
+            edges = self.timeline.grid.edges
+            return Window(int(edges[0]), int(edges[-1]), self.timeline.outcomes)
+        return self._recent
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        return calibration_of(self.judge, self.window.outcomes) if self.window else None
+
+    @cached_property
+    def log_losses(self) -> Losses:
+        if self.replayed or not self.timeline:
+            return self.replayed or (None, None)
+        outcomes = self.timeline.outcomes
+        raw, given = (
+            measure_sums(outcomes.sums(), p) for p in (outcomes.score, outcomes.probability)
+        )
+        return raw[0].figures.log_loss, given[0].figures.log_loss
+
+    def over_time(self) -> list[Chart]:
+        """All rows, and the segments of the latest alarms."""
+        alarmed = [e.segment for e in reversed(self.events) if e.kind == "drift" and e.segment]
+        segments: list[Segment] = [(), *list(dict.fromkeys(alarmed))[:2]]
+        return self.timeline.charts(segments) if self.timeline else []
+
+    def curves(self, before: Calibrator, after: Calibrator, names: tuple[str, str]) -> Chart:
+        scores = np.linspace(0.02, 0.98, 9)
+        if self._recent:
+            seen, shares = self._recent.outcomes, np.linspace(0.005, 0.995, 9)
+            scores = np.quantile(seen.score, shares, weights=seen.rows, method="inverted_cdf")
+        named = dict(zip(names, (before, after), strict=True))
+        region = self.judge.policy.decision_region
+        draw = partial(charts.curves, named=named, scores=scores, region=region)
+        return Chart(f"The calibrator: {names[0]} and {names[1]}", draw)
+
+    def challengers(self) -> Iterator[Challenger]:
+        dossier = self.judge.dossier
+        for track, summary in zip(self.judge.watched(), self.summary.versions, strict=True):
+            if not (track.watch.proposal and summary.challenger):
+                continue
+            before, after = track.watch.calibrator, track.watch.proposal.calibrator
+            impact = dossier.ledger.impact(track.version, after) if dossier.ledger else None
+            recent = self.judge.history, track.version, self.judge.recent(track), track.closed
+            details = summary.challenger | {
+                "certificates": impact and impact.to_dict(),
+                "money": effect(*recent, before, after),
+            }
+            approve = ["calibrators", "approve", after.fingerprint()[:12], "-m", self.model.name]
+            chart = self.curves(before, after, ("in force", "challenger"))
+            yield Challenger(
+                track.version, after, details, chart, shlex.join(["calwatch", *approve])
+            )
+
+    def latest_change(self) -> Chart | None:
+        entries = self.judge.dossier.history_of(self.judge.dossier.version)
+        *_, before, after = (Calibrator(), Calibrator(), *(entry.calibrator for entry in entries))
+        return None if before == after else self.curves(before, after, ("before", "in force"))
+
+    @cached_property
+    def money(self) -> dict[str, Effect]:
+        rule = rule_of(self.model)
+        return pricing.price(rule, self) if rule else {}
+
+    @property
+    def proposed_region(self) -> Region | None:
+        rule, rows = rule_of(self.model), self.window and self.window.outcomes
+        if not (rule and rows) or self.judge.policy.decision_region:
+            return None
+        return close_region(rule, rows.probability, rows.amount, rows.weights)
+
+    @property
+    def grades(self) -> tuple[Grade, ...]:
+        if not (self.model.masterscale and self.window):
+            return ()
+        rows = self.window.outcomes
+        return backtest(self.model.masterscale, rows.probability, rows.positives, rows.weights)
+
+    @cached_property
+    def feed(self) -> dict[str, Any]:
+        if not (track := self.track):
+            return {}
+        history, calibrator = self.judge.history, track.watch.calibrator
+        return labels.describe(track.feed, history, track.version, track.closed, calibrator)
+
+    def labels(self) -> list[Chart]:
+        found, maturity = [], self.model.maturity
+        if curve := self.feed.get("delay_curve"):
+            ages, shares = np.array([(p["age_seconds"] / 86_400, p["share"]) for p in curve]).T
+            fixed = None if maturity.column else maturity.plus / DAY
+            draw = partial(charts.delays, named={"positives": (ages, shares)}, maturity=fixed)
+            found.append(Chart("How long labels take", draw))
+        if buckets := self.feed.get("coverage_by_bucket"):
+            covered = [np.nan if b["coverage"] is None else b["coverage"] for b in buckets]
+            found.append(Chart("Label coverage", partial(charts.coverage, shares=covered)))
+        return found
+
+    @property
+    def headline(self) -> str:
+        if not self.replayed:
+            return wording.standing(self.summary.state, self.incidents)
+        if not self.timeline:
+            return "Nothing to judge: no prediction came due with a label."
+        return wording.replayed(self.number_of("drift"), self.number_of("promoted"))
+
+    @property
+    def recap(self) -> str:
+        if self.replayed:
+            return ""
+        return wording.recap(self.events, self.certificates.counts if self.certificates else {})
+
+    def plots(self) -> list[list[Chart]]:
+        cards = [chart for _, chart in self.calibration.cards()] if self.calibration else []
+        return [self.over_time()[:1], cards[:3]]
+
+    @cached_property
+    def _recent(self) -> Window | None:
+        return served.recent(self.judge, self.track, self.events) if self.track else None
+
+
+def calibration_of(judge: Judge, outcomes: Outcomes) -> Calibration:
+    policy = judge.policy
+    region, tolerance = policy.decision_region, policy.tolerance
+    measured = measure_sums(outcomes.sums(), outcomes.probability, [(), *policy.watched], region)
+    results = [Result(m.segment, None, m.figures, m.region) for m in measured]
+    shifts = test(segment_parts(results, region), tolerance, RISK, max(PRECISION, tolerance))
+    return Calibration.of(outcomes, results, shifts, region, tolerance)

@@ -1,0 +1,59 @@
+"""What a monitored model's calibrators have been worth, and what their errors cost."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from calwatch.engine import money
+from calwatch.engine.logodds import Floats, expit, logit
+from calwatch.report import served
+from calwatch.report.outcomes import Outcomes
+from calwatch.report.rendering import fixed, moment
+
+if TYPE_CHECKING:
+    from calwatch.report.monitored import Monitored
+
+_Change = tuple[str, Outcomes, Floats, Floats]
+"""Its name, the rows that it is judged on, and their probabilities before and after."""
+
+
+def price(rule: money.Rule, view: "Monitored") -> dict[str, money.Effect]:
+    return {
+        name: money.effect(rule, before, after, rows.positives, rows.weights, rows.amount)
+        for name, rows, before, after in (*_so_far(view), *_since_onset(view), *_remaining(view))
+    }
+
+
+def _so_far(view: "Monitored") -> Iterator[_Change]:
+    past = view.timeline and view.timeline.outcomes
+    if past and not np.allclose(past.score, past.probability):
+        yield (
+            "The calibrators in service, against the raw scores",
+            past,
+            past.score,
+            past.probability,
+        )
+
+
+def _since_onset(view: "Monitored") -> Iterator[_Change]:
+    """The cost of the last drift: the rows that were served before its repair could reach them."""
+    if not (track := view.track):
+        return
+    own = [event for event in view.events if event.version == track.version]
+    alarm = next((event for event in reversed(own) if event.kind == "drift"), None)
+    if not (alarm and alarm.onset and any(e.kind == "promoted" for e in own[own.index(alarm) :])):
+        return
+    first = view.model.period.containing(alarm.onset)
+    if found := served.as_served(view.judge, [track], first, track.judged):
+        rows = found[1]
+        repaired = expit(track.watch.calibrator.log_odds(logit(rows.score), rows.columns))
+        name = f"The latest calibrator, on all rows due since {moment(alarm.onset)}"
+        yield name, rows, rows.probability, repaired
+
+
+def _remaining(view: "Monitored") -> Iterator[_Change]:
+    if view.window and view.calibration and view.calibration.overall.intercept is not None:
+        rows, shift = view.window.outcomes, view.calibration.overall.intercept
+        name = f"With hindsight, shifting the rows above by {fixed(shift, '+.2f')}"
+        yield name, rows, rows.probability, expit(logit(rows.probability) + shift)

@@ -1,0 +1,79 @@
+"""The templates, and how figures are written in them."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib import metadata, resources
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from calwatch.checking.parts import count, part_name, percent, segment_name
+from calwatch.engine.money import spell as sum_of_money
+from calwatch.times import DAY, as_datetime, clock, instant, spell
+
+_STYLE = (resources.files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+
+POLICY = (
+    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; base-uri 'none';"
+    " form-action 'self'"
+)
+"""The Content-Security-Policy: no script, no request, and no style but our own sheet."""
+
+_DASH = "\N{EN DASH}"
+
+
+def render(template: str, package: str = "calwatch.report", /, **values: Any) -> str:
+    """Another package's templates can use those of the report."""
+    return _environment(package).get_template(template).render(values, made=clock())
+
+
+def fixed(value: float | None, form: str = ",") -> str:
+    if value is None:
+        return _DASH
+    text = format(value, form)
+    return text.lstrip("+-") if not text.strip("+-0.") else text.replace("-", "\N{MINUS SIGN}")
+
+
+def moment(at: int | str | None) -> str:
+    """A day, with the time if it is not midnight."""
+    if at is None:
+        return _DASH
+    at = instant(at) if isinstance(at, str) else int(at)
+    when = as_datetime(at)
+    return f"{when.day} {when:%b %Y}" + (f", {when:%H:%M}" if at % DAY else "")
+
+
+def last_moment(end: int | str) -> str:
+    """For the end of a span: midnight belongs to the day before."""
+    end = instant(end) if isinstance(end, str) else int(end)
+    return moment(end if end % DAY else end - DAY)
+
+
+@cache
+def _environment(package: str) -> Environment:
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("calwatch.report")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count": count,
+        "day": lambda at: moment(at - at % DAY),
+        "duration": spell,
+        "fixed": fixed,
+        "last_moment": last_moment,
+        "moment": moment,
+        "money": lambda value: sum_of_money(value).replace("-", "\N{MINUS SIGN}"),
+        "part": part_name,
+        "percent": lambda share: _DASH if share is None else percent(share),
+        "segment": segment_name,
+        "words": lambda name: name.replace("_", " "),
+    }
+    release = metadata.version("calwatch")
+    environment.globals |= {"style": Markup(_STYLE), "policy": POLICY, "release": release}
+    return environment

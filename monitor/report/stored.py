@@ -1,0 +1,54 @@
+"""A stored model, ready to be shown."""
+
+from sqlalchemy import Connection
+
+from calwatch.certificates import ledger
+from calwatch.config import Config, Model
+from calwatch.errors import InputError
+from calwatch.judging import stored
+from calwatch.judging.judge import Judge
+from calwatch.report.monitored import Certificates, Monitored
+from calwatch.rollups.layout import NEVER, Layout
+from calwatch.store import events, models, rollups
+from calwatch.times import HOUR
+
+
+class NotJudgedError(InputError):
+    """No cycle has judged the model under its present settings."""
+
+
+def overdue(account: models.Account, config: Config, now: int) -> bool:
+    """Whether a cycle should have judged the model again by now, so that its state may be stale."""
+    return account.wake_at is not None and now > account.wake_at + 2 * config.every + HOUR
+
+
+def load(
+    connection: Connection, config: Config, model: Model, now: int, periods: int = NEVER
+) -> Monitored:
+    """It reads through the connection, so render it within the transaction."""
+    account = models.find(connection, model.name)
+    remedy = "run one with `calwatch run --once`"
+    if account is None or account.summary is None:
+        raise NotJudgedError(f"models.{model.name}: no cycle has judged it yet; {remedy}")
+    if account.layout != Layout.of(model).to_dict():
+        raise NotJudgedError(
+            f"models.{model.name}: its settings changed after the last cycle; {remedy}"
+        )
+    judge = Judge(stored.load(connection, model, account, now), rollups.history(connection, model))
+    verdicts: dict[str, int] = {**ledger.counts(connection, model.name, now)}  # type: ignore[dict-item]
+    rooms = ledger.headrooms(connection, model.name, now)
+    counts = {
+        "Predictions": account.predictions,
+        "Labels": account.labels,
+        "Unmatched labels": account.unmatched,
+        "Rows set aside": account.set_aside,
+    }
+    return Monitored(
+        judge,
+        events.search(connection, model.name),
+        counts,
+        as_of=account.judged_at or now,
+        certificates=Certificates(verdicts, rooms) if any(verdicts.values()) else None,
+        periods=periods,
+        overdue=overdue(account, config, now),
+    )

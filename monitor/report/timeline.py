@@ -1,0 +1,84 @@
+"""Predicted against observed, over time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from calwatch.checking.parts import count, segment_name
+from calwatch.engine.logodds import Ints
+from calwatch.engine.sums import Segment
+from calwatch.events import Event
+from calwatch.report import charts
+from calwatch.report.drawing import HALF, WIDE, Chart
+from calwatch.report.outcomes import Outcomes
+from calwatch.times import DAY, HOUR, SECOND, Period
+
+MOST_POINTS = 120
+
+_FEWEST_POINTS = 12
+_EVENTS_PER_POINT = 80
+_CYCLES = {HOUR: (1, 2, 3, 6, 12, 24, 168), DAY: (1, 2, 7, 14, 28, 91, 182, 364)}
+"""Numbers of periods that keep the cycle of the day, or of the week, out of the picture."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Spans of whole periods. The last ends with the last period, and the first may be short."""
+
+    period: Period
+    each: int
+    edges: Ints
+
+    @classmethod
+    def over(cls, period: Period, first: int, last: int, events: float) -> Self:
+        """As fine as the number of events allows. `first` and `last` are period numbers."""
+        points = np.clip(events / _EVENTS_PER_POINT, _FEWEST_POINTS, MOST_POINTS)
+        each = math.ceil((last - first + 1) / points)
+        each = next((n for n in _CYCLES.get(period.length, ()) if n >= each), each)
+        starts = [first, *reversed(range(last + 1, first, -each))]
+        return cls(period, each, np.array([period.start(number) for number in starts]))
+
+    @property
+    def span(self) -> str:
+        if self.period.months:
+            return count(self.each * self.period.months, "month")
+        length = self.each * self.period.step
+        units = {"day": DAY, "hour": HOUR, "minute": 60 * SECOND}
+        name, unit = next((u for u in units.items() if length % u[1] == 0), ("second", SECOND))
+        return count(length // unit, name)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    grid: Grid
+    outcomes: Outcomes
+    events: Sequence[Event] = ()
+
+    def charts(self, segments: Sequence[Segment], onset: int | None = None) -> list[Chart]:
+        """The first is as wide as the page, and the others half that."""
+        assert self.outcomes.time is not None
+        edges = self.grid.edges
+        place = np.searchsorted(edges, self.outcomes.time, "right") - 1
+        place[place < 0] = len(edges) - 1
+        found: list[Chart] = []
+        for segment, rates in zip(
+            segments, self.outcomes.by(place, len(edges) - 1, segments), strict=True
+        ):
+            if rates.rows.any():
+                events = [e for e in self.events if not segment or e.segment in ((), segment)]
+                size, ticks = (HALF, 7) if found else (WIDE, 13)
+                draw = partial(
+                    charts.over_time,
+                    edges=edges,
+                    rates=rates,
+                    events=events,
+                    onset=onset,
+                    ticks=ticks,
+                )
+                name = segment_name(segment) if segment else "All rows"
+                found.append(Chart(name, draw, size, legend=not found))
+        return found

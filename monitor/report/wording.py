@@ -1,0 +1,47 @@
+"""A monitored model's verdict, in plain words."""
+
+from collections.abc import Mapping, Sequence
+
+from calwatch.checking.parts import count
+from calwatch.events import Event
+from calwatch.report.rendering import moment
+
+
+def standing(state: str, incidents: Sequence[Event]) -> str:
+    segments = {event.segment for event in incidents if event.kind == "drift"}
+    where = "" if () in segments else f" in {count(len(segments), 'segment')}"
+    return {
+        "ok": "No drift: no lasting error shows in the probabilities.",
+        "drift": f"Drift: the probabilities no longer match the outcomes{where}.",
+        "warning": "No drift is confirmed, but a warning is open.",
+        "no_data": "Unknown: predictions or labels have stopped coming.",
+        "waiting": "Too early to tell: no prediction has come due yet.",
+    }[state]
+
+
+def replayed(alarms: int, promotions: int) -> str:
+    if not alarms:
+        return "No drift: the monitor would have raised no alarm."
+    changed = f"changed the calibrator {'once' if promotions == 1 else f'{promotions:,} times'}"
+    return (
+        f"The monitor would have raised {count(alarms, 'alarm')} and"
+        f" {changed if promotions else 'left the calibrator as it was'}."
+    )
+
+
+def recap(events: Sequence[Event], certificates: Mapping[str, int]) -> str:
+    """What last happened, and what it left behind."""
+    latest = {event.kind: event.time for event in events}
+    changes = [latest[kind] for kind in ("promoted", "rolled_back") if kind in latest]
+    sentences = []
+    if "drift" in latest:
+        sentences.append(f"The last alarm was on {moment(latest['drift'])}.")
+    if changes:
+        same = latest.get("drift") == max(changes)
+        sentences.append(
+            f"The calibrator {'changed at once' if same else f'last changed on {moment(max(changes))}'}."
+        )
+    if broken := certificates.get("invalid"):
+        live = count(sum(certificates.values()), "live certificate")
+        sentences.append(f"Of {live}, {broken:,} no longer hold{'s' * (broken == 1)}.")
+    return " ".join(sentences)
