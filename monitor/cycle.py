@@ -2,21 +2,20 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain
 
 from calwatch.config import Config, Model
 from calwatch.errors import CalwatchError
 from calwatch.events import Event
 from calwatch.ingest.account import open_account
 from calwatch.ingest.collect import collect
+from calwatch.ingest.expiry import expire
 from calwatch.judging.advance import advance
 from calwatch.judging.departure import release_departed
 from calwatch.publishing import is_published, publish
-from calwatch.sources import deliveries
+from calwatch.sources.inbox import Folders
 from calwatch.store import Store, marks, models
-from calwatch.store.marks import Marks
 from calwatch.store.models import Account
 
 log = logging.getLogger(__name__)
@@ -34,12 +33,20 @@ def run_cycle(store: Store, config: Config, now: int) -> Cycle:
     """Bring every model up to `now`. One model's failure leaves the others running."""
     started = time.perf_counter()
     with store.read() as connection:
-        accounts, read = models.every(connection), marks.every(connection)
+        accounts, glances = models.every(connection), marks.glances(connection)
     events, failures = release_departed(store, config, accounts, now), {}
+    folders = Folders(config)
     for name, model in config.models.items():
         try:
-            for told in _steps(store, config, model, accounts.get(name), read[name], now):
-                events += told
+            account, inbox = accounts.get(name), folders.inbox(model)
+            if model.has_tables or inbox.glance(model) != glances.get(name):
+                events += collect(store, config, model, inbox, now)
+                account = _account(store, model)
+            if account and account.is_idle(model.digest, now) and is_published(model, account):
+                continue
+            events += _decide(store, config, model, now)
+            publish(store, model)
+            expire(store, model, now)
         except CalwatchError as error:
             failures[name] = str(error)
         except Exception as error:
@@ -48,16 +55,11 @@ def run_cycle(store: Store, config: Config, now: int) -> Cycle:
     return Cycle(tuple(events), failures, time.perf_counter() - started)
 
 
-def _steps(
-    store: Store, config: Config, model: Model, account: Account | None, read: Marks, now: int
-) -> Iterator[list[Event]]:
-    """Each step is one transaction, and gives its events once they are stored."""
-    arriving = deliveries(model, read)
-    if first := next(arriving, None):
-        yield collect(store, config, model, chain([first], arriving), now)
-    elif account and account.is_idle(model.digest, now) and is_published(model, account):
-        return
+def _account(store: Store, model: Model) -> Account | None:
+    with store.read() as connection:
+        return models.find(connection, model.name)
+
+
+def _decide(store: Store, config: Config, model: Model, now: int) -> list[Event]:
     with store.write(model.name) as connection:
-        decided = advance(connection, config, model, open_account(connection, model), now)
-    yield decided
-    publish(store, model)
+        return advance(connection, config, model, open_account(connection, model), now)

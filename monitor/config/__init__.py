@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from calwatch.config.alerts import Route
 from calwatch.config.model import ColumnName, Exclusion, Limits, Maturity, Model, Money
 from calwatch.config.service import Config
-from calwatch.config.sources import Database, Files
+from calwatch.config.sources import Database, Files, Warehouse
 from calwatch.config.values import Section
 from calwatch.errors import ConfigError
 
@@ -26,6 +26,7 @@ _SECTIONS: Mapping[str | int, type[Section]] = {
     "maturity": Maturity,
     "money": Money,
     "predictions": Database,
+    "warehouse": Warehouse,
 }
 
 

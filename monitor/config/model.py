@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, PlainValidator, field_validator, model_validator
 
-from calwatch.config.sources import Glob, Source
+from calwatch.config.sources import Database, Glob, Source, WarehouseMode, check_sources
 from calwatch.config.values import Duration, Instant, LocalPath, Section, Share, Texts
 from calwatch.files.reading import DateOrder, Reading, ScoreScale
 from calwatch.times import DAY, HOUR, Period, instant
@@ -86,6 +86,8 @@ class Model(Section):
 
     predictions: Source | None = None
     labels: Source | None = None
+    warehouse: WarehouseMode = None
+    retention: Duration | None = None
     columns: dict[ColumnName, str] = {}
     label_values: dict[str, Literal[0, 1]] = {}
     score_scale: ScoreScale = "probability"
@@ -140,6 +142,17 @@ class Model(Section):
             return ZoneInfo(name).key
         except (KeyError, ValueError, OSError):
             raise ValueError(f'{name!r} is not a time zone such as "Europe/Berlin"') from None
+
+    @model_validator(mode="after")
+    def _sources_fit(self) -> Self:
+        check_sources(
+            self.predictions, self.labels, self.warehouse, self.retention, self.maturity.plus
+        )
+        return self
+
+    @property
+    def has_tables(self) -> bool:
+        return type(self.predictions) is Database or type(self.labels) is Database
 
     @cached_property
     def segment_columns(self) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Where a model's predictions, labels and certificates come from."""
 
-import glob
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -8,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, PlainValidator, ValidationInfo, model_validator
 
 from calwatch.config.values import DatabaseUrl, Duration, Section, folder
+from calwatch.times import DAY, HOUR
 
 
 @dataclass(frozen=True)
@@ -15,19 +15,13 @@ class Files:
     folder: Path
     patterns: tuple[str, ...]
 
-    def paths(self) -> list[Path]:
-        found = {
-            name
-            for pattern in self.patterns
-            for name in glob.glob(pattern, root_dir=self.folder, recursive=True)  # noqa: PTH207
-        }
-        return [self.folder / name for name in sorted(found)]
-
 
 class Database(Section):
     url: DatabaseUrl
     table: str | None = None
     query: str | None = None
+    recheck: Duration = HOUR
+    """How often the rows of a large table that are older than two days are checked."""
 
     @model_validator(mode="after")
     def _one_relation(self) -> Self:
@@ -52,10 +46,8 @@ def check_sources(
     retention: int | None,
     maturity: int,
 ) -> None:
-    if isinstance(predictions, Files) and predictions == labels:
-        raise ValueError(
-            "`predictions` and `labels` are the same glob; if each file holds both, drop `labels`"
-        )
+    if retention is not None and retention < DAY:
+        raise ValueError("`retention` must be a day or more")
     if warehouse is None:
         return
     if not isinstance(predictions, Database) or isinstance(labels, Files):

@@ -1,50 +1,34 @@
 """A cycle's first step: bringing a model's rows and roll-ups up to date."""
 
-from collections.abc import Iterable
+from collections import ChainMap
+from typing import Any
 
 from calwatch.config import Config, Model
-from calwatch.engine.findings import Finding
-from calwatch.errors import InputError
-from calwatch.events import Event, event_from
-from calwatch.files import workspace
+from calwatch.events import Event
 from calwatch.ingest.account import MEMORY, open_account
-from calwatch.ingest.intake import Intake
 from calwatch.ingest.keep import keep
-from calwatch.sources import Delivery
-from calwatch.store import Store, events, marks
+from calwatch.ingest.notices import tell, tell_set_aside
+from calwatch.sources.arrivals import Arrivals
+from calwatch.sources.inbox import Inbox
+from calwatch.store import Store, marks
 
 
-def collect(
-    store: Store, config: Config, model: Model, deliveries: Iterable[Delivery], now: int
-) -> list[Event]:
-    """Store the deliveries in one transaction. One that is refused does not stop the others."""
-    told, read = [], {}
-    with workspace(MEMORY) as db:
-        intake = Intake(db, model)
-        for delivery in deliveries:
-            read |= delivery.marks
-            if finding := _take(intake, delivery):
-                told.append(event_from(finding, model.name, "", model.period, now, delivery.name))
+def collect(store: Store, config: Config, model: Model, inbox: Inbox, now: int) -> list[Event]:
+    """Store the new rows, their events and the marks of how far they go, in one transaction."""
+    with store.read() as connection:
+        read: ChainMap[str, Any] = ChainMap({}, marks.of(connection, model.name))
+    with Arrivals(model, read, now, store, MEMORY) as arrivals:
+        if not model.warehouse:
+            arrivals.read_rows(inbox)
+        arrivals.read_certificates(store, inbox)
+        glance = None if arrivals.waiting else inbox.glance(model)
+        if glance != read.get(marks.GLANCE):
+            read[marks.GLANCE] = glance
+        if not read.maps[0]:
+            return []
         with store.write(model.name) as connection:
-            keep(connection, intake, open_account(connection, model), now)
-            marks.put(connection, model.name, read)
-            events.record(connection, told, config.alerts, now)
-    return told
-
-
-def _take(intake: Intake, delivery: Delivery) -> Finding | None:
-    details = {"source": delivery.name, "table": delivery.table}
-    try:
-        staged = intake.add(delivery.table, delivery.rows, delivery.name)
-    except InputError as error:
-        return Finding(
-            "data_quality", "file_refused", f"Nothing was read from {error}", details=details
-        )
-    if not staged.set_aside:
-        return None
-    summary = (
-        f"{delivery.name}: {staged.set_aside:,} bad rows were set aside, and {staged.rows:,} read."
-    )
-    return Finding(
-        "data_quality", "rows_set_aside", summary, details=details | {"rows": staged.set_aside}
-    )
+            if arrivals.has_rows:
+                keep(connection, arrivals.intake, open_account(connection, model), now)
+            marks.put(connection, model.name, read.maps[0])
+            told = tell(connection, config, model, arrivals.notices, now)
+            return told + tell_set_aside(connection, config, model, now)

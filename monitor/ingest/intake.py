@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 
 from calwatch.config import Model
 from calwatch.errors import InputError
-from calwatch.files import Source, Staged, literal, stage
+from calwatch.files import Reading, Source, Staged, literal, stage
 from calwatch.files.reading import Table
 from calwatch.files.sql import first_row
 from calwatch.rollups.layout import Layout
@@ -24,9 +24,20 @@ from calwatch.rollups.layout import Layout
 MAX_VERSIONS = 100
 """In one file or batch."""
 
+REQUIRED: dict[Table, tuple[str, ...]] = {"predictions": ("id", "timestamp"), "labels": ("id",)}
+SAME_TIME, SAME_SCORE = 1_000_000, 1e-6
+"""How far an export may round a prediction that it sends again."""
+CONTRADICTED = "its id was already used by a prediction with another timestamp or score"
+
 _LINES_PER_SOURCE = 2**40
 _STORED, _INLINE = -1, -2
 """Positions before any arrival's. A label beside its prediction yields even to a stored one."""
+
+
+def contradicts(one: str, other: str) -> str:
+    """An SQL condition on two predictions under one id: they are not the same prediction."""
+    return f"""(abs({one}.ts - {other}.ts) >= {SAME_TIME}
+        OR abs({one}.score - {other}.score) > {SAME_SCORE})"""
 
 
 class Intake:
@@ -49,17 +60,43 @@ class Intake:
 
     def add(self, table: Table, source: Source, name: str) -> Staged:
         """Take a file or batch. If it is refused with an InputError, nothing of it is taken."""
-        try:
-            required = ("id", "timestamp") if table == "predictions" else ("id",)
-            reading = self.model.reading
-            staged = stage(self.db, source, table, reading, "staged", name=name, require=required)
-            if table == "predictions" and "version" in staged.columns:
-                self._limit_versions(name)
-            self._take(table, f"{len(self.sources) * _LINES_PER_SOURCE} + line")
-            self.sources.append(name)
-            return staged
-        finally:
-            self.db.execute("DROP TABLE IF EXISTS staged; DROP TABLE IF EXISTS staged_bad")
+        staged = self.stage(table, source, name)
+        self.take(table, name)
+        return staged
+
+    def stage(
+        self, table: Table, source: Source, name: str, reading: Reading | None = None
+    ) -> Staged:
+        """Read a source into the tables `staged` and `staged_bad`, in place of any earlier one."""
+        reading = reading or self.model.reading
+        staged = stage(
+            self.db, source, table, reading, "staged", name=name, require=REQUIRED[table]
+        )
+        if table == "predictions" and "version" in staged.columns:
+            self._limit_versions(name)
+        return staged
+
+    def trim(self, after: int, shift: int) -> None:
+        """Add `shift` to the staged line numbers, and keep only the lines past `after`."""
+        for name in ("staged", "staged_bad") if after or shift else ():
+            self.db.execute(f"DELETE FROM {name} WHERE line + {shift} <= {after}")
+            self.db.execute(f"UPDATE {name} SET line = line + {shift} WHERE {shift} <> 0")
+
+    def position(self, line: int) -> int:
+        """That of a staged line, once it is taken."""
+        return len(self.sources) * _LINES_PER_SOURCE + line
+
+    def take(self, table: Table, name: str) -> None:
+        self._take(table, f"{self.position(0)} + line")
+        self.sources.append(name)
+        self.db.execute("DROP TABLE staged; DROP TABLE staged_bad")
+
+    def withdraw(self, position: int) -> None:
+        """Undo the taking of one line."""
+        self.db.execute(f"""
+            DELETE FROM arrived_labels WHERE position = {position} OR (position = {_INLINE}
+                AND id IN (SELECT id FROM arrived_predictions WHERE position = {position}));
+            DELETE FROM arrived_predictions WHERE position = {position}""")
 
     def ids(self, size: int) -> Iterator[list[str]]:
         """The ids that have arrived, sorted, a batch at a time."""
@@ -152,12 +189,11 @@ class Intake:
             WHERE id NOT IN (SELECT id FROM stored WHERE score NOT NULL);
 
             CREATE TABLE repeats AS
-            SELECT a.*, abs(a.ts - f.ts) >= 1e6 OR abs(a.score - f.score) > 1e-6 AS differs
+            SELECT a.*, {contradicts("a", "f")} AS differs
             FROM arrived_predictions a JOIN firsts f USING (id);
 
             INSERT INTO refused
-            SELECT 'predictions', position,
-                'its id was already used by a prediction with another timestamp or score',
+            SELECT 'predictions', position, '{CONTRADICTED}',
                 json_object('id', id, 'timestamp', make_timestamp(ts)::VARCHAR,
                     'score', score::VARCHAR, 'version', version {segments})
             FROM repeats a WHERE differs;

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from calwatch.files.sql import first_row, literal
 from calwatch.ingest.delta import delta
 from calwatch.ingest.intake import Intake
+from calwatch.ingest.retired import drop_retired
 from calwatch.store import bulk, models, rollups, set_aside
 from calwatch.store.models import Account
 
@@ -22,6 +23,7 @@ class Receipt:
 
 
 def keep(connection: Connection, intake: Intake, account: Account, now: int) -> Receipt:
+    drop_retired(connection, intake, account)
     if account.predictions or account.labels:
         for ids in intake.ids(bulk.BATCH):
             intake.recall(bulk.fetch(connection, account.number, ids))

@@ -21,7 +21,9 @@ from calwatch.judging.start import take_configured
 from calwatch.replaying.results import ModelReplay, Replay
 from calwatch.replaying.scoring import score_rows
 from calwatch.rollups.history import History
-from calwatch.sources import deliveries
+from calwatch.rollups.pieces import Piece
+from calwatch.sources.arrivals import Arrivals
+from calwatch.sources.inbox import Folders
 
 Progress = Callable[[int, int], None]
 
@@ -43,50 +45,56 @@ def replay(
         settings["calibrator"] = calibrator
     model = configuration.parse({"models": {"model": settings}}).model(None)
     given: dict[Table, Source | str | None] = {"predictions": predictions, "labels": labels}
-    sources = [
-        (table, Path(rows), str(rows)) if isinstance(rows, str | Path) else (table, rows, table)
-        for table, rows in given.items()
-        if rows is not None
-    ]
     dossier = Dossier(model)
     if isinstance(calibrator, Calibrator):
         dossier.begin("", calibrator, 0)
-    return Replay((_replay(dossier, sources, None),))
+    with workspace() as db:
+        intake = Intake(db, model)
+        for table, rows in given.items():
+            if rows is not None:
+                intake.add(table, rows, str(rows) if isinstance(rows, str | Path) else table)
+        return Replay((_of_rows(dossier, intake, None),))
 
 
 def replay_config(
     config: Config, models: Iterable[Model] | None = None, progress: Progress | None = None
 ) -> Replay:
     """Replay a config's models, from their own sources."""
-    replays = []
-    for model in config.models.values() if models is None else models:
-        sources = ((d.table, d.rows, d.name) for d in deliveries(model, {}))
-        replays.append(_replay(Dossier(model), sources, progress))
-    return Replay(tuple(replays))
+    chosen = config.models.values() if models is None else models
+    return Replay(tuple(_of_sources(config, model, progress) for model in chosen))
 
 
-def _replay(
-    dossier: Dossier, sources: Iterable[tuple[Table, Source, str]], progress: Progress | None
-) -> ModelReplay:
+def _of_sources(config: Config, model: Model, progress: Progress | None) -> ModelReplay:
+    with Arrivals(model, {}, now=0) as arrivals:
+        arrivals.read_rows(Folders(config).inbox(model))
+        if arrivals.notices:
+            raise InputError(arrivals.notices[0].finding.summary)
+        return _of_rows(Dossier(model), arrivals.intake, progress)
+
+
+def _of_rows(dossier: Dossier, intake: Intake, progress: Progress | None) -> ModelReplay:
+    intake.merge()
+    judge, until = _walk(dossier, delta(intake, {}, {"merged": 1})[1], progress)
+    (set_aside,) = first_row(intake.db, "SELECT count(*) FROM refused")
+    return ModelReplay(judge, score_rows(intake, dossier, until), set_aside)
+
+
+def _walk(
+    dossier: Dossier, rollups: Iterable[Piece], progress: Progress | None
+) -> tuple[Judge, int]:
+    """Close every period. Returns the end of the last one too."""
     model = dossier.model
     take_configured(dossier, 0)
-    with workspace() as db:
-        intake = Intake(db, model)
-        for table, rows, name in sources:
-            intake.add(table, rows, name)
-        intake.merge()
-        history = History.in_memory(model, delta(intake, {}, {"merged": 1})[1])
-        if not history.periods("scores"):
-            raise InputError(
-                f"models.{model.name}: there are no predictions to replay; check that"
-                " `predictions` matches a file, relative to the config"
-            )
-        judge = Judge(dossier, history)
-        periods = judge.pending(max([*history.periods("scores"), *history.periods("arrivals")]))
-        for done, period in enumerate(periods, 1):
-            judge.close(period)
-            if progress:
-                progress(done, len(periods))
-        (set_aside,) = first_row(db, "SELECT count(*) FROM refused")
-        scored = score_rows(intake, dossier, until=model.period.end(periods[-1]))
-    return ModelReplay(judge, scored, set_aside)
+    history = History.in_memory(model, rollups)
+    if not history.periods("scores"):
+        raise InputError(
+            f"models.{model.name}: there are no predictions to replay; check that"
+            " `predictions` matches a file, relative to the config, or a table with rows"
+        )
+    judge = Judge(dossier, history)
+    periods = judge.pending(max([*history.periods("scores"), *history.periods("arrivals")]))
+    for done, period in enumerate(periods, 1):
+        judge.close(period)
+        if progress:
+            progress(done, len(periods))
+    return judge, model.period.end(periods[-1])

@@ -1,20 +1,144 @@
-"""Files that match a glob."""
+"""Reading what is new in the files of predictions and labels."""
 
-import hashlib
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
-from calwatch.config import Files
-from calwatch.files.reading import Reading, Table
-from calwatch.sources.delivery import Delivery
-from calwatch.store.marks import Marks
+from calwatch.errors import InputError
+from calwatch.files import Reading, Staged, fields, open_table
+from calwatch.files.reading import Table
+from calwatch.ingest.intake import Intake
+from calwatch.sources.inbox import Found
+from calwatch.sources.last_lines import LastLines
+from calwatch.sources.snapshot import Copy, Match, Original, UnfinishedError, by_size
+from calwatch.sources.visits import Visits, looks_unfinished
 
 
-def deliveries(source: Files, table: Table, reading: Reading, marks: Marks) -> Iterator[Delivery]:
-    how = hashlib.sha256(repr(reading).encode()).hexdigest()[:16]
-    for path in source.paths():
-        name = os.path.relpath(path, source.folder)
-        stat = path.stat()
-        mark = {"size": stat.st_size, "modified": stat.st_mtime_ns, "reading": how}
-        if marks.get(f"{table}:{name}") != mark:
-            yield Delivery(table, name, path, {f"{table}:{name}": mark})
+def settings_for(table: Table, reading: Reading) -> Reading:
+    """The settings that bear on a table. Labels are not read again for a new segment."""
+    if table == "predictions":
+        return reading
+    columns = {
+        ours: theirs
+        for ours, theirs in reading.columns.items()
+        if ours in ("id", "timestamp") or ours.startswith("label")
+    }
+    unused = Reading()
+    return replace(
+        reading, columns=columns, segments=(), anchor=None, score_scale=unused.score_scale
+    )
+
+
+class FileReader:
+    """Brings one table's files into an intake."""
+
+    def __init__(
+        self,
+        table: Table,
+        intake: Intake,
+        visits: Visits,
+        last_lines: LastLines,
+        scratch: Path,
+        rivals: Iterable[Found],
+    ) -> None:
+        """`rivals` are the files that the other table's glob matches."""
+        self.table: Table = table
+        self.intake, self.visits, self.last_lines, self.scratch = (
+            intake,
+            visits,
+            last_lines,
+            scratch,
+        )
+        self.rivals = {found.path for found in rivals}
+
+    def read(self, original: Original, overdue: bool) -> None:
+        """Take what is new. An InputError leaves that, or only an unfinished last line, untaken."""
+        found = original.found
+        if found.path in self.rivals and not self._is_ours(original):
+            return
+        resume = self._resume_point(original)
+        if resume and not resume.following:
+            return
+        after = resume.part.lines - resume.continued if resume else 0
+        copy, staged, unfinished = self._stage_most(original, resume, after)
+        last = staged.last_line + copy.skipped
+        if copy.whole.tail and not overdue and self.last_lines.is_bad(self.table, last):
+            unfinished = UnfinishedError(f"{found.name}: it is cut short in line {last}")
+            if copy.complete is None:
+                raise unfinished
+            staged = self._stage(found, copy := copy.without_tail(), after)
+        self._take(found, copy, staged)
+        if unfinished:
+            raise unfinished
+
+    def _resume_point(self, original: Original) -> Match | None:
+        """The longest part of the file that was read before, less any line that was cut short."""
+        matches = original.matches(self.visits.known)
+        # One line in common does not make a file the sequel of another: "1,p1" and "1,p12".
+        matches = [
+            match
+            for match in matches
+            if not match.continued
+            or self.last_lines.is_from(self.table, match.part, original.found)
+        ]
+        taken_back = None
+        if trusted := by_size(self.last_lines.parts(self.table, original.found)):
+            for match in original.matches(trusted):
+                if match.continued:
+                    self.last_lines.take_back(self.table, match.part)
+                    taken_back = taken_back or match.part
+                elif match.following:
+                    self.last_lines.confirm(self.table, match.part)
+        usable = [m for m in matches if not taken_back or m.part.size <= taken_back.size]
+        return usable[-1] if usable else None
+
+    def _stage_most(
+        self, original: Original, resume: Match | None, after: int
+    ) -> tuple[Copy, Staged, UnfinishedError | None]:
+        """Stage all that is new or, failing that, its complete lines, and say why."""
+        copy = original.copy(self.scratch, resume)
+        try:
+            return copy, self._stage(original.found, copy, after), None
+        except InputError as error:
+            if copy.skipped and not (copy.whole.tail and looks_unfinished(error)):
+                # The lines left out may settle a doubt, or outnumber the bad ones.
+                return self._stage_most(original, None, after)
+            if not copy.whole.tail:
+                raise
+            unfinished = UnfinishedError(error)
+        if copy.complete is None:
+            raise unfinished
+        copy = copy.without_tail()
+        return copy, self._stage(original.found, copy, after), unfinished
+
+    def _stage(self, found: Found, copy: Copy, after: int) -> Staged:
+        """Stage the lines past `after`, under their numbers in the file."""
+        try:
+            staged = self.intake.stage(self.table, copy.path, found.name)
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy.path), found.name)) from None
+        self.intake.trim(after, shift=copy.skipped)
+        return staged
+
+    def _take(self, found: Found, copy: Copy, staged: Staged) -> None:
+        plain = staged.last_line == copy.newlines + bool(copy.whole.tail)
+        plain &= "\n".encode(self.intake.model.encoding).endswith(b"\n")
+        part = replace(copy.whole, lines=staged.last_line + copy.skipped, plain=plain)
+        if part.tail:
+            self.last_lines.trust(self.table, part, found)
+        self.intake.take(self.table, found.name)
+        self.visits.remember(found, part)
+
+    def _is_ours(self, original: Original) -> bool:
+        """Of a file that both globs match: with scores it holds predictions, and otherwise labels."""
+        reading = self.intake.model.reading
+        if self.table == "labels" and "label_timestamp" in reading.columns:
+            wanted, present = reading.columns["label_timestamp"], True
+        else:
+            wanted, present = reading.columns.get("score", "score"), self.table == "predictions"
+        declared = fields.declared("predictions", reading)
+        expect = [name for f in declared for name in fields.candidates(f, "predictions", reading)]
+        found, db = original.found, self.intake.db
+        with closing(open_table(db, found.path, reading, name=found.name, expect=expect)) as raw:
+            return (raw.column(wanted) is not None) == present

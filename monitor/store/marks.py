@@ -1,29 +1,46 @@
 """How far each source has been read. What a mark holds is up to its source."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from calwatch.store.schema import marks
 
-Marks = Mapping[str, Mapping[str, Any]]
+GLANCE = "glance"
+"""The mark that sums up all of a model's files, so that an idle cycle reads no other."""
+
+LINE = "line:"
+"""Begins the marks of lines that were taken on trust."""
+
+_ONE = marks.c.model == bindparam("model"), marks.c.source == bindparam("source")
 
 
-def every(connection: Connection) -> defaultdict[str, dict[str, Mapping[str, Any]]]:
-    """By model, then by source."""
-    found: defaultdict[str, dict[str, Mapping[str, Any]]] = defaultdict(dict)
-    for model, source, mark in connection.execute(select(marks)):
-        found[model][source] = mark
-    return found
+def of(connection: Connection, model: str) -> dict[str, Any]:
+    query = select(marks.c.source, marks.c.mark).where(marks.c.model == model)
+    return {row.source: row.mark for row in connection.execute(query)}
 
 
-def put(connection: Connection, model: str, new: Marks) -> None:
-    for source, mark in new.items():
-        connection.execute(marks.delete().where(marks.c.model == model, marks.c.source == source))
-        connection.execute(marks.insert(), {"model": model, "source": source, "mark": mark})
+def get(connection: Connection, model: str, source: str) -> Any:
+    return connection.scalar(select(marks.c.mark).where(*_ONE), {"model": model, "source": source})
+
+
+def glances(connection: Connection) -> dict[str, str]:
+    query = select(marks.c.model, marks.c.mark).where(marks.c.source == GLANCE)
+    return {row.model: row.mark for row in connection.execute(query)}
+
+
+def put(connection: Connection, model: str, new: Mapping[str, Any]) -> None:
+    """A mark of None is removed."""
+    if new:
+        connection.execute(
+            marks.delete().where(*_ONE), [{"model": model, "source": s} for s in new]
+        )
+    if rows := [{"model": model, "source": s, "mark": m} for s, m in new.items() if m is not None]:
+        connection.execute(marks.insert(), rows)
 
 
 def clear(connection: Connection, model: str) -> None:
-    connection.execute(marks.delete().where(marks.c.model == model))
+    """Have every source read again. A line that may yet be taken back stays noted."""
+    others = ~marks.c.source.startswith(LINE)
+    connection.execute(marks.delete().where(marks.c.model == model, others))

@@ -1,0 +1,40 @@
+"""Events about what could not be read. Each has an id that does not depend on when it is raised."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from calwatch.config import Config, Model
+from calwatch.engine.findings import Finding
+from calwatch.events import Event, event_from
+from calwatch.sources.visits import Notice
+from calwatch.store import events, set_aside
+
+
+def tell(
+    connection: Connection, config: Config, model: Model, notices: Iterable[Notice], now: int
+) -> list[Event]:
+    """Record those that were never told before."""
+    timeless = (event_from(n.finding, model.name, "", model.period, 0, n.occasion) for n in notices)
+    new: dict[str, Event] = {}
+    for event in timeless:
+        if not events.find(connection, event.id):
+            new.setdefault(event.id, replace(event, time=now))
+    events.record(connection, new.values(), config.alerts, now)
+    return list(new.values())
+
+
+def tell_set_aside(connection: Connection, config: Config, model: Model, now: int) -> list[Event]:
+    """One event for each source whose rows have been newly set aside."""
+    notices = []
+    for news in set_aside.announce(connection, model.name):
+        rows = "1 row was" if news.rows == 1 else f"{news.rows:,} rows were"
+        summary = (
+            f"{news.source}: {rows} set aside. The first: {news.reason}."
+            " `calwatch set-aside list` shows them."
+        )
+        details = {"source": news.source, "table": news.feed, "rows": news.rows}
+        finding = Finding("data_quality", "rows_set_aside", summary, details=details)
+        notices.append(Notice(finding, [news.feed, news.source, news.rows_ever]))
+    return tell(connection, config, model, notices, now)
