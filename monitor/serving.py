@@ -4,7 +4,9 @@ import logging
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Mapping
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Self
@@ -46,11 +48,14 @@ class LiveCalibrator:
         timeout: float = 5.0,
     ) -> None:
         """Without `model_version` and `model`, those of the first load are kept to."""
+        if not every > 0:
+            raise ValueError(f"every must be a positive number of seconds, not {every}")
         is_url = str(source).startswith(("http://", "https://"))
         self._source = _Url(str(source), token, timeout) if is_url else _File(Path(source))
         self._every = every
         self._current = self._fetch(model, model_version)
         self._closed = threading.Event()
+        weakref.finalize(self, self._closed.set)
         self._refreshing = threading.Lock()
         self._follower_pid: int | None = None
         self.error: str | None = None
@@ -110,11 +115,8 @@ class LiveCalibrator:
     def _follow(self) -> None:
         """Start this process's refreshing thread; a forked worker does not inherit one."""
         self._follower_pid = os.getpid()
-        threading.Thread(target=self._keep_fresh, name="calwatch-refresh", daemon=True).start()
-
-    def _keep_fresh(self) -> None:
-        while not self._closed.wait(self._every):
-            self.refresh()
+        follow = partial(_keep_fresh, weakref.ref(self), self._closed, self._every)
+        threading.Thread(target=follow, name="calwatch-refresh", daemon=True).start()
 
     def _fetch(self, model: str | None, version: str | None) -> Versioned:
         found = self._source.fetch(version)
@@ -126,6 +128,12 @@ class LiveCalibrator:
                 f"and this server runs {version or None!r}"
             )
         return found
+
+
+def _keep_fresh(live: weakref.ref[LiveCalibrator], closed: threading.Event, every: float) -> None:
+    while not closed.wait(every) and (follower := live()):
+        follower.refresh()
+        del follower  # so that one which nobody holds can be collected
 
 
 class _File:

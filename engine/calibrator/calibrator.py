@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -87,6 +88,8 @@ class Calibrator:
     def predict_proba(self, scores: ArrayLike) -> Floats:
         """Calibrate by the pooled curve; `for_segment` gives a segment's own map."""
         array = _as_scores(scores)
+        if array.size == 1:  # numpy's scalars give the same bits as its arrays, and cost less
+            return np.array(self._probabilities(array.flat[0]), ndmin=array.ndim)  # type: ignore[arg-type]
         if array.size <= _BLOCK:
             return self._probabilities(array)
         flat, result = array.ravel(), np.empty(array.size)
@@ -255,21 +258,24 @@ class Calibrator:
 def rescaled(values: Floats, scale: Scale, wanted: Scale) -> Floats:
     if scale == wanted:
         return values
+    one = isinstance(values, float)
     if wanted == "probability":
-        return expit(values)
-    inside = np.minimum(np.maximum(values, CLIP), 1.0 - CLIP)
-    return np.log(inside / (1.0 - inside))
+        # `expit` spends most of one value's time in guarding against overflow.
+        return 1.0 / (1.0 + np.exp(-values)) if one and values > -700 else expit(values)
+    inside: Any = min(max(float(values), CLIP), 1 - CLIP) if one else values.clip(CLIP, 1 - CLIP)
+    log_odds: Floats = np.log(inside / (1.0 - inside))
+    return log_odds
 
 
 def segment_text(value: object) -> str:
-    """A segment's value as it is kept: text, with None and NaN as the missing value."""
+    """A segment's value as tables are read: trimmed text, with None, NaN and NA as missing."""
     if isinstance(value, str):
-        return value
+        return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
         return MISSING if math.isnan(value) else str(value).removesuffix(".0")
-    return MISSING if value is None else str(value)
+    return MISSING if str(value) in ("None", "<NA>", "NaT") else str(value)
 
 
 def _as_scores(scores: ArrayLike) -> Floats:

@@ -12,6 +12,7 @@ from typing import ClassVar, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calwatch.engine.calibrator.breaks import Breaks
 from calwatch.engine.logodds import Floats
 
 Scale = Literal["probability", "logit"]
@@ -91,12 +92,13 @@ class _Staircase:
             raise CalibratorError("there must be one more level than there are edges")
 
     @cached_property
-    def _table(self) -> tuple[Floats, Floats]:
-        return np.array(self.edges), np.array(self.levels)
+    def _table(self) -> tuple[Breaks, Floats]:
+        return Breaks(self.edges), np.array(self.levels)
 
     def __call__(self, values: Floats) -> Floats:
         edges, levels = self._table
-        return levels[edges.searchsorted(values, side="right")]
+        mapped: Floats = levels[edges.passed(values)]
+        return mapped
 
     def describe(self) -> str:
         return f"isotonic, {len(self.levels)} steps"
@@ -143,12 +145,18 @@ class Lines:
             _require_probabilities(self.y)
 
     @cached_property
-    def _points(self) -> tuple[Floats, Floats]:
-        return np.array(self.x), np.array(self.y)
+    def _table(self) -> tuple[Breaks, Floats, Floats, Floats, Floats]:
+        """For each piece, the two level ends included: its first point, slope and last value."""
+        x, y = np.array(self.x), np.array(self.y)
+        slopes = np.pad(np.diff(y) / np.diff(x), 1)
+        return Breaks(self.x), np.append(x[0], x), np.append(y[0], y), slopes, np.append(y, y[-1])
 
     def __call__(self, values: Floats) -> Floats:
-        # Rounding can carry a line past its end, and so past 1.
-        return np.minimum(np.interp(values, *self._points), self.y[-1])
+        breaks, x, y, slopes, tops = self._table
+        at = breaks.passed(values)
+        # Rounding can carry a line past its end, and so above the next.
+        mapped: Floats = np.fmin(y[at] + slopes[at] * (values - x[at]), tops[at])
+        return mapped
 
     def describe(self) -> str:
         if self.gives == "logit":
@@ -188,8 +196,12 @@ class Spline:
         at_origin = [np.append(values[0], values) for values in (x, y, slopes)]
         return np.array([*at_origin, np.pad(square, 1), np.pad(cube, 1)])
 
+    @cached_property
+    def _breaks(self) -> Breaks:
+        return Breaks(self.x)
+
     def __call__(self, z: Floats) -> Floats:
-        origin, c0, c1, c2, c3 = self.pieces[:, self.pieces[0, 1:].searchsorted(z, side="right")]
+        origin, c0, c1, c2, c3 = self.pieces.take(self._breaks.passed(z), axis=1)
         past = z - origin
         mapped: Floats = c0 + past * (c1 + past * (c2 + past * c3))
         return mapped
@@ -215,8 +227,9 @@ class Beta:
             raise CalibratorError(f"it is not monotone increasing: a={self.a:g}, b={self.b:g}")
 
     def __call__(self, z: Floats) -> Floats:
-        shared = np.log1p(np.exp(-np.abs(z)))
-        log_score, log_rest = np.minimum(z, 0.0) - shared, -np.maximum(z, 0.0) - shared
+        size = abs(z)
+        shared = np.log1p(np.exp(-size))
+        log_score, log_rest = (z - size) / 2 - shared, -(z + size) / 2 - shared
         mapped: Floats = self.a * log_score - self.b * log_rest + self.c
         return mapped
 

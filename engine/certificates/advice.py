@@ -5,6 +5,7 @@ Real plans overshoot a little, so they fare at least as well.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -38,18 +39,25 @@ class Needs:
 
     buffer: Floats
     weight: Floats
+    lived: Floats
+    """The part of their lifetime that had passed by the end of the history."""
     lifetimes: float
     """How many lifetimes fit the history end to end: the size of the sample."""
 
     def kept_by(self, buffer: float) -> float:
-        return float(self.weight[self.buffer <= buffer].sum() / self.weight.sum())
+        """The actuarial estimate: a plan that still holds counts for as long as it has lived.
+
+        Leaving young plans out instead would hide the latest moves.
+        """
+        holds = self.buffer <= buffer
+        kept = (self.weight * self.lived)[holds].sum()
+        return float(kept / (kept + self.weight[~holds].sum()))
 
     def buffer_for(self, share: float) -> float:
         """The least buffer, in hundredths, that kept this share; infinite if none did."""
-        order = np.argsort(self.buffer)
-        kept = np.cumsum(self.weight[order])
-        at = min(int(np.searchsorted(kept, (share - 1e-12) * kept[-1])), len(order) - 1)
-        return float(np.ceil(self.buffer[order[at]] * 100) / 100)
+        tried = np.unique(np.ceil(self.buffer * 100) / 100).tolist()
+        at = bisect_left(tried, share - 1e-12, key=self.kept_by)
+        return float(tried[at]) if at < len(tried) else math.inf
 
     def advised(self, share: float) -> float:
         """A buffer for the future: the next lifetime is one more draw after those seen.
@@ -60,13 +68,14 @@ class Needs:
 
 
 def needs(moves: Sequence[Move], aims: Sequence[Aim], lifetime: int, start: int, end: int) -> Needs:
-    """For plans made evenly from `start` on, whose whole lifetime had passed by `end`."""
+    """For plans made evenly between `start` and `end`, from the moves made by then."""
     start = max(start, moves[0][0]) if moves else end
     if end - lifetime <= start:
         raise ShortHistoryError("the history is shorter than the lifetime")
+    moves = [move for move in moves if move[0] <= end]
     times = np.array([time for time, _ in moves])
     # Between two cuts, plans are made under one calibrator and live through the same ones.
-    cuts = np.unique(np.clip([start, end, *times, *(times - lifetime)], start, end - lifetime))
+    cuts = np.unique(np.clip([start, end, end - lifetime, *times, *(times - lifetime)], start, end))
     firsts = times.searchsorted(cuts[:-1], side="right") - 1
     lasts = times.searchsorted(cuts[:-1] + lifetime, side="right")
 
@@ -80,7 +89,8 @@ def needs(moves: Sequence[Move], aims: Sequence[Aim], lifetime: int, start: int,
     weights = np.outer(np.diff(cuts), weight) * ~np.isnan(allowed[firsts, 0])
     if not weights.any():
         raise ShortHistoryError("no calibrator in the history could reach the target")
-    return Needs(np.ravel(buffers), weights.ravel(), (end - start) / lifetime)
+    lived = np.minimum(1.0, (end - (cuts[:-1] + cuts[1:]) / 2) / lifetime).repeat(len(aims))
+    return Needs(np.ravel(buffers), weights.ravel(), lived, (end - start) / lifetime)
 
 
 def _offsets(calibrator: Calibrator, aims: Sequence[Aim]) -> Floats:

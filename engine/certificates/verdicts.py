@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -45,7 +46,7 @@ class Reason(IntEnum):
     NOT_A_PROBABILITY = 46
     FAILED_CHECKS = 47
 
-    @property
+    @cached_property
     def status(self) -> Status:
         return STATUSES[self // 10]
 

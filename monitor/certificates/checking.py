@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -11,20 +12,21 @@ import numpy as np
 from calwatch.certificates.book import Band, Book, Standard
 from calwatch.certificates.provenance import NOTES, Makers, Provenance
 from calwatch.certificates.records import NEVER, Certificate, Interval
-from calwatch.engine.certificates.verdicts import Reason, Status, headroom
+from calwatch.engine.certificates.verdicts import Kind, Reason, Status, headroom
 from calwatch.times import iso
 
 AFFECTED: tuple[Status, ...] = ("invalid", "at_risk", "reopened")
 
 _BATCH = 16_384
 _REASONS = {int(reason): reason for reason in Reason}
+_KINDS = [kind.name.lower() for kind in Kind]
 _WORDS = {
-    Reason.HOLDS: "{q} is inside {target}",
+    Reason.HOLDS: "{{q:.4g}} is inside {target}",
     Reason.STILL_INFEASIBLE: "the target {target} is no easier to reach than when it was searched",
-    Reason.BUFFER_SPENT: "{q} is inside {target}, with less headroom than its buffer of {buffer:g}",
-    Reason.REGION_OUTSIDE: "{q} is inside {target}, but part of its region may not be",
-    Reason.REGION_UNKNOWN: "{q} is inside {target}, but its region cannot be confirmed",
-    Reason.OUTSIDE: "{q} is outside {target}",
+    Reason.BUFFER_SPENT: "{{q:.4g}} is inside {target}, by less than its buffer of {buffer:g}",
+    Reason.REGION_OUTSIDE: "{{q:.4g}} is inside {target}, but part of its region may not be",
+    Reason.REGION_UNKNOWN: "{{q:.4g}} is inside {target}, but its region cannot be confirmed",
+    Reason.OUTSIDE: "{{q:.4g}} is outside {target}",
     Reason.REOPENED: "more raw scores now reach {target} than were searched, so a plan may exist",
     Reason.OTHER_VERSION: "it was made for another model version ({version})",
     Reason.NO_SEGMENT: "the calibrator differs by segment, and it has no value for {columns}",
@@ -84,7 +86,7 @@ class Checked(NamedTuple):
             "headroom_logit": self.headroom,
             "reason": self.reason,
             "subject": given.subject,
-            "kind": certificate.kind.name.lower(),
+            "kind": _KINDS[certificate.kind],
             "segment": {column: value or None for column, value in given.segment},
             "model_version": given.version or None,
             "probability": self.probability,
@@ -111,18 +113,15 @@ class Checker:
             yield from self._check(batch)
 
     def explain(self, certificate: Certificate, reason: Reason, probability: float) -> str:
-        lo, hi = certificate.target or (0, 1)
-        words = _WORDS[reason].format(
-            q=f"{probability:.4g}",
-            target=f"[{lo:g}, {hi:g}]",
-            buffer=certificate.buffer,
-            space=certificate.space,
-            version=certificate.given.version or "an earlier one",
-            columns=self._lacking(certificate) if reason is Reason.NO_SEGMENT else None,
-        )
+        words, target = _WORDS[reason], certificate.target or (0.0, 1.0)
+        if reason.status == "unverifiable":
+            version = certificate.given.version or "an earlier one"
+            columns = self._lacking(certificate)
+            return words.format(space=certificate.space, version=version, columns=columns)
+        words = _about(words, target, certificate.buffer).format(q=probability)
         if reason is Reason.OUTSIDE and certificate.band:
             grade = self.masterscale.grade(certificate, probability)
-            beyond = f"{'above' if probability > hi else 'below'} it"
+            beyond = f"{'above' if probability > target[1] else 'below'} it"
             words += f"; grade {certificate.band} becomes {grade or f'one {beyond}'}"
         return words
 
@@ -153,6 +152,11 @@ class Checker:
     def _lacking(self, certificate: Certificate) -> str:
         priced = {name for each in self.standard.calibrators.values() for name in each.offsets}
         return ", ".join(sorted(priced - dict(certificate.given.segment).keys())) or "a column"
+
+
+@lru_cache(maxsize=1024)
+def _about(words: str, target: Interval, buffer: float) -> str:
+    return words.format(target=f"[{target[0]:g}, {target[1]:g}]", buffer=buffer)
 
 
 def finite(value: float) -> float | None:

@@ -19,7 +19,6 @@ from calwatch.certificates.records import Certificate, Given, Refusal
 from calwatch.certificates.tables import certificate_originals, certificates
 from calwatch.config import Model
 from calwatch.engine.certificates.verdicts import STATUSES, Status, status_codes
-from calwatch.store import registry
 
 _SHOWN = 100
 
@@ -71,8 +70,7 @@ def columns_of(connection: Connection, model: Model) -> tuple[str, ...]:
 def add(connection: Connection, model: Model, records: Iterable[Record], now: int) -> Added:
     """Keep and judge each certificate. Sending one again changes only what is newly given."""
     standard, makers = standards.in_force(connection, model), standards.makers(connection, model)
-    known = registry.versions(connection, model.name)
-    current = registry.current_version(connection, model.name) if known else None
+    current = standards.current(connection, model.name)
     added, stream = Added(), iter(records)
     while batch := list(islice(stream, blocks.SIZE)):
         refusals = [record for record in batch if isinstance(record, Refusal)]
@@ -111,13 +109,13 @@ def _sorted_out(
         if before is None and subject is None:
             before = next(iter(twins.values()), None)
         if before is None:
-            given = _amended(Given(version=current), arrival.given)
-            dated = replace(arrival, given=given, made_at=arrival.made_at or now)
+            given = arrival.given._replace(version=arrival.given.version or current)
+            dated = arrival._replace(given=given, made_at=arrival.made_at or now)
             kept = touched[number] = _Kept(number, now, makers.completed(dated))
             number += 1
         else:
             given = _amended(before.certificate.given, arrival.given)
-            after = makers.completed(replace(before.certificate, given=given))
+            after = makers.completed(before.certificate._replace(given=given))
             kept = replace(before, certificate=after)
             if kept != before:
                 touched[kept.number] = kept
@@ -129,7 +127,7 @@ def _sorted_out(
 def _amended(before: Given, arrival: Given) -> Given:
     # "" is a version too: that of a model which had none when the certificate came.
     version = before.version if arrival.version is None else arrival.version
-    return replace(arrival.over(before), version=version)
+    return arrival.over(before)._replace(version=version)
 
 
 def _already_kept(

@@ -83,8 +83,10 @@ def recheck(
 
 def refresh(connection: Connection, model: str, now: int) -> None:
     """Catch up with the registry and the tracks, after a version has begun or been retired."""
-    judged_by = blocks.standards(connection, model, now)
-    standard = standards.registered(connection, model) if judged_by else None
+    if not (judged_by := blocks.standards(connection, model, now)):
+        return
+    standards.settle_presumed(connection, model)
+    standard = standards.registered(connection, model)
     if standard and judged_by != {standard.key}:
         sweep(connection, model, standard, now, keep=True)
 

@@ -4,8 +4,8 @@ import hashlib
 import math
 from array import array
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from calwatch.certificates import records
 from calwatch.certificates.records import (
@@ -13,11 +13,13 @@ from calwatch.certificates.records import (
     BrokenRecordError,
     Certificate,
     Given,
+    Interval,
     Refusal,
     number,
     text,
 )
 from calwatch.engine.certificates.verdicts import Kind, Reason
+from calwatch.engine.sums import Segment
 from calwatch.times import instant
 
 Document = Mapping[str, Any]
@@ -32,6 +34,7 @@ SCORES = ("logit", "score", "score_raw", "raw_score")
 EITHER_SCALE = "either"
 """The space of a plain plan whose raw score could be log-odds or a probability."""
 
+_instant = lru_cache(maxsize=64)(instant)
 _BESIDE = frozenset({"id", "segment", *(key for keys in SPELLINGS.values() for key in keys)})
 
 
@@ -60,18 +63,24 @@ def particulars(holder: Document, columns: Collection[str]) -> Given:
             raise BrokenRecordError('its segment must be an object such as {"channel": "web"}')
         named = {}
     values = {column: holder[column] for column in columns if column in holder} | named
-    segment = [(text(k, "segment") or "", text(v, "segment") or "") for k, v in values.items()]
     if isinstance(stated, list) and len(stated) != 2:
         raise BrokenRecordError("its target must be a pair [lo, hi]")
     buffer = _spelt(holder, "buffer")
     return Given(
         text(_spelt(holder, "subject"), "subject"),
-        tuple(sorted(segment)),
+        _segment(*values, *values.values()),
         text(_spelt(holder, "version"), "model version"),
         records.expires(_spelt(holder, "expires")),
         records.target(*stated) if isinstance(stated, list) else None,
         None if buffer is None else records.buffer(buffer),
     )
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _segment(*columns_then_values: Any) -> Segment:
+    texts = [text(part, "segment") or "" for part in columns_then_values]
+    half = len(texts) // 2
+    return tuple(sorted(zip(texts[:half], texts[half:], strict=True)))
 
 
 def _unwrapped(
@@ -104,7 +113,7 @@ def _unwrapped(
 def _certificate(record: Document, inner: Document, given: Given, original: Any) -> Certificate:
     own_id = text(record.get("id", inner.get("id")), "id")
     if own_id and not given.subject:
-        given = replace(given, subject=own_id)
+        given = given._replace(subject=own_id)
     if "schema_version" in inner or "verification" in inner:
         return _treecf(inner, own_id, given, original)
     if "feasible" in inner:
@@ -122,39 +131,60 @@ def _treecf(document: Document, own_id: str | None, given: Given, original: Any)
             f"its schema_version {str(schema)[:40]} is unknown; 1 and 2 are read"
         )
     model, target = _part(document, "model"), _part(document, "target")
-    space, link = target.get("space"), model.get("link")
-    if space not in ("calibrated", "probability", "raw") or link not in ("SIGMOID", "IDENTITY"):
-        raise BrokenRecordError("its target's space or its model's link is missing or unknown")
-    raw_lo, raw_hi = (number(end, "raw_interval") for end in _part(target, "raw_interval", list))
-    if raw_lo > raw_hi:
-        raise BrokenRecordError("its raw_interval runs backwards")
-    calibrated = space == "calibrated"
     maker = target.get("calibrator") or {}
+    aim = _aim(
+        model.get("link"),
+        target.get("space"),
+        target.get("lo"),
+        target.get("hi"),
+        target.get("band"),
+        maker.get("fingerprint"),
+        maker.get("buffer_logit", 0.0),
+        *_part(target, "raw_interval", list),
+    )
     kind, score, flaw = _outcome(document)
     made = document.get("created_utc")
-    plan = document.get("plan") or {}
     digest = _digest(
-        [kind.name, made, model.get("ir_fingerprint"), space, maker.get("fingerprint")],
-        [score or 0, raw_lo, raw_hi, target.get("lo"), target.get("hi"), maker.get("buffer_logit")],
+        f"{kind} {made} {model.get('ir_fingerprint')} {aim.made_by}",
+        (score or 0, *aim.raw_interval, *(aim.target or ()), aim.buffer or 0),
         document.get("factual", {}).get("x", ()),
-        plan.get("x_cf", ()),
+        document.get("plan", {}).get("x_cf", ()),
     )
+    made_at = _instant(made) if made else None
     return Certificate(
-        digest,
-        own_id or digest[:16],
-        kind,
-        score,
+        digest, own_id or digest[:16], kind, score, *aim, made_at, flaw, given, original
+    )
+
+
+class _Aim(NamedTuple):
+    """The fields of a `Certificate` that a whole file tends to share, in their order."""
+
+    margin: bool
+    space: str
+    target: Interval | None
+    buffer: float | None
+    raw_interval: Interval
+    band: str | None
+    made_by: str | None
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _aim(
+    link: str, space: str, lo: Any, hi: Any, band: Any, maker: Any, buffer: Any, *raw: Any
+) -> _Aim:
+    if space not in ("calibrated", "probability", "raw") or link not in ("SIGMOID", "IDENTITY"):
+        raise BrokenRecordError("its target's space or its model's link is missing or unknown")
+    raw_lo, raw_hi = (number(end, "raw_interval") for end in raw)
+    if raw_lo > raw_hi:
+        raise BrokenRecordError("its raw_interval runs backwards")
+    return _Aim(
         link == "SIGMOID",
         space,
-        records.target(target.get("lo"), target.get("hi")) if calibrated else None,
-        records.buffer(maker.get("buffer_logit", 0.0)) if calibrated else None,
+        records.target(lo, hi) if space == "calibrated" else None,
+        records.buffer(buffer) if space == "calibrated" else None,
         (raw_lo, raw_hi),
-        text(target.get("band"), "band"),
-        text(maker.get("fingerprint"), "calibrator's fingerprint"),
-        instant(made) if made else None,
-        flaw,
-        given,
-        original,
+        text(band, "band"),
+        text(maker, "calibrator's fingerprint"),
     )
 
 
@@ -167,7 +197,7 @@ def _outcome(document: Document) -> tuple[Kind, float | None, Reason | None]:
     flaw = None
     if False in (checks.get("constraints_ok"), checks.get("plausibility_ok")):
         flaw = Reason.FAILED_CHECKS
-    elif not all(point["ok"] for point in checks.get("region_points", ())):
+    elif kind is Kind.REGION and not all(p["ok"] for p in checks.get("region_points", ())):
         flaw = Reason.REGION_UNKNOWN
     return kind, _finite(checks.get("score_raw"), "verification.score_raw"), flaw
 
@@ -185,7 +215,7 @@ def _batch_record(record: Document, own_id: str | None, given: Given, original: 
         flaw = Reason.REGION_UNKNOWN if region and not region.get("certified") else None
     made_by = text(record.get("calibrator_fingerprint"), "calibrator's fingerprint")
     rank = int(record.get("k", 0))
-    digest = _digest([kind.name, own_id, made_by], [score or 0, rank], record.get("x_cf") or ())
+    digest = _digest(f"{kind} {made_by} {own_id}", [score or 0, rank], record.get("x_cf") or ())
     return Certificate(
         digest,
         (own_id or digest[:16]) + f"#{rank}" * (rank > 0),
@@ -206,7 +236,7 @@ def _plain(row: Document, own_id: str | None, given: Given, original: Any) -> Ce
         raise BrokenRecordError(f"its score {score} is no probability; name log-odds `logit`")
     lo, hi = row.get("lo"), row.get("hi")
     target = None if lo is None and hi is None else records.target(lo or 0, 1 if hi is None else hi)
-    digest = _digest(["plain", own_id, key == "score"], [score, *(target or ())])
+    digest = _digest(f"plain {key == SCORES[1]} {own_id}", [score, *(target or ())])
     return Certificate(
         digest,
         own_id or digest[:16],
@@ -239,8 +269,11 @@ def _finite(value: object, what: str) -> float:
     return parsed
 
 
-def _digest(names: list[Any], *numbers: Collection[Any]) -> str:
-    digest = hashlib.sha256("\0".join(map(str, names)).encode(errors="replace"))
+def _digest(names: str, *numbers: Collection[Any]) -> str:
+    digest = hashlib.sha256(names.encode(errors="replace"))
     for part in numbers:
-        digest.update(array("d", [math.nan if v is None else float(v) for v in part]))
+        try:
+            digest.update(array("d", part))
+        except TypeError:  # a missing feature is null in a batch, and "NaN" in a certificate
+            digest.update(array("d", [math.nan if v is None else float(v) for v in part]))
     return digest.hexdigest()[:32]

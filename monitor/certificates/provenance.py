@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
 
@@ -42,8 +41,10 @@ class Makers:
         if (expected := self._expected(certificate)) is None:
             return "disagrees"
         if certificate.space == "calibrated" and certificate.raw_interval:
-            pairs = zip(expected, certificate.raw_interval, strict=True)
-            same = all(math.isclose(ours, theirs, abs_tol=_CLOSE) for ours, theirs in pairs)
+            same = expected == certificate.raw_interval or all(
+                math.isclose(ours, theirs, abs_tol=_CLOSE)
+                for ours, theirs in zip(expected, certificate.raw_interval, strict=True)
+            )
             return "confirmed" if same else "disagrees"
         score = certificate.score_raw
         reached = score is None or expected[0] - _CLOSE <= score <= expected[1] + _CLOSE
@@ -54,7 +55,7 @@ class Makers:
         if certificate.space is not None or certificate.kind is Kind.PLAN:
             return certificate
         agrees = certificate.target and self.provenance(certificate) == "fingerprint_only"
-        return replace(certificate, raw_interval=self._expected(certificate) if agrees else None)
+        return certificate._replace(raw_interval=self._expected(certificate) if agrees else None)
 
     def _expected(self, c: Certificate) -> Interval | None:
         return self._interval(c.made_by, c.given.segment, c.target, c.buffer, c.margin)

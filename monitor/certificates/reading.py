@@ -2,14 +2,14 @@
 
 import gzip
 import io
-import json
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+
+from pydantic_core import from_json
 
 from calwatch.certificates import records
 from calwatch.certificates.parsing import EITHER_SCALE, SCORES, SPELLINGS, parse, particulars
@@ -62,27 +62,39 @@ def read_bytes(
 def with_side_table(
     found: Iterable[Record], path: Path, columns: Collection[str], reading: Reading | None = None
 ) -> Iterator[Record]:
-    """Take particulars from a table: by `id` where both have one, and otherwise row by row."""
+    """Take particulars from a table: by id or subject where both have one, or row by row."""
     rows = [_side(*row, columns) for row in _rows(path, columns, reading)]
-    by_id = dict(rows)
-    by_position, count = False, 0
+    by_name = _by_name(rows)
+    by_position, matched, count = False, False, 0
     for count, record in enumerate(found, 1):
         if isinstance(record, Refusal):
             yield record
             continue
-        anonymous = record.digest.startswith(record.id) and len(record.id) == 16
-        if record.id in by_id or not (anonymous or None in by_id):
-            side = by_id.get(record.id) or by_id.get(record.given.subject, NOTHING)
+        if record.id in by_name or (by_name and record.given.subject):
+            name = record.id if record.id in by_name else record.given.subject
+            if (side := by_name.get(name, NOTHING)) is None:
+                raise InputError(f"{path}: its rows for {name!r} differ; keep one")
+            matched = matched or name in by_name
         else:
-            by_position = True
             row_id, side = rows[count - 1] if count <= len(rows) else (None, NOTHING)
-            side = side.over(Given(subject=row_id))
-        yield replace(record, given=side.over(record.given))
+            by_position, side = True, side.over(Given(subject=row_id))
+        yield record._replace(given=side.over(record.given))
     if by_position and count != len(rows):
         raise InputError(
             f"{path}: it has {len(rows):,} rows for {count:,} certificates, which it matches "
             "row by row; give one row for each, in their order"
         )
+    if count and not (by_position or matched):
+        raise InputError(f"{path}: it names none of the certificates; give their ids under `id`")
+
+
+def _by_name(rows: list[tuple[str | None, Given]]) -> dict[str | None, Given | None]:
+    """None for a name whose rows contradict each other."""
+    by_name: dict[str | None, Given | None] = {}
+    for row_id, given in rows:
+        if name := row_id or given.subject:
+            by_name[name] = given if by_name.get(name, given) == given else None
+    return by_name
 
 
 def _json(file: IO[bytes], name: str, given: Given, columns: Collection[str]) -> Iterator[Record]:
@@ -99,9 +111,9 @@ def _json(file: IO[bytes], name: str, given: Given, columns: Collection[str]) ->
             for number, line in chain(head, lines):
                 place = f"{name}, line {number}"
                 try:
-                    value = json.loads(line)
-                except (ValueError, RecursionError) as error:
-                    yield Refusal(place, f"it is not valid JSON ({getattr(error, 'msg', error)})")
+                    value = from_json(line)
+                except ValueError as error:
+                    yield Refusal(place, f"it is not valid JSON ({error})")
                 else:
                     yield from parse(value, place, given, columns, line.strip())
     except UnicodeError:
@@ -129,8 +141,8 @@ def _is_json_lines(head: list[str]) -> bool:
 
 def _document(text: str, name: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        return from_json(text)
+    except ValueError as error:
         raise InputError(
             f"{name}: it is not valid JSON ({error}); give one document, or one on each line"
         ) from None

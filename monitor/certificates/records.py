@@ -3,10 +3,9 @@
 import json
 import math
 import re
-import unicodedata
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from calwatch.engine.calibrator import segment_text
 from calwatch.engine.certificates.verdicts import Kind, Reason
@@ -32,8 +31,7 @@ class Refusal:
         return f"{self.place}: {self.reason}"
 
 
-@dataclass(frozen=True, slots=True)
-class Given:
+class Given(NamedTuple):
     """What is said beside a certificate, since treecf does not write it."""
 
     subject: str | None = None
@@ -62,8 +60,9 @@ class Given:
 NOTHING = Given()
 
 
-@dataclass(frozen=True, slots=True)
-class Certificate:
+class Certificate(NamedTuple):
+    """A named tuple, as a frozen dataclass takes longer to build than its JSON to parse."""
+
     digest: str
     """Of what it certifies, however the file was laid out."""
     id: str
@@ -101,15 +100,10 @@ class Certificate:
         relative, value = _expiry(self.given.expires)
         return value + (self.made_at or now) * relative
 
-    def beside(self, given: Given) -> Self:
-        """With more particulars, which yield to those that it already has."""
-        return self if given is NOTHING else replace(self, given=self.given.over(given))
-
     def dumps(self) -> str:
         """All but the original. Infinite bounds are spelt as Python's json spells them."""
-        facts = {name: value for name in _FACTS if (value := getattr(self, name)) is not None}
-        given = {name: value for name in _GIVEN if (value := getattr(self.given, name)) is not None}
-        return _encode({**facts, "given": given})
+        facts = _stated(self._replace(original=None))
+        return _encode(facts | {"given": _stated(self.given)})
 
     @classmethod
     def loads(cls, text: str) -> Self:
@@ -125,29 +119,35 @@ class Certificate:
         return cls(**{"score_raw": None} | facts)
 
 
-_FACTS = [field.name for field in fields(Certificate) if field.name not in ("given", "original")]
-_GIVEN = [field.name for field in fields(Given)]
 _KINDS = tuple(Kind)
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def _stated(record: Certificate | Given) -> dict[str, Any]:
+    return {name: v for name, v in zip(record._fields, record, strict=True) if v is not None}
 
 
 def text(value: object, what: str) -> str | None:
     """A name, id or segment value, spelt as it would be in a table of predictions."""
     if value is None:
         return None
+    if isinstance(value, str) and value.isascii() and value.isprintable() and len(value) < MAX_TEXT:
+        return value.strip() or None
     if not isinstance(value, str | int | float):
         raise BrokenRecordError(f"its {what} must be text or a number")
-    spelt = segment_text(value).strip()
+    spelt = segment_text(value)
     if len(spelt) > MAX_TEXT or UNSTORABLE.search(spelt):
         raise BrokenRecordError(f"its {what} is not plain text of up to {MAX_TEXT} characters")
-    return unicodedata.normalize("NFC", spelt) or None
+    return spelt or None
 
 
 def number(value: object, what: str) -> float:
     """A number other than NaN. treecf spells the infinities as text."""
+    if isinstance(value, float) and not math.isnan(value):
+        return value
     try:
-        if isinstance(value, float | int | str) and not isinstance(value, bool):
+        if isinstance(value, int | str) and not isinstance(value, bool):
             parsed = float(value)
             if not math.isnan(parsed):
                 return parsed

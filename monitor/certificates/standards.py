@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from calwatch.certificates.book import Standard
 from calwatch.certificates.provenance import Makers
+from calwatch.certificates.tables import certificate_versions
 from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import InputError
 from calwatch.store import registry
@@ -24,8 +25,22 @@ def registered(connection: Connection, model: str) -> Standard | None:
         return None
     retired = _retired(connection, model)
     entries = (registry.in_force(connection, model, v) for v in known if v not in retired)
-    # A stored certificate names no version only if it came before any was known.
-    return Standard({entry.version: entry.calibrator for entry in entries if entry}, known[0])
+    presumed = _presumed(connection, model)
+    return Standard(
+        {entry.version: entry.calibrator for entry in entries if entry},
+        registry.current_version(connection, model) if presumed is None else presumed,
+    )
+
+
+def current(connection: Connection, model: str) -> str | None:
+    """The version that a certificate which names none is taken for; None before any prediction."""
+    return registry.current_version(connection, model) if last_periods(connection, model) else None
+
+
+def settle_presumed(connection: Connection, model: str) -> None:
+    """Bind the certificates that came before any prediction to the version first seen serving."""
+    if _presumed(connection, model) is None and (version := current(connection, model)) is not None:
+        connection.execute(certificate_versions.insert(), {"model": model, "presumed": version})
 
 
 def in_force(connection: Connection, model: "Model") -> Standard:
@@ -57,8 +72,8 @@ def previewed(connection: Connection, model: "Model", candidate: "Versioned | No
 
 def for_arrivals(connection: Connection, model: "Model") -> Standard:
     """A certificate that arrives without a version is taken to be for the current one."""
-    current = registry.current_version(connection, model.name)
-    return replace(in_force(connection, model), presumed=current)
+    version = registry.current_version(connection, model.name)
+    return replace(in_force(connection, model), presumed=version)
 
 
 def makers(connection: Connection, model: "Model", *more: Calibrator) -> Makers:
@@ -76,7 +91,13 @@ def last_periods(connection: Connection, model: str) -> dict[str, int]:
 def _retired(connection: Connection, model: str) -> set[str]:
     """The versions that made no prediction in the model's latest two periods."""
     last = last_periods(connection, model)
-    return {version for version, period in last.items() if period < max(last.values()) - 1}
+    retired = {version for version, period in last.items() if period < max(last.values()) - 1}
+    # A calibrator given before any prediction is filed under "", though the model has versions.
+    return retired | ({""} - last.keys() if last else set())
+
+
+def _presumed(connection: Connection, model: str) -> str | None:
+    return connection.scalar(select(certificate_versions.c.presumed).filter_by(model=model))
 
 
 def starting(model: "Model") -> Calibrator:
@@ -84,5 +105,4 @@ def starting(model: "Model") -> Calibrator:
 
     if model.calibrator is None:
         return Calibrator()
-    column = model.repair_segments[0] if len(model.repair_segments) == 1 else None
-    return read(model.calibrator, segment_column=column).calibrator
+    return read(model.calibrator).calibrator

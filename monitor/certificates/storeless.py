@@ -15,7 +15,7 @@ Outcome = Checked | Refusal
 
 def check(records: Iterable[Certificate | Refusal], checker: Checker) -> list[Outcome]:
     """An outcome for each record, in order. It is an error if every one was refused."""
-    found = list(records)
+    found = [r._replace(original=None) if isinstance(r, Certificate) else r for r in records]
     sound = [record for record in found if isinstance(record, Certificate)]
     if found and not sound:
         raise nothing_usable([r for r in found if isinstance(r, Refusal)], len(found))
@@ -31,7 +31,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
     if isinstance(outcome, Checked):
         return outcome.to_dict()
     return {
-        "id": outcome.place,
+        "id": outcome.place.encode(errors="replace").decode(),
         "status": "unverifiable",
         "headroom_logit": None,
         "reason": f"refused: {outcome.reason}",

@@ -33,6 +33,14 @@ certificate_originals = Table(
     Column("original", Text, nullable=False),
 )
 
+# The model version of the certificates that came, naming none, before any prediction had.
+certificate_versions = Table(
+    "certificate_versions",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("presumed", Text, nullable=False),
+)
+
 certificate_terms = Table(
     "certificate_terms",
     metadata,

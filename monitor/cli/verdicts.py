@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -110,12 +109,15 @@ def spell_counts(counts: Mapping[Any, int]) -> str:
 
 def stream_json(head: Mapping[str, Any], certificates: Iterable[Mapping[str, Any]]) -> None:
     """One JSON document, written in parts so that a ledger is never held whole."""
-    sys.stdout.write(json.dumps({**head, "certificates": []}).removesuffix("]}"))
-    stream, comma = iter(certificates), ""
-    while part := list(islice(stream, 4096)):
-        sys.stdout.write(comma + json.dumps(part, allow_nan=False)[1:-1])
-        comma = ", "
-    print("]}")
+    from pydantic_core import to_json
+
+    write = sys.stdout.buffer.write
+    write(to_json({**head, "certificates": []}).removesuffix(b"]}"))
+    stream, comma = iter(certificates), b""
+    while part := list(islice(stream, 256)):
+        write(comma + to_json(part)[1:-1])
+        comma = b","
+    write(b"]}\n")
 
 
 def _print_verdicts(verdicts: Sequence[Checked], total: int, exported: str | None) -> None:

@@ -3,6 +3,7 @@ from contextlib import closing
 
 import duckdb
 import numpy as np
+import psycopg
 import pytest
 
 from calwatch.calibrators import Calibrator, to_sql
@@ -12,19 +13,27 @@ from tests.calibrators.samples import KINDS, SCORES
 AWKWARD = "it's {0}\\'; --"
 
 
-@pytest.fixture(params=[sqlite3, duckdb], ids=["sqlite", "duckdb"])
+@pytest.fixture(params=["sqlite", "duckdb", "postgres"])
 def evaluate(request):
-    def run(expression, rows):
-        with closing(request.param.connect(":memory:")) as database:
-            database.execute('CREATE TABLE t (n INT, score DOUBLE PRECISION, "a ""b" VARCHAR)')
-            values = ", ".join(["(?, ?, ?)"] * len(rows))
-            flat = [value for n, row in enumerate(rows) for value in (n, *row)]
-            database.execute(f"INSERT INTO t VALUES {values}", flat)
-            return [
-                p for (p,) in database.execute(f"SELECT {expression} FROM t ORDER BY n").fetchall()
-            ]
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres").replace("+psycopg", "")
+        database, mark = psycopg.connect(url), "%s"
+    else:
+        database, mark = (
+            {"sqlite": sqlite3, "duckdb": duckdb}[request.param].connect(":memory:"),
+            "?",
+        )
 
-    return run
+    def run(expression, rows):
+        database.execute("DELETE FROM t")
+        values = ", ".join([f"({mark}, {mark}, {mark})"] * len(rows))
+        flat = [value for n, row in enumerate(rows) for value in (n, *row)]
+        database.execute(f"INSERT INTO t VALUES {values}", flat)
+        return [p for (p,) in database.execute(f"SELECT {expression} FROM t ORDER BY n").fetchall()]
+
+    with closing(database):
+        database.execute('CREATE TABLE t (n INT, score DOUBLE PRECISION, "a ""b" VARCHAR)')
+        yield run
 
 
 def test_sql_gives_what_python_gives(evaluate):

@@ -156,6 +156,15 @@ def test_years_of_repairs_stay_two_steps_and_equal_the_chain():
     assert not calibrator.continuous
 
 
+@given(st.lists(st.floats(-30, 30), min_size=3, max_size=60, unique=True))
+def test_the_grid_finds_the_same_step_as_a_binary_search(edges):
+    edges = np.unique(edges)
+    near = [edges, np.nextafter(edges, -99), np.nextafter(edges, 99), [-np.inf, np.inf, 1e308]]
+    values = np.concatenate([*near, np.linspace(-40, 40, 3000)])
+    stairs = Stairs(edges, np.arange(len(edges) + 1))
+    assert (stairs(values) == edges.searchsorted(values, side="right")).all()
+
+
 def test_knots_go_on_at_slope_one():
     assert BENT(np.array([-5.0, -2.0, 2.5])) == pytest.approx([-4.5, -1.85, 3.0])
 

@@ -1,0 +1,60 @@
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+
+from calwatch.calibrators import Calibrator, Versioned, write
+from tests.calibrators.samples import SEGMENTED
+from tests.sites import day, portfolio
+
+
+def test_every_row_and_cell_is_kept(cli, tmp_path):
+    rows = ["007,0.20,web,NA,a", "007,oops,web,NA,b", '8,0.2,,EU,"c,d"', "9,,web,NA,"]
+    (tmp_path / "in.csv").write_text("\n".join(["id,score,channel,region,note", *rows]))
+    write(tmp_path / "c.json", SEGMENTED)
+    result = cli("apply", "in.csv", "--calibrator", "c.json", "-o", "out.csv")
+    assert "2 rows are left empty, such as line 3: score 'oops'" in result.stdout
+    _, *written = (line.rpartition(",") for line in (tmp_path / "out.csv").read_text().splitlines())
+    assert [line[0] for line in written] == rows
+    pooled = 0.9 * logit(0.2) + 0.3
+    expected = [pytest.approx(expit(pooled + 0.5)), "", pytest.approx(expit(pooled - 0.2)), ""]
+    assert [line[2] and float(line[2]) for line in written] == expected
+
+
+def test_each_row_gets_its_own_versions_calibrator(site, cli):
+    predictions, labels = portfolio(days=3, per_day=50)
+    predictions["version"] = ["v1", "v2"] * 75
+    site.configure().feed(predictions, labels).cycle(4)
+    for version, by in (("v1", 0.5), ("v2", -0.5)):
+        cli("calibrators", "shift", "--offset", by, "--model-version", version, "--now", day(5))
+    pd.DataFrame({"score": 0.5, "version": ["v2", "v1", "v3", None]}).to_parquet("in.parquet")
+    command = ("apply", "in.parquet", "-m", "m", "-o", "out.parquet", "--model-version", "v1")
+    assert "'v3' have no calibrator" in cli(*command, "--json")["notes"][0]
+    assert list(pd.read_parquet("out.parquet").probability) == pytest.approx(
+        expit([-0.5, 0.5, 0, 0.5])
+    )
+    cli(*command, "--at", day(4.5))
+    assert set(pd.read_parquet("out.parquet").probability) == {0.5}
+
+
+def test_a_header_alone_gives_a_header(cli, tmp_path):
+    (tmp_path / "in.csv").write_text("id,p\n")
+    write(tmp_path / "c.json", Calibrator())
+    cli("apply", "in.csv", "--calibrator", "c.json", "-o", "out.csv", "--column", "score=p")
+    assert (tmp_path / "out.csv").read_text() == "id,p,probability\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "document", "out", "message"),
+    [
+        ("score\n0.1\n", SEGMENTED, "out.csv", "channel"),
+        ("score,probability\n0.1,1\n", Calibrator(), "out.csv", "--as"),
+        ("score\n0.1\n", Calibrator(), "in.csv", "this is the input"),
+        ("score,version\n0.1,v1\n", Versioned(Calibrator(), "m", "v2"), "out.csv", "'v1'"),
+    ],
+)
+def test_what_would_be_wrong_is_refused(cli, tmp_path, text, document, out, message):
+    (tmp_path / "in.csv").write_text(text)
+    write(tmp_path / "c.json", document)
+    assert message in cli("apply", "in.csv", "--calibrator", "c.json", "-o", out, code=2).stderr
+    assert (tmp_path / "in.csv").read_text() == text
+    assert not (tmp_path / "out.csv").exists()
