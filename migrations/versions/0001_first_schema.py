@@ -74,6 +74,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("model", "block"),
     )
     op.create_table(
+        "certificate_versions",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("presumed", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("model"),
+    )
+    op.create_table(
         "certificates",
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),
