@@ -16,6 +16,15 @@ REVISION = "0001"
 """The newest Alembic revision. Knowing it spares most commands the import of Alembic."""
 
 _BUSY_SECONDS = 120
+# Without the keep-alives, a failover that sends no reset would hang a cycle for many minutes.
+_LIBPQ = {
+    "client_encoding": "utf8",
+    "connect_timeout": 10,
+    "keepalives_count": 3,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
 _LOCK_SPACE = 0x63616C77  # "calw": keeps our advisory locks apart from other programs'
 
 
@@ -121,7 +130,7 @@ def _engine(secret: Secret) -> Engine:
             url.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             hide_parameters=True,
-            connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
+            connect_args={k: v for k, v in _LIBPQ.items() if k not in url.query},
         )
     except ImportError:
         raise ConfigError("store: PostgreSQL needs calwatch's `postgres` extra") from None
