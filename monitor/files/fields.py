@@ -21,8 +21,9 @@ FLOATS = ("float", "double")
 _TYPES = {"id": "TEXT", "text": "TEXT", "time": "BIGINT", "label": "TINYINT", "flag": "BOOLEAN"}
 _TYPES |= {"score": "DOUBLE", "amount": "DOUBLE"}
 _EXACT = {"float": 2**24, "double": 2**53}
-_NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
+NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
 _TRUTHS = {"1": 1, "0": 0, "true": 1, "false": 0, "t": 1, "f": 0}
+FLAGS = _TRUTHS | {"yes": 1, "no": 0, "y": 1, "n": 0}
 _DECORATION = r"[\pZ\p{Sc}'\x{2019}]|^[A-Z]{3}|[A-Z]{3}$"
 _WITH_POINT = r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"
 _WITH_COMMA = r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"
@@ -82,7 +83,7 @@ class Field:
         """An SQL condition on the trimmed text: the cell is empty, or says that it is."""
         if self.kind in ("id", "text"):
             return f"coalesce({self.target}, '') = ''"
-        return f"lower(coalesce({self.target}, '')) IN {_NOTHING}"
+        return f"lower(coalesce({self.target}, '')) IN {NOTHING}"
 
     def sound(self, value: str) -> str:
         """An SQL condition, never NULL: the value was read, and is in its range."""
@@ -172,7 +173,7 @@ def plain(field: Field, reading: Reading) -> str:
         case "label" if field.type.endswith(("int", "integer")) and not reading.label_values:
             return f"CASE WHEN {column} IN (0, 1) THEN {column}::TINYINT END"
         case "label":
-            return _lookup(field.text, _label_values(reading)) + "::TINYINT"
+            return _lookup(field.text, label_values(reading)) + "::TINYINT"
         case "flag":
             return _lookup(field.text, _TRUTHS) + "::BOOLEAN"
 
@@ -190,10 +191,10 @@ def careful(field: Field, reading: Reading, style: dates.Style | None) -> str:
             return _amount(text, reading.decimal)
         case "label":
             whole = rf"regexp_replace({text}, '^(-?\d+)[.,]0*$', '\1')"
-            return _lookup(whole, _label_values(reading)) + "::TINYINT"
+            return _lookup(whole, label_values(reading)) + "::TINYINT"
         case "flag":
             whole = rf"regexp_replace({text}, '[.,]0*$', '')"
-            return _lookup(whole, _TRUTHS | {"yes": 1, "no": 0, "y": 1, "n": 0}) + "::BOOLEAN"
+            return _lookup(whole, FLAGS) + "::BOOLEAN"
         case _:
             return _text(field, text)
 
@@ -238,7 +239,7 @@ def _amount(text: str, decimal: str | None) -> str:
     return f"list_transform([{signed}], lambda a: TRY_CAST(CASE {cases} END AS DOUBLE))[1]"
 
 
-def _label_values(reading: Reading) -> dict[str, int]:
+def label_values(reading: Reading) -> dict[str, int]:
     return _TRUTHS | {str(word).strip().lower(): v for word, v in reading.label_values.items()}
 
 
