@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from calwatch.alerts.messages import Message, message
+from calwatch.alerts.messages import Message
 from calwatch.events import segment_name
 from calwatch.times import HOUR, SECOND, YEAR, iso
 
@@ -15,8 +15,7 @@ def alert(told: Message, now: int) -> dict[str, Any]:
 
     So an incident ends a year on, until its resolution repeats its labels with an end in the past.
     """
-    first = message(told.opening) if told.opening else told
-    event = first.event
+    event = told.opening or told.event
     start = min(event.time, now - SECOND)
     if told.opening:
         end = max(start, min(told.event.time, now - SECOND))
@@ -24,7 +23,7 @@ def alert(told: Message, now: int) -> dict[str, Any]:
         end = now + (YEAR if event.incident else _NEWS)
     labels = {
         "alertname": "Calwatch" + event.kind.title().replace("_", ""),
-        "severity": first.severity,
+        "severity": told.severity,
         "model": event.model,
         "version": event.version,
         "kind": event.kind,
@@ -38,4 +37,5 @@ def alert(told: Message, now: int) -> dict[str, Any]:
         "annotations": {"summary": told.title, "description": told.body},
         "startsAt": iso(start),
         "endsAt": iso(end),
+        **({"generatorURL": told.link} if told.link else {}),
     }

@@ -118,7 +118,7 @@ class Courier:
         if event.kind == "resolved":
             with store.read() as connection:
                 opening = events.find(connection, event.details["resolves"])
-        return message(event, self._config.models.get(event.model), opening)
+        return message(event, self._config, opening)
 
     def _remind(self, store: Store, alertmanager: Alertmanager) -> None:
         """Send the open incidents again, as Alertmanager forgets its alerts when it restarts."""

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Literal
 
-from calwatch.config import Model
+from calwatch.config import Config
 from calwatch.engine.findings import Kind
 from calwatch.events import Event, segment_name
 from calwatch.times import as_datetime
@@ -18,8 +18,10 @@ class Message:
     opening: Event | None
     """For a `resolved` event, the one that opened its incident."""
     severity: Severity
+    """A resolution has that of its incident."""
     title: str
     body: str
+    link: str | None
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,9 @@ _REPAIRS = {
 }
 
 
-def message(event: Event, model: Model | None = None, opening: Event | None = None) -> Message:
-    """`model` is None once it has left the config."""
-    wording = _WORDINGS[event.kind]
+def message(event: Event, config: Config, opening: Event | None = None) -> Message:
+    wording, model = _WORDINGS[event.kind], config.models.get(event.model)
+    link = config.public_url and f"{config.public_url.rstrip('/')}/incidents/{event.id}"
     facts = {
         "model": shlex.quote(event.model),
         "fingerprint": str(event.details.get("fingerprint"))[:12],
@@ -117,11 +119,13 @@ def message(event: Event, model: Model | None = None, opening: Event | None = No
         "Reason given": event.details.get("reason"),
         "Done": wording.done.format(**facts),
         "To do": wording.to_do.format(**facts),
+        "More": link,
         "Event": event.id + (f", which closes {opening.id}" if opening else ""),
     }
     body = [event.summary, "", *(f"{name}: {text}" for name, text in lines.items() if text)]
     title = " ".join(f"{what}: {where}".split())
-    return Message(event, opening, wording.severity, title, "\n".join(body))
+    severity = _WORDINGS[(opening or event).kind].severity
+    return Message(event, opening, severity, title, "\n".join(body), link)
 
 
 def _moment(at: int) -> str:

@@ -4,10 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from calwatch.alerts.courier import Courier, forward_stranded
-from calwatch.alerts.messages import message
+from calwatch.alerts.messages import Message
 from calwatch.alerts.receivers import DeliveryError
 from calwatch.config import Config
 from calwatch.engine.findings import Finding
@@ -46,7 +45,7 @@ def try_routes(config: Config, couriers: Sequence[Courier], now: int) -> dict[st
     summary = "This is a test from `calwatch alerts test`. Nothing is wrong."
     finding = Finding("data_quality", "test", summary, details={"test": True})
     event = event_from(finding, "calwatch", "", Period(DAY), now)
-    told = replace(message(event), severity="info", title="Test from calwatch", body=summary)
+    told = Message(event, None, "info", "Test from calwatch", summary, config.public_url)
     errors: dict[str, str | None] = {courier.name: "it did not finish" for courier in couriers}
 
     def send(courier: Courier) -> None:

@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from starlette.types import ASGIApp
 
+from calwatch import pages
 from calwatch.api import calibrators, certificates, ingest, standing
 from calwatch.api.context import Context
 from calwatch.api.guard import Access, Guard
@@ -42,6 +43,7 @@ def create_app(
     app.include_router(_operations(exposition, health))
     for routes in (ingest, standing, calibrators, certificates):
         app.include_router(routes.router, dependencies=[Depends(_TOKEN)], responses=_REFUSALS)
+    app.include_router(pages.router(store, config))
     for kind in (CalwatchError, OSError, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
     return Guard(BodyLimit(app, batch_bytes), access, health.responses)

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from calwatch.api.uploads import too_large
 from calwatch.errors import InputError
 
-NAME = "the batch"
+NAME = "HTTP batch"
 MAX_NESTING = 32
 
 FORMATS = {

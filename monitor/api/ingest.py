@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request
+from sqlalchemy import Connection
 
 from calwatch.api import batches
 from calwatch.api.context import Context, NamedModel, Served
 from calwatch.config import Model
+from calwatch.errors import RefusedError
 from calwatch.files import workspace
 from calwatch.files.reading import Table
 from calwatch.files.sql import first_row
 from calwatch.ingest.account import MEMORY, open_account
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.keep import keep
-from calwatch.times import clock
+from calwatch.ingest.notices import tell_set_aside
+from calwatch.store import events
+from calwatch.times import HOUR, clock
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/models/{model}", tags=["ingest"])
@@ -57,6 +61,8 @@ async def add_labels(request: Request, served: Served, model: NamedModel) -> Ack
 
 
 async def _accept(request: Request, served: Context, model: Model, table: Table) -> Acknowledgement:
+    if model.warehouse:
+        raise RefusedError(f"{model.name} is rolled up in its warehouse; write the rows there")
     suffix, config = batches.format_of(request.headers.get("content-type", "")), served.config
 
     def work(body: Path) -> Acknowledgement:
@@ -72,10 +78,19 @@ def _store(served: Context, model: Model, table: Table, file: Path) -> Acknowled
         intake = Intake(db, model)
         intake.add(table, file, batches.NAME)
         with served.store.write(model.name) as connection:
-            receipt = keep(connection, intake, open_account(connection, model), clock())
+            now = clock()
+            receipt = keep(connection, intake, open_account(connection, model), now)
+            if not _told_lately(connection, model, now):
+                tell_set_aside(connection, served.config, model, now)
         # The receipt counts only new bad rows, and a sender who tries again must still be told.
         (set_aside,) = first_row(db, "SELECT count(*) FROM refused")
         bad = next(intake.set_aside(_REASONS_SHOWN), []) if set_aside else []
     counts = {**vars(receipt), "set_aside": set_aside}
     log.info("batch stored", extra={"model": model.name, **counts})
     return Acknowledgement(**counts, reasons=[BadRow(row["line"], row["reason"]) for row in bad])
+
+
+def _told_lately(connection: Connection, model: Model, now: int) -> bool:
+    """Batches can come every second, so their bad rows make at most one event an hour."""
+    lately = events.search(connection, model.name, ["data_quality"], now - HOUR)
+    return any(e.details.get("source") == batches.NAME and e.time <= now for e in lately)

@@ -6,7 +6,8 @@ from sqlalchemy import Connection, func, select
 
 from calwatch.config import Route
 from calwatch.events import Event
-from calwatch.store.schema import events, incidents, outbox
+from calwatch.store import outbox
+from calwatch.store.schema import events, incidents
 
 
 def record(connection: Connection, new: Iterable[Event], routes: Sequence[Route], now: int) -> None:
@@ -16,18 +17,13 @@ def record(connection: Connection, new: Iterable[Event], routes: Sequence[Route]
             continue
         columns = {"id": event.id, "model": event.model, "kind": event.kind, "time": event.time}
         connection.execute(events.insert(), columns | {"recorded": now, "body": event.to_dict()})
-        kinds = [event.kind]
         if event.kind == "resolved":
             connection.execute(
                 incidents.delete().where(incidents.c.event == event.details["resolves"])
             )
-            # Whoever was told of an incident is told of its end.
-            kinds.append(event.details["resolves_kind"])
         elif event.incident:
             connection.execute(incidents.insert(), {"event": event.id, "model": event.model})
-        for key in {r.key for r in routes for kind in kinds if r.wants(event.model, kind)}:
-            queued = {"route": key, "event": event.id, "attempts": 0, "next_at": 0}
-            connection.execute(outbox.insert(), queued)
+        outbox.queue(connection, event, routes)
 
 
 def search(

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
-from calwatch.alerts.tables import audiences
 from calwatch.config import Route
 from calwatch.events import Event
-from calwatch.store.schema import events, outbox
+from calwatch.store.schema import audiences, events, outbox
 
 _WITH_EVENTS = outbox.join(events, events.c.id == outbox.c.event)
 
@@ -91,6 +90,4 @@ def _wanting(event: Event, routes: Sequence[Route]) -> set[str]:
 
 
 def _insert(connection: Connection, route: str, event: Event) -> None:
-    connection.execute(
-        outbox.insert(), {"route": route, "event": event.id, "attempts": 0, "next_at": 0}
-    )
+    connection.execute(outbox.insert(), {"route": route, "event": event.id, "attempts": 0})

@@ -130,8 +130,15 @@ outbox = Table(
     Column("route", Text, primary_key=True),
     Column("event", Text, primary_key=True),
     Column("attempts", Integer, nullable=False),
-    Column("next_at", BigInteger, nullable=False),
     Column("error", Text),
+)
+
+# The routes that an open incident went to. They hear of its end, whatever they want by then.
+audiences = Table(
+    "audiences",
+    metadata,
+    Column("event", Text, primary_key=True),
+    Column("route", Text, primary_key=True),
 )
 
 # How far each file or table has been read.
@@ -178,5 +185,5 @@ shares = Table(
     Column("slot", BigInteger, primary_key=True),
     Column("predictions", BigInteger, nullable=False),
     Column("labels", BigInteger, nullable=False),
-    Column("entries", LargeBinary, nullable=False),  # the roll-up query's rows, as Parquet
+    Column("entries", LargeBinary, nullable=False),  # the roll-up query's rows, as Arrow IPC
 )

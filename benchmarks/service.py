@@ -1,0 +1,131 @@
+"""The daemon: a scrape of 100 models of 50 segments against an empty one, ingest, and memory."""
+
+import http.client
+import os
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from benchmarks.measuring import CALWATCH, START, arguments, deliver, deploy, stream
+
+TOKEN = "benchmark"
+
+
+class Daemon:
+    def __init__(self, process: subprocess.Popen[bytes], port: int) -> None:
+        self.process, self.port = psutil.Process(process.pid), port
+
+    def ask(self, path: str, body: bytes | None = None, **headers: str) -> tuple[int, bytes]:
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            method = "GET" if body is None else "POST"
+            connection.request(method, path, body, headers | {"Authorization": f"Bearer {TOKEN}"})
+            answer = connection.getresponse()
+            return answer.status, answer.read()
+
+    @property
+    def cpu(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
+    @property
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+@contextmanager
+def running(config: Path) -> Iterator[Daemon]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [*CALWATCH, "run", "-c", str(config), "--listen", f"127.0.0.1:{port}"]
+    environment = os.environ | {"CALWATCH_TOKEN": TOKEN}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+        try:
+            daemon = Daemon(process, port)
+            while process.poll() is None:
+                with suppress(ConnectionError):
+                    if daemon.ask("/readyz")[0] == 200:
+                        break
+                time.sleep(0.5)
+            yield daemon
+        finally:
+            process.terminate()
+
+
+def recent(rows: int, seed: int | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Ten days up to now, in 47 countries and 3 channels."""
+    first_day = (pd.Timestamp.now("UTC") - START).days - 10
+    predictions, labels = stream(rows, 10, seed, first_day=first_day)
+    return predictions.assign(country=[f"c{i}" for i in np.arange(rows) % 47]), labels
+
+
+def scrapes(empty: Daemon, full: Daemon) -> None:
+    for encoding in ("gzip", "identity"):
+        seconds: dict[Daemon, list[float]] = {empty: [], full: []}
+        for daemon in [empty, full] * 300:
+            started = time.perf_counter()
+            _, body = daemon.ask("/metrics", Accept_Encoding=encoding)
+            seconds[daemon].append(time.perf_counter() - started)
+        small, large = (1000 * statistics.median(each) for each in seconds.values())
+        print(
+            f"scrape, {encoding:8}  empty {small:.2f} ms, full {large:.2f} ms:"
+            f" {large / small:.1f}x, {len(body) / 1e6:.2f} MB"
+        )
+    series = sum(not line.startswith(b"#") for line in body.splitlines())
+    print(f"series            {series:,}")
+
+
+def idle(empty: Daemon, full: Daemon, seconds: float = 10) -> None:
+    before = empty.cpu, full.cpu
+    time.sleep(seconds)
+    shares = [(d.cpu - was) / seconds for d, was in zip((empty, full), before, strict=True)]
+    print(f"idle              empty {shares[0]:.1%} of a core, full {shares[1]:.1%}")
+
+
+def ingest(daemon: Daemon, model: str, rows: int, senders: int, seed: int | None) -> None:
+    def send(body: bytes) -> int:
+        return daemon.ask(f"/v1/models/{model}/predictions", body, Content_Type="application/json")[
+            0
+        ]
+
+    predictions, _ = recent(rows * senders, seed)
+    parts = (predictions[i::senders] for i in range(senders))
+    bodies = [part.to_json(orient="records", date_format="iso").encode() for part in parts]
+    started, cpu = time.perf_counter(), daemon.cpu
+    with ThreadPoolExecutor(senders) as pool:
+        assert set(pool.map(send, bodies)) == {200}
+    wall, cpu = (time.perf_counter() - started) / senders, (daemon.cpu - cpu) / senders
+    print(
+        f"JSON, {rows:>7,} rows {wall:.3f} s a batch, {cpu:.3f} s CPU, from {senders} senders;"
+        f" peak {daemon.peak_megabytes:.0f} MB"
+    )
+
+
+def main() -> None:
+    parser = arguments(__doc__, rows=5_000)
+    parser.add_argument("--models", type=int, default=100)
+    options = parser.parse_args()
+    with TemporaryDirectory() as none, TemporaryDirectory() as many:
+        config = deploy(Path(many), models=options.models)
+        for i in range(options.models):
+            deliver(Path(many) / f"m{i}", "", *recent(options.rows, options.seed))
+        with running(deploy(Path(none), models=0)) as empty, running(config) as full:
+            print(f"first cycle       peak {full.peak_megabytes:.0f} MB")
+            scrapes(empty, full)
+            idle(empty, full)
+            for i, (rows, senders) in enumerate([(100, 20), (10_000, 8), (250_000, 4)]):
+                ingest(full, f"m{i % options.models}", rows, senders, options.seed)
+
+
+if __name__ == "__main__":
+    main()

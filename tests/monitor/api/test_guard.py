@@ -1,0 +1,92 @@
+import pytest
+
+from tests.daemons import BEARER, stepped
+from tests.servers import TOKEN
+
+LOGIN = ("anyone", TOKEN)
+READS = ("/metrics", "/v1/status", "/v1/events", "/openapi.json", "/", "/nowhere")
+
+
+def writes(daemon):
+    paths = daemon.http.get("/openapi.json", headers=BEARER).json()["paths"]
+    return [path.format(model="m") for path, methods in paths.items() if "post" in methods]
+
+
+def test_on_loopback_anyone_reads_and_only_the_token_writes(site):
+    with stepped(site.configure()) as daemon:
+        assert daemon.http.get("/v1/status").is_success
+        assert len(writes(daemon)) == 7
+        for path in writes(daemon):
+            for offer in ({}, {"headers": {"Authorization": "Bearer wrong"}}, {"auth": LOGIN}):
+                assert daemon.http.post(path, **offer).status_code == 401
+        assert not daemon.get("events").json()["events"]
+        assert daemon.post("pause").is_success
+
+
+def test_with_no_token_set_nothing_writes(site):
+    with stepped(site.configure(), token=None) as daemon:
+        for headers in ({}, {"Authorization": "Bearer"}, {"Authorization": "Bearer None"}):
+            answer = daemon.http.post("/v1/models/m/pause", headers=headers)
+            assert answer.status_code == 403
+            assert "CALWATCH_TOKEN" in answer.json()["detail"]
+        assert daemon.http.get("/v1/status", headers={"Host": "calwatch.test"}).status_code == 403
+
+
+def test_off_loopback_reading_needs_the_token_and_a_browser_can_log_in(site):
+    with stepped(site.configure(), exposed=True) as daemon:
+        for path in READS:
+            answer = daemon.http.get(path)
+            assert answer.status_code == 401
+            assert answer.headers["WWW-Authenticate"].startswith("Basic")
+        for garbled in ("Basic ???", "Basic é".encode(), "Bearer é".encode()):
+            assert (
+                daemon.http.get("/metrics", headers={"Authorization": garbled}).status_code == 401
+            )
+        assert daemon.http.get("/metrics", headers=BEARER).is_success
+        assert daemon.http.get("/v1/status", auth=LOGIN).is_success
+        assert daemon.http.get("/healthz").is_success
+        assert set(daemon.http.get("/readyz").json()) == {"ready", "leader", "reason"}
+
+
+def test_a_rebound_name_or_a_proxy_is_not_loopback(site):
+    with stepped(site.configure()) as daemon:
+        for host in ("localhost:9470", "127.0.0.1", "[::1]:9470"):
+            assert daemon.http.get("/v1/status", headers={"Host": host}).is_success
+        for headers in (
+            {"Host": "rebound.test:9470"},
+            {"Host": "127.0.0.1.rebound.test"},
+            {"Host": "localhost.rebound.test"},
+            {"X-Forwarded-For": "192.0.2.1"},
+        ):
+            assert daemon.http.get("/v1/status", headers=headers).status_code == 401
+            assert daemon.http.get("/v1/status", headers=headers | BEARER).is_success
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://elsewhere.test"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "script"},
+        {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "iframe"},
+    ],
+)
+def test_a_page_elsewhere_can_neither_read_nor_write(site, headers):
+    with stepped(site.configure()) as daemon:
+        preflight = daemon.http.options("/v1/models/m/pause", headers=headers)
+        answers = daemon.get("status", headers=headers), daemon.post("pause", headers), preflight
+        assert [answer.status_code for answer in answers] == [403] * 3
+        assert not any("access-control" in name for answer in answers for name in answer.headers)
+
+
+def test_a_link_from_elsewhere_can_be_followed_but_a_form_not_posted(site):
+    link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
+    with stepped(site.configure()) as daemon:
+        assert daemon.get("status", headers=link).headers["X-Frame-Options"] == "DENY"
+        assert daemon.get("status", headers=link).is_success
+        assert daemon.post("pause", link).status_code == 403
+
+
+def test_no_documentation_page_loads_scripts_from_elsewhere(site):
+    with stepped(site.configure()) as daemon:
+        assert [daemon.http.get(path).status_code for path in ("/docs", "/redoc")] == [404, 404]
