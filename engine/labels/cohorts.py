@@ -1,0 +1,130 @@
+"""Positives by when they were predicted and how long their labels took: a run-off triangle.
+
+Time is cut into *steps* of one or more periods, so that the table has the same size whatever the
+period and the maturity. A *cohort* is the predictions of one step.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from calwatch.engine.logodds import Floats, Ints
+
+LENGTH = 96
+MOST_AGES = 48
+
+_FEWEST_COHORTS = 5
+_FEWEST_POSITIVES = 30
+
+
+@dataclass(frozen=True)
+class Cohorts:
+    """The latest LENGTH cohorts, oldest first."""
+
+    newest: int
+    counts: Floats
+    """Positives by cohort and by their label's age in steps, up to the maturity."""
+    rows: Floats
+    raw: Floats
+    """The positives that the raw scores predict. Unlike `expected`, no repair moves it."""
+    expected: Floats
+    sound: Floats
+    """0 for a cohort that was not followed from its start, or whose labels met an outage."""
+    delivered: Floats
+    """1 for a step in which the feed brought any label."""
+    overdue: Floats
+    """The positives that a step brought for cohorts past the maturity."""
+
+    @classmethod
+    def before(cls, step: int, maturity: int) -> Self:
+        return cls(step - 1, np.zeros((LENGTH, maturity + 1)), *np.zeros((6, LENGTH)))
+
+    @property
+    def maturity(self) -> int:
+        return int(self.counts.shape[1]) - 1
+
+    @property
+    def ages(self) -> Ints:
+        return np.arange(LENGTH - 1, -1, -1)
+
+    @property
+    def steps(self) -> Ints:
+        return self.newest - self.ages
+
+    def index(self, step: int) -> int:
+        return step - self.newest + LENGTH - 1
+
+    def at(self, step: int) -> Self:
+        """Move on to a later step, or look back from an earlier one."""
+        by = step - self.newest
+        if not by:
+            return self
+        moved = {k: _shifted(v, by) for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        if by > 0:
+            moved["sound"][-by:] = 1.0
+        else:
+            moved["counts"] *= np.arange(self.maturity + 1) <= self.ages[:, None]
+        return type(self)(step, **moved)
+
+    def arrived(self, step: int, cohorts: Ints, positives: Ints) -> Self:
+        """Add the labels of a step, given by their cohorts' steps."""
+        if (now := self.index(step)) < 0:
+            return self
+        counts, delivered, overdue = self.counts.copy(), self.delivered.copy(), self.overdue.copy()
+        age = step - cohorts
+        inside = (age <= self.maturity) & (age <= now)
+        np.add.at(counts, (now - age[inside], age[inside]), positives[inside])
+        overdue[now] += positives[age > self.maturity].sum()
+        delivered[now] = 1.0
+        # A correction can take away a positive that the table never held.
+        return replace(self, counts=counts.clip(0.0), delivered=delivered, overdue=overdue)
+
+    def predicted(self, sizes: dict[int, Floats]) -> Self:
+        """Set the rows, raw and expected positives of some cohorts."""
+        table = np.array([self.rows, self.raw, self.expected])
+        for step, size in sizes.items():
+            table[:, self.index(step)] = size
+        return replace(self, rows=table[0], raw=table[1], expected=table[2])
+
+    def curve(self, horizon: int) -> Floats | None:
+        """The share of a cohort's positives that is known at each age, of those at `horizon`.
+
+        Only ages that fell on a delivery count. A feed that comes once a month is looked at just
+        after it came, so that is also how it must be learnt.
+        """
+        old = slice(0, LENGTH - horizon)
+        known = self.counts[old, : horizon + 1].cumsum(axis=1) * self.sound[old, None]
+        final = known[:, -1]
+        if np.count_nonzero(final) < _FEWEST_COHORTS or final.sum() < _FEWEST_POSITIVES:
+            return None
+        seen = np.lib.stride_tricks.sliding_window_view(self.delivered, horizon + 1)
+        part, whole = (known * seen).sum(axis=0), final @ seen
+        ages = np.flatnonzero(whole)
+        share = np.interp(np.arange(horizon + 1), ages, part[ages] / whole[ages])
+        rising = np.maximum.accumulate(share) + np.minimum.accumulate(share[::-1])[::-1]
+        return np.asarray(rising / 2.0)
+
+    def flow(self, curve: Floats) -> tuple[Floats, Floats]:
+        """The positives that each step brought, and those that the raw scores made due in it."""
+        when = np.arange(LENGTH)[:, None] + np.arange(len(curve))
+        got = np.bincount(when.ravel(), (self.counts[:, : len(curve)] * self.followed).ravel())
+        owed = np.convolve(self.raw, np.diff(curve, prepend=0.0))
+        return got[:LENGTH].astype(np.float64), owed[:LENGTH]
+
+    @property
+    def followed(self) -> Floats:
+        return (self.rows > 0.0)[:, None].astype(np.float64)
+
+    def shares(self, curve: Floats, step: int) -> Floats:
+        """How much of each cohort's positives should be known by the end of a step."""
+        return np.append(0.0, curve)[np.clip(step - self.steps + 1, 0, len(curve))]
+
+
+def _shifted(values: Floats, by: int) -> Floats:
+    moved = np.zeros_like(values)
+    if 0 < by < LENGTH:
+        moved[:-by] = values[by:]
+    elif -LENGTH < by < 0:
+        moved[-by:] = values[:by]
+    return moved

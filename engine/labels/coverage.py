@@ -1,0 +1,98 @@
+"""Due periods that lack far more labels than is usual, and so may be a biased sample."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from calwatch.engine.logodds import Floats, expit, logit
+
+_MEMORY = 100.0
+_RUN = 3
+"""So many periods in a row open the incident, and so many close it."""
+_SETTLED = 30
+
+
+@dataclass(frozen=True)
+class Count:
+    rows: float = 0.0
+    labelled: float = 0.0
+    positives: float = 0.0
+    raw: float = 0.0
+    """The positives that the raw scores predict among the labelled rows."""
+
+    def plus(self, other: Self, kept: float = 1.0) -> Self:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*(kept * mine + theirs for mine, theirs in pairs))
+
+    @property
+    def unlabelled(self) -> float:
+        return self.rows - self.labelled
+
+    @property
+    def share(self) -> float:
+        return self.labelled / self.rows if self.rows else 0.0
+
+
+@dataclass(frozen=True)
+class Coverage:
+    usual: Count = Count()
+    jumps: Floats = field(default_factory=lambda: np.array([4.0, 2.0]))
+    """The weighted squares of the changes in the unlabelled log-odds, and the weights."""
+    last: Count | None = None
+    run: Count = Count()
+    since: int = 0
+    low: int = 0
+    """Periods in the run, which lacked labels."""
+    fine: int = 0
+    """Periods since then that did not."""
+
+    @property
+    def failing(self) -> bool:
+        return self.low >= _RUN
+
+    def lacks(self, now: Count, rarer: float) -> bool:
+        """`rarer` is the expected count of the rarer class: so few rows could bias the rate."""
+        if not self.usual.rows:
+            return False
+        usual = (self.usual.unlabelled + 0.5) / (self.usual.rows + 1.0)
+        if now.unlabelled - usual * now.rows <= 0.1 * rarer:
+            return False
+        spread = np.sqrt(max(self.jumps[0], 0.0) / self.jumps[1])
+        bound = expit(logit(usual) + max(0.7, 3.5 * spread))
+        counts, means = np.array([now.unlabelled, now.labelled]), np.array([bound, 1.0 - bound])
+        evidence = counts @ np.log((counts + 1e-9) / (now.rows * means + 1e-9))
+        return bool(now.unlabelled > bound * now.rows and evidence > (1.5 if self.low else 6.0))
+
+    def lacked(self, period: int, now: Count) -> Self:
+        """A lasting fall in coverage that leaves the observed rate alone becomes the usual."""
+        run = self.run.plus(now, 1.0 - 1.0 / _SETTLED)
+        if self.low >= _SETTLED and run.labelled and self._unbiased(run):
+            return replace(self, usual=run, last=None, run=Count(), low=0, fine=0)
+        since = self.since if self.low else period
+        return replace(self, run=run, since=since, low=self.low + 1, fine=0)
+
+    def held(self, now: Count) -> Self:
+        # A dip that passed by itself is part of how this feed varies.
+        passed = [self.run] if 0 < self.low < _RUN else []
+        jumps, last = self.jumps, self.last
+        for count in (*passed, now):
+            jumps = jumps if last is None else jumps * (1.0 - 2.0 / _MEMORY) + _jump(last, count)
+            last = count
+        usual = self.usual.plus(now, 1.0 - 1.0 / _MEMORY)
+        after = replace(self, usual=usual, jumps=jumps, last=now)
+        if self.failing and self.fine + 1 < _RUN:
+            return replace(after, fine=self.fine + 1)
+        return replace(after, run=Count(), low=0, fine=0)
+
+    def _unbiased(self, run: Count) -> bool:
+        now, before = ((each.positives + 0.5) / (each.raw + 0.5) for each in (run, self.usual))
+        return bool(abs(np.log(now / before)) < 0.08 + 2.0 / np.sqrt(run.raw + 0.5))
+
+
+def _jump(before: Count, after: Count) -> Floats:
+    """Half the squared change in the unlabelled log-odds, beyond chance, and its weight."""
+    counts = np.array([[each.unlabelled, each.labelled] for each in (before, after)]) + 0.5
+    change, chance = np.diff(np.diff(np.log(counts)), axis=0).item(), (1.0 / counts).sum()
+    # With next to no unlabelled rows, the log-odds follow the volume and say nothing.
+    return np.array([(change**2 - chance) / 2.0 if chance < 3.0 else 0.0, 1.0])

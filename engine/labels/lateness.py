@@ -1,0 +1,90 @@
+"""Whether the maturity is long enough: the labels that come after their rows were judged."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from calwatch.engine.labels.cohorts import LENGTH, Cohorts
+from calwatch.engine.logodds import Floats
+
+_SIGMAS = 3.0
+
+
+def _pair() -> Floats:
+    return np.zeros(2)
+
+
+@dataclass(frozen=True)
+class Lateness:
+    """Fading sums. Each pair is (positives, negatives)."""
+
+    on_time: Floats = field(default_factory=_pair)
+    late: Floats = field(default_factory=_pair)
+    expected: Floats = field(default_factory=_pair)
+    """Among all due rows, labelled or not."""
+    periods: float = 0.0
+
+    def due(self, on_time: Floats, expected: Floats, memory: float) -> Self:
+        """Only due rows make the sums fade, so labels that trail off never look like the rule."""
+        kept = 1.0 - 1.0 / memory
+        return type(self)(
+            self.on_time * kept + on_time,
+            self.late * kept,
+            self.expected * kept + expected,
+            self.periods * kept + 1.0,
+        )
+
+    def missed(self, late: Floats, periods: int) -> Self:
+        """One bulk of old labels says little about the maturity, so it counts only so far."""
+        most = np.maximum(self.expected, self.on_time) / max(self.periods, 1.0) * periods + 1.0
+        scale = min(1.0, float((most / np.maximum(late, 1e-9)).min()))
+        return replace(self, late=self.late + late.clip(0.0) * scale)
+
+    @property
+    def shares(self) -> Floats:
+        return self.late / np.maximum(self.late + self.on_time, 1e-9)
+
+    @property
+    def unlabelled(self) -> float:
+        return float(self.expected.sum() - self.on_time.sum())
+
+    def bias(self, silence_is_negative: bool) -> tuple[float, float]:
+        """The log-odds that the late labels take from the observed rate, and its lower bound."""
+        on_time, late = self.on_time + 0.5, self.late
+        if silence_is_negative:
+            least = max(np.sqrt(late[0]) - _SIGMAS / 2.0, 0.0) ** 2
+            return float(np.log1p(late[0] / on_time[0])), float(np.log1p(least / on_time[0]))
+        bias = abs(float(np.subtract(*np.log1p(late / on_time))))
+        error = np.sqrt(((late + 1.0) / (on_time * (on_time + late))).sum())
+        return bias, bias - _SIGMAS * float(error)
+
+    def at_most(self, waited: int, maturity: float) -> Floats:
+        """A bound on the late labels for each on time, when the first rows are barely due."""
+        if waited < 1:
+            return np.full(2, np.inf)
+        waits = np.arange(waited + 1) / max(maturity / 2.0, 1.0)
+        seen = 1.0 - np.exp(-waits).mean()
+        return np.asarray((np.sqrt(self.late) + 1.5) ** 2 / (self.on_time * seen + 1e-9))
+
+    def lacking(self) -> tuple[int, float]:
+        """Which class, if the labels hold next to none of it, and how many they should hold."""
+        which = int((self.on_time / (self.expected + 1e-9)).argmin())
+        due = self.expected[which] * self.on_time.sum() / (self.expected.sum() + 1e-9)
+        hidden = self.unlabelled > 0.5 * self.expected[which]
+        return which, float(due) if hidden and self.on_time[which] < 0.02 * due else 0.0
+
+
+def tail(cohorts: Cohorts) -> float:
+    """Positives past the maturity for each within it, if they go on fading as they have."""
+    ages = cohorts.maturity - 1  # The last age is only partly within the maturity.
+    quarter = ages // 4
+    if not quarter:
+        return np.inf
+    exposure = (cohorts.raw * cohorts.sound).cumsum()[LENGTH - 1 - np.arange(ages)]
+    rates = cohorts.sound @ cohorts.counts[:, :ages] / (exposure + 1e-9)
+    third, fourth = rates[-2 * quarter : -quarter].sum(), rates[-quarter:].sum()
+    if not rates.any() or cohorts.counts[:, ages:].sum() > cohorts.counts[:, :ages].sum():
+        return np.inf
+    fading = min(fourth / (third + 1e-12), 0.9)
+    return float(fourth * fading / (1.0 - fading) / rates.sum())

@@ -1,0 +1,154 @@
+"""Telling a feed that loses labels from a base rate that fell.
+
+A lower base rate belongs to the predictions made after some date. A failing feed hits every
+cohort at once, the old ones too. So each cohort is compared with itself: given its positives so
+far, the number that came in the last few steps is binomial, with a chance that the delay curve
+fixes. No drift, shock or change of volume enters that.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from calwatch.engine.labels.cohorts import LENGTH, Cohorts
+from calwatch.engine.logodds import Floats, Ints
+
+_WIDEST = 24
+_SIGMAS = 4.5
+_SIGMAS_ONCE_FALLEN = 3.7
+"""Enough when the fall itself is beyond doubt, and only its cause is asked."""
+_DEAD, _ALIVE = 0.1, 0.4
+"""Where ages cannot tell, a flow nearer the first share of its level is a failed feed."""
+_SUSPECT, _CERTAIN = 2.0, 9.0
+_LEVEL_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Dip:
+    start: int
+    """The first step that lacked labels."""
+    share: float
+    """Of the usual flow."""
+    certain: bool = True
+
+
+@dataclass(frozen=True)
+class Windows:
+    """For each recent delivery, how the cohorts that it knew have grown since."""
+
+    widths: Ints
+    surplus: Floats
+    variance: Floats
+    ratio: Floats
+    """The flow since, over the flow that was to be expected."""
+
+    @classmethod
+    def of(cls, cohorts: Cohorts, curve: Floats) -> Self:
+        widths = _widths(cohorts)
+        now = np.full(len(widths), LENGTH - 1)
+        total, recent, chance = _growth(cohorts, curve, now, widths)
+        surplus, variance = recent - total * chance, total * chance * (1.0 - chance)
+        # A real change in the middle of a step bends that one cohort, so none may decide alone.
+        worst = (surplus / np.sqrt(variance + 1.0)).argmin(axis=1)
+        keep = np.arange(len(curve)) != worst[:, None]
+        came = (recent * (1.0 - chance) * keep).sum(axis=1)
+        due = ((total - recent) * chance * keep).sum(axis=1)
+        sums = (surplus * keep).sum(axis=1), (variance * keep).sum(axis=1)
+        return cls(widths, *sums, (came + 0.5) / (due + 0.5))
+
+    def pace(self, widths: Ints) -> Floats:
+        """The ratio over about these many steps, drawn to 1 where few labels speak for it."""
+        if not len(self.widths):
+            return np.ones(len(widths))
+        weight = self.variance / (self.variance + 10.0)
+        return np.interp(widths, self.widths, self.ratio**weight)
+
+
+def thinned(cohorts: Cohorts, curve: Floats, windows: Windows, below: float) -> Dip | None:
+    """Whether old and young cohorts alike have lately had under `below` of their labels."""
+    reference = max(cohorts.sound[: LENGTH - len(curve) + 1].sum(), 5.0)
+    # The curve has its own error, the more so the fewer cohorts it was learnt from.
+    sigmas = windows.surplus / np.sqrt(windows.variance * (1.0 + windows.widths / reference) + 1.0)
+    suspects = np.flatnonzero((sigmas < -_SIGMAS_ONCE_FALLEN) & (windows.ratio < below))
+    if not len(suspects):
+        return None
+    surplus, variance = _single_steps(cohorts, curve)
+    got, owed = cohorts.flow(curve)
+    for i in suspects[np.argsort(sigmas[suspects])].tolist():
+        width = int(windows.widths[i])
+        usual = level(got, owed, LENGTH - width) * owed[-width:].sum()
+        fallen = got[-width:].sum() < min(0.7 * usual, usual - 5.0 * np.sqrt(usual))
+        deliveries = int(cohorts.delivered[-width:].sum())
+        spread = _dispersion(surplus[:-deliveries], variance[:-deliveries], deliveries)
+        if sigmas[i] / np.sqrt(spread) < -(_SIGMAS_ONCE_FALLEN if fallen else _SIGMAS):
+            return Dip(cohorts.newest - width + 1, float(windows.ratio[i]))
+    return None
+
+
+def collapsed(cohorts: Cohorts, curve: Floats, windows: Windows) -> Dip | None:
+    """Whether the flow has all but ceased, with nothing to show that the predictions caused it."""
+    if not len(windows.widths):
+        return None
+    got, owed = (np.append(0.0, each.cumsum()) for each in cohorts.flow(curve))
+    start = LENGTH - windows.widths
+    earlier = np.maximum(start - _LEVEL_STEPS, 0)
+    before = got[start] - got[earlier]
+    usual = (owed[-1] - owed[start]) * before / (owed[start] - owed[earlier] + 1e-9)
+    came = got[-1] - got[start]
+    evidence = (came * np.log(_DEAD / _ALIVE) + usual * (_ALIVE - _DEAD)) * (before >= 20.0)
+    i = int(evidence.argmax())
+    old_cohorts_flow = windows.variance[i] > 3.0 and windows.ratio[i] > 0.5
+    if evidence[i] < _SUSPECT or old_cohorts_flow:
+        return None
+    certain = bool(evidence[i] > _CERTAIN and came[i] < usual[i] * _ALIVE and i > 0)
+    certain = certain and bool(evidence[0] > 0.0)  # Not one bad step that is already over.
+    return Dip(cohorts.newest - int(windows.widths[i]) + 1, float(came[i] / usual[i]), certain)
+
+
+def level(got: Floats, owed: Floats, before: int) -> float:
+    """Positives that came for each that the raw scores made due, in the steps before an index."""
+    steps = slice(max(before - _LEVEL_STEPS, 0), max(before, 0))
+    if got[steps].sum() < 400.0:
+        steps = slice(0, steps.stop)
+    return float(got[steps].sum() / (owed[steps].sum() + 1e-9))
+
+
+def _widths(cohorts: Cohorts) -> Ints:
+    widths = np.flatnonzero(cohorts.delivered[-2::-1]) + 1
+    return widths[(widths <= _WIDEST) | (np.arange(len(widths)) < 3)]
+
+
+def _growth(
+    cohorts: Cohorts, curve: Floats, now: Ints, widths: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """By window and age: a cohort's positives, those within the window, and their due share."""
+    age = np.arange(len(curve))
+    cohort, then = now[:, None] - age, age - widths[:, None]
+    usable = (cohort >= 0) & (then >= 0)
+    cohort, then = cohort * usable, then * usable
+    usable = usable * cohorts.sound[cohort] * (curve[then] > 0.02)
+    known = cohorts.counts.cumsum(axis=1)
+    total = known[cohort, age] * usable
+    return total, total - known[cohort, then] * usable, 1.0 - curve[then] / (curve + 1e-12)
+
+
+def _single_steps(cohorts: Cohorts, curve: Floats) -> tuple[Floats, Floats]:
+    """The surplus and its binomial variance from each delivery to the next."""
+    deliveries = np.flatnonzero(cohorts.delivered)
+    total, recent, chance = _growth(cohorts, curve, deliveries[1:], np.diff(deliveries))
+    return (recent - total * chance).sum(axis=1), (total * chance * (1.0 - chance)).sum(axis=1)
+
+
+def _dispersion(surplus: Floats, variance: Floats, width: int) -> float:
+    """How much more than chance this feed has varied over so many deliveries."""
+    surplus, variance = surplus[variance > 0.0], variance[variance > 0.0]
+    if len(surplus) < 3:
+        return np.inf
+    width = max(min(width, len(surplus) // 6), 1)
+    sums, variances = (np.convolve(each, np.ones(width), "valid") for each in (surplus, variance))
+    single = (surplus**2).sum() / variance.sum() * (1.0 + 8.0 / len(surplus))
+    together = (sums**2).sum() / variances.sum()
+    # A weekend's lack and Monday's surplus cancel in a sum, but few sums give a rough figure.
+    cautious = together * (1.0 + 8.0 * width / len(surplus))
+    return float(max(1.0, together, min(single, cautious)))

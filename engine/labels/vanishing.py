@@ -1,0 +1,83 @@
+"""Outcomes that vanish above some score, as they do where high scores are blocked.
+
+For every cut, the rows above it are compared with the band just below. Under any calibration
+error that keeps the ranking, their rate is at least the band's. Blocked rows have nearly none.
+"""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from calwatch.engine.logodds import Floats, expit
+from calwatch.engine.sums import BINS_PER_LOGIT
+
+_LEAK = 0.1
+"""The share of the band's rate that is bet on above the cut."""
+_BAND = 3.0
+"""The band's rows for each row above the cut."""
+_FOUND, _MOST, _OVER = 13.0, 20.0, 3.0
+_SUSPECT = 6.0
+_REACH = 17 * BINS_PER_LOGIT
+_CUT, _PROOF, _SUSPICION, _SINCE, _ROWS, _POSITIVES, _EXPECTED = range(7)
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    score: float
+    since: int
+    rows: float
+    positives: float
+    expected: float
+
+
+@dataclass(frozen=True)
+class Vanishing:
+    cuts: Floats = field(default_factory=lambda: np.zeros(0))
+    """A row for each cut that has evidence, flattened; the columns are named above."""
+    ceiling: Ceiling | None = None
+
+    @property
+    def suspect(self) -> bool:
+        """Whether the drift alarm might fire before the proof is in."""
+        return bool((self.cuts[_SUSPICION::7] > _SUSPECT).any())
+
+    def observe(
+        self, period: int, logit: Floats, rows: Floats, positives: Floats, expected: Floats
+    ) -> Self:
+        bins = np.floor(logit * BINS_PER_LOGIT).astype(np.int64)
+        # From the highest score down, so that running sums are the rows at or above each cut.
+        above = [
+            np.bincount(_REACH - bins, each, 2 * _REACH).cumsum()
+            for each in (rows, positives, expected)
+        ]
+        floor = np.searchsorted(above[0], above[0] * (1.0 + _BAND)).clip(max=2 * _REACH - 1)
+        table = np.zeros((2 * _REACH, 7))
+        before = self.cuts.reshape(-1, 7)
+        table[before[:, _CUT].astype(np.int64)] = before
+        table[:, _CUT] = np.arange(2 * _REACH)
+        table[table[:, _PROOF] == 0.0, _SINCE] = period
+        table[:, _ROWS:] += np.transpose(above)
+        # Where no rows lie any more, the blocked ones have been marked as not observable.
+        kept = np.where((above[0] == 0.0) & (above[1][-1] >= 5.0), 0.85, 0.99)
+        table[:, _PROOF] = table[:, _PROOF] * kept + _ratios(above[0], above[1], floor)
+        table[:, _SUSPICION] = table[:, _SUSPICION] * 0.9 + _ratios(above[2], above[1], floor)
+        best = table[np.lexsort((table[:, _CUT], table[:, _PROOF]))[-1]].copy()
+        table[:, _PROOF:_SINCE] = table[:, _PROOF:_SINCE].clip(0.0, _MOST)
+        table[table[:, _PROOF] == 0.0, _ROWS:] = 0.0
+        live = table[:, _PROOF:_SINCE].max(axis=1) > 0.05
+        return type(self)(table[live].ravel(), self._ceiling(best))
+
+    def _ceiling(self, best: Floats) -> Ceiling | None:
+        if self.ceiling:
+            return self.ceiling if best[_PROOF] > _OVER else None
+        if best[_PROOF] < _FOUND:
+            return None
+        score = float(expit((_REACH - best[_CUT]) / BINS_PER_LOGIT))
+        return Ceiling(score, int(best[_SINCE]), *best[_ROWS:].tolist())
+
+
+def _ratios(weight: Floats, positives: Floats, floor: np.ndarray) -> Floats:
+    """Given the positives of a cut and its band, the log ratio for so few lying above it."""
+    top = weight / (weight[floor] + 1e-12)
+    return np.asarray(positives * np.log(_LEAK) - positives[floor] * np.log1p(top * (_LEAK - 1.0)))

@@ -1,0 +1,224 @@
+"""The incidents that a state amounts to: what, how large, and what to do."""
+
+from typing import Any
+
+from calwatch.engine.findings import Finding
+from calwatch.engine.labels.outage import Outage
+from calwatch.engine.labels.vanishing import Ceiling
+from calwatch.engine.labels.warning import Lead
+from calwatch.judging.labels.predictions import PICK_UP
+from calwatch.judging.labels.state import State
+from calwatch.judging.labels.view import View
+from calwatch.rollups.layout import MAX_SEGMENT_VALUES, OTHER
+from calwatch.times import SECOND, spell
+
+LABEL_FEED = "label_feed"
+_WARNING = "early_warning"
+_HELD = "Meanwhile these rows are no evidence and repairs are held."
+_ACCEPT = "If the change is intended, run `calwatch resume`."
+_OVER = {
+    "maturity_too_short": "Few labels now come after their due time.",
+    "labels_of_one_class": "Labels of both classes now arrive.",
+    "outcomes_vanish": "Outcomes no longer vanish at high scores.",
+    "served_mismatch": "The served probabilities no longer differ from the calibrator's.",
+    "predictions_stopped": "Predictions are arriving again.",
+}
+
+
+def standing(state: State, view: View) -> dict[str, Finding]:
+    """By incident key."""
+    flow, release, predictions = state.flow, state.release, state.predictions
+    found = []
+    if flow.outage:
+        found.append(_outage(flow.outage, state, view))
+    elif release.coverage.failing:
+        found.append(_coverage(state))
+    if release.too_short:
+        found.append(_too_short(state, view))
+    elif release.one_class:
+        found.append(_one_class(state))
+    if release.vanishing.ceiling:
+        found.append(_ceiling(release.vanishing.ceiling, view))
+    if flow.lead:
+        found.append(_warning(flow.lead, view))
+    if predictions.misserved:
+        found.append(_served(state, view))
+    if predictions.stopped is not None:
+        found.append(_stopped(predictions.stopped, view))
+    return {finding.incident or "": finding for finding in found}
+
+
+def resolution(key: str, state: State, view: View) -> Finding:
+    if key == LABEL_FEED:
+        summary = _feed_is_back(state, view)
+    elif key == _WARNING:
+        summary = (
+            "The early warning has ended: young rows no longer show more than the calibrator in"
+            " force, or the rows now due, account for."
+        )
+    else:
+        summary = _OVER[key]
+    return Finding("resolved", key, summary, incident=key)
+
+
+def crowded(column: str) -> Finding:
+    summary = (
+        f"The segment column {column!r} has more than {MAX_SEGMENT_VALUES} values, so the later"
+        f" ones are watched together as {OTHER!r}. If it holds ids, take it out of `segments`;"
+        " otherwise group its values."
+    )
+    details = {"column": column, "limit": MAX_SEGMENT_VALUES}
+    segment = ((column, OTHER),)
+    return Finding("data_quality", "too_many_segment_values", summary, segment, details=details)
+
+
+def _fault(
+    cause: str, summary: str, onset: int | None = None, key: str | None = None, **details: Any
+) -> Finding:
+    return Finding("data_quality", cause, summary, (), key or cause, onset, details)
+
+
+def _outage(outage: Outage, state: State, view: View) -> Finding:
+    pulse, onset = state.pulse, outage.start * view.step
+    if outage.cause == "thin":
+        summary = (
+            f"Positive labels are arriving at {outage.share:.0%} of their usual rate, a fall that"
+            " no change in recent predictions explains. Check the label feed, and send what it"
+            f" missed. Meanwhile nothing is judged and repairs are held. {_ACCEPT}"
+        )
+        return _fault("label_feed_thin", summary, onset, LABEL_FEED, share_of_usual=outage.share)
+    silence = pulse.silence(view) * view.model.period.length
+    summary = (
+        f"No label has arrived for {_time(silence)}, in which about {pulse.owed:,.0f} were"
+        " expected. Check the label feed, and send what it missed. Meanwhile nothing is judged"
+        " and repairs are held."
+    )
+    details = {"silent_seconds": silence / SECOND, "expected_labels": round(pulse.owed)}
+    onset = pulse.first if pulse.latest is None else pulse.latest + 1
+    return _fault("label_feed_quiet", summary, onset, LABEL_FEED, **details)
+
+
+def _feed_is_back(state: State, view: View) -> str:
+    flow = state.flow
+    last = max((last for _, last in flow.spoilt + flow.suspect), default=view.period)
+    if not flow.lost or last <= view.period:
+        return "Labels are arriving again. Due rows that still lack theirs are no evidence."
+    return (
+        f"Labels are arriving again, but about {flow.lost:.0%} of those missed never came. The"
+        " rows that lack them are no evidence; the last of those comes due in"
+        f" {_time((last - view.period) * view.model.period.length)}."
+    )
+
+
+def _coverage(state: State) -> Finding:
+    coverage = state.release.coverage
+    now, usual = coverage.run.share, coverage.usual.share
+    summary = (
+        f"{now:.1%} of the rows lately due have a label, against the usual {usual:.1%}, so they may"
+        f" be a biased sample. Check the label feed. {_HELD} {_ACCEPT}"
+    )
+    details = {"coverage": now, "usual_coverage": usual}
+    return _fault("label_coverage_low", summary, coverage.since, LABEL_FEED, **details)
+
+
+def _too_short(state: State, view: View) -> Finding:
+    lateness = state.release.lateness
+    positives, negatives = lateness.shares.tolist()
+    bias, _ = lateness.bias(view.silence_is_negative)
+    if view.silence_is_negative:
+        what = f"At least {positives:.0%} of positive labels"
+    else:
+        what = f"{positives:.0%} of positive labels and {negatives:.0%} of negative ones"
+    summary = (
+        f"{what} arrive after their due time, which biases the observed rate by {bias:.2f}"
+        f" log-odds or more. Set a longer `maturity`. {_HELD}"
+    )
+    return _fault("maturity_too_short", summary, late_share=positives, bias=bias)
+
+
+def _one_class(state: State) -> Finding:
+    lateness = state.release.lateness
+    which, due = lateness.lacking()
+    advice = (
+        "Check that positive labels are sent, and that `maturity` gives them time.",
+        'If no label means no event, set unlabelled = "negative"; if negative labels come later,'
+        " set a longer `maturity`.",
+    )[which]
+    summary = (
+        f"The labels of due rows hold {lateness.on_time[which]:,.0f}"
+        f" {('positives', 'negatives')[which]} where about {due:,.0f} were expected, and"
+        f" {lateness.unlabelled / lateness.expected.sum():.0%} of the rows have none. {advice}"
+        f" {_HELD}"
+    )
+    return _fault("labels_of_one_class", summary, missing_label=1 - which)
+
+
+def _ceiling(ceiling: Ceiling, view: View) -> Finding:
+    summary = (
+        f"Outcomes vanish at scores above {ceiling.score:.3g}: {ceiling.rows:,.0f} due rows there"
+        f" have {ceiling.positives:,.0f} positives where {ceiling.expected:,.0f} were expected,"
+        " while the rows just below have theirs. If a decision blocks such rows, send them with"
+        " `observable` false. Until then no row is evidence and repairs are held."
+    )
+    return _fault(
+        "outcomes_vanish",
+        summary,
+        ceiling.since - view.waits[0],
+        above_score=ceiling.score,
+        rows=round(ceiling.rows),
+        positives=round(ceiling.positives),
+        expected_positives=ceiling.expected,
+    )
+
+
+def _warning(lead: Lead, view: View) -> Finding:
+    onset = lead.start * view.step
+    left = max(onset + view.waits[0] - view.period, 1) * view.model.period.length
+    summary = (
+        f"Rows that are not yet due have {lead.positives:,.0f} positives where"
+        f" {lead.expected:,.0f} were expected by now. Unless labels have become"
+        f" {'faster' if lead.sign > 0 else 'slower'}, their probabilities are too"
+        f" {'low' if lead.sign > 0 else 'high'} by about {abs(lead.size):.2f} log-odds. Look for"
+        f" the cause: nothing is repaired before they come due, in {_time(left)}."
+    )
+    details = {
+        "size": lead.size,
+        "interval": [lead.size - 1.96 * lead.error, lead.size + 1.96 * lead.error],
+        "unit": "log_odds",
+        "positives": round(lead.positives),
+        "expected_positives": lead.expected,
+    }
+    return Finding("early_warning", "base_rate", summary, (), _WARNING, onset, details)
+
+
+def _served(state: State, view: View) -> Finding:
+    served = state.predictions.served
+    summary = (
+        f"{served.share:.0%} of the served probabilities are not those of the calibrator in force;"
+        f" they are {abs(served.gap):.2f} log-odds {'higher' if served.gap > 0 else 'lower'} on"
+        f" average. Check that every server loads a new calibrator within {_time(PICK_UP)}, and"
+        " applies it once, for the row's own segment."
+    )
+    details = {
+        "share": served.share,
+        "gap": served.gap,
+        "fingerprint": view.calibrator.fingerprint(),
+    }
+    return _fault("served_mismatch", summary, state.predictions.read, None, **details)
+
+
+def _stopped(last: int, view: View) -> Finding:
+    silence = (view.period - last) * view.model.period.length
+    summary = (
+        f"No prediction has arrived for {_time(silence)}, far longer than any earlier pause. Check"
+        " the prediction feed, or take the model out of the config if it is retired."
+    )
+    return _fault("predictions_stopped", summary, last + 1, silent_seconds=silence / SECOND)
+
+
+def _time(length: int) -> str:
+    for name, seconds in (("day", 86_400), ("hour", 3600)):
+        if length >= seconds * SECOND:
+            number = round(length / SECOND / seconds)
+            return f"{number:,} {name}{'s' * (number != 1)}"
+    return spell(length)
