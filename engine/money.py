@@ -51,7 +51,7 @@ class Rule:
     @property
     def unit(self) -> str:
         """What a saving is counted in, as a suffix. Amounts are in the user's own currency."""
-        return " missed events" if self.cost is None and self.amount is None else ""
+        return " events' worth" if self.cost is None and self.amount is None else ""
 
     def describe(self) -> str:
         if self.threshold is not None:

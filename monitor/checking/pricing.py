@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calwatch.checking.rows import Rows
 from calwatch.checking.settings import Settings
@@ -56,7 +57,9 @@ def _changes(rows: Rows, shifts: Sequence[Shift]) -> Iterator[tuple[str, Floats,
         yield "Applying the calibrator", rows.score, given
     yield "Recalibrating", given, _refitted(rows, fold, np.zeros(len(rows), np.uint8))
     # Opposite errors cancel in one curve for all rows, but both cost money.
-    off = [s for s in shifts if s.shown and len(s.segment) == 1]
+    common = shifts[0].figures.intercept or 0.0
+    off = [s for s in shifts if s.shown and len(s.segment) == 1 and not s.band]
+    off = [s for s in off if not s.low <= common <= s.high]
     off.sort(key=lambda shift: -shift.least * shift.figures.information)
     if off:
         name = off[0].segment[0][0]
@@ -68,7 +71,7 @@ def _changes(rows: Rows, shifts: Sequence[Shift]) -> Iterator[tuple[str, Floats,
         yield f"Recalibrating by {name}", given, _refitted(rows, fold, groups[column.codes])
 
 
-def _refitted(rows: Rows, fold: Ints, group: np.ndarray) -> Floats:
+def _refitted(rows: Rows, fold: Ints, group: NDArray[np.uint8]) -> Floats:
     from calwatch.engine.measures.fitting import first_calibrator
 
     result = np.empty(len(rows))

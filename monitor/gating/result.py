@@ -16,6 +16,8 @@ from calwatch.viewable import Viewable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from calwatch.gating.rules import Demands
+
 Status = Literal["passed", "failed", "undecided"]
 
 
@@ -35,6 +37,7 @@ class Gate(Viewable):
     fitted: Versioned | None
     """The calibrator that `fit` asked for. The figures are then those out of fold."""
     check: Check
+    demands: Demands
 
     def __repr__(self) -> str:
         warnings = (f"Warning: {warning}" for warning in self.check.verdict.warnings)

@@ -85,6 +85,7 @@ def decide(check: Check, demands: Demands, ranking: Ranking, fitted: Versioned |
         comparison=ranking.comparison,
         fitted=fitted,
         check=check,
+        demands=demands,
     )
 
 

@@ -39,17 +39,18 @@ class Incident:
     @cached_property
     def timeline(self) -> Timeline | None:
         first, last = self._periods
-        room = max(_AROUND, 2 * (last - first))
+        model = self.view.model
+        # A repair shows only after a maturity.
+        room = max(_AROUND, 2 * (last - first), 2 * model.maturity.plus // model.period.length)
         if self.resolution:
-            last = self.view.model.period.containing(self.resolution.time)
+            last = model.period.containing(self.resolution.time)
         if not (found := self._served(first - room, last + room)):
             return None
         end = max(found[0].edges[-1], self.event.time)
         return Timeline(*found, [event for event in self.view.events if event.time <= end])
 
     def over_time(self) -> list[Chart]:
-        """With the onset as a due time, like everything else on the chart."""
-        onset = None if self.event.kind != "drift" else self.event.onset
+        onset = served.due_onset(self.event)
         return self.timeline.charts([self.event.segment], onset) if self.timeline else []
 
     @cached_property
@@ -71,7 +72,7 @@ class Incident:
     def _periods(self) -> tuple[int, int]:
         period, event = self.view.model.period, self.event
         last = period.containing(event.time - 1)
-        return min(period.containing(event.onset or event.time), last), last
+        return min(period.containing(served.due_onset(event) or event.time), last), last
 
     def _served(self, first: int, last: int) -> tuple[Grid, Outcomes] | None:
         judge = self.view.judge

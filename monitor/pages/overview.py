@@ -48,7 +48,8 @@ class Overview:
             recent = next((each["segments"][0] for each in figures if each["segments"]), None)
             glances.append(Glance(name, model, recent, overdue(model.account, config, now)))
         glances.sort(key=lambda glance: _WORST_FIRST.index(glance.state))
-        return cls(glances, events.search(connection, limit=_LATEST))
+        latest = events.search(connection, limit=_LATEST)
+        return cls(glances, sorted(latest, key=lambda event: event.time))
 
     @property
     def state(self) -> str:

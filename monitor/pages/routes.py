@@ -26,14 +26,15 @@ _MOST_CERTIFICATES = 50
 
 def router(store: Store, config: Config) -> APIRouter:
     pages, routes = Pages(store, config), APIRouter(include_in_schema=False)
-    for path, answer in {
+    answers: dict[str, Callable[..., HTMLResponse]] = {
         "/": pages.overview,
         "/models/{name}": pages.model,
         "/models/{name}/calibrators": pages.calibrators,
         "/models/{name}/report": pages.report,
         "/incidents/{event_id}": pages.incident,
         "/certificates": pages.certificates,
-    }.items():
+    }
+    for path, answer in answers.items():
         routes.add_api_route(path, answer, methods=["GET"], response_class=HTMLResponse)
     return routes
 

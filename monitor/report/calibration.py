@@ -61,19 +61,19 @@ class Group:
             return f"Too {self.lean} in the region"
         if self.lean:
             return f"{'Too' if self.off else 'Leans'} {self.lean}"
-        return "Too few rows" if self.whole.outcome == "too_few" else "Right on average"
+        return "Too few rows" if self.whole.outcome == "too_few" else "No bias shown"
 
     @property
     def parts(self) -> tuple["Group", "Group | None"]:
         """Itself judged on all its rows alone, and on those in the decision region."""
-        inside = self.within and Group(self.segment, self.within.figures, self.within, None)
+        test = self.within
+        inside = Group(self.segment, test.figures, test, None) if test else None
         return replace(self, within=None), inside
 
     @property
     def badness(self) -> tuple[bool, float, float]:
-        figures = self.figures
-        surprise = abs(figures.gap or 0) * figures.n / (figures.information + 1) ** 0.5
-        return bool(self.off), (self.off or self.whole).least, surprise
+        """Where no error shows, size counts: the furthest off would only be the unluckiest."""
+        return bool(self.off), (self.off or self.whole).least, self.figures.n
 
 
 @dataclass(frozen=True)
@@ -137,6 +137,11 @@ class Calibration:
         rest = [values for rates in self._diagrams for values in (rates.observed, rates.raw)]
         return Scale.around(predicted, np.concatenate(rest))
 
+    @property
+    def off_scale(self) -> bool:
+        observed = np.concatenate([rates.observed for rates in self._diagrams])
+        return self.scale.log_odds and bool(np.isin(observed, (0, 1)).any())
+
     def cards(self) -> list[tuple[Group, Chart]]:
         size = CARD if len(self._diagrams) != 4 else (244, 240)
         draw = partial(charts.reliability, scale=self.scale, region=self.region)
@@ -169,7 +174,8 @@ class Calibration:
     @cached_property
     def reach(self) -> float:
         """The largest error, in log-odds, that the table's bars must hold."""
-        sure = [abs(g.figures.intercept or 0) for g in self.groups if g.whole.outcome != "too_few"]
+        tests = (test for group in self.groups for test in (group.whole, group.within) if test)
+        sure = [abs(test.figures.intercept or 0) for test in tests if test.outcome != "too_few"]
         return max(1.3 * max(sure, default=0.7), 2 * self.tolerance, 0.4)
 
     @cached_property

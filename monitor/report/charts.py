@@ -59,10 +59,13 @@ def over_time(
     axes.plot(x, rates.predicted, color=TEAL, linewidth=2, zorder=3, label="predicted", **lone)  # type: ignore[arg-type]
     if rates.recalibrated:
         axes.plot(x, rates.raw, color=MUTED, linewidth=1, dashes=(3, 2), label="raw score")
+    # A change made long after the last outcome must not squeeze the outcomes aside.
+    latest = edges[-1] + np.ptp(edges) // 2
+    events = [e for e in events if e.kind in _MARKS and edges[0] <= e.time <= latest]
     ends = days([edges[0], max([edges[-1], *(event.time for event in events)])])
     if onset is not None:
         axes.axvline(float(days(onset)), color=ORANGE, linewidth=1, dashes=(2, 2), label="onset")
-    _mark(axes, [event for event in events if event.time >= edges[0]])
+    _mark(axes, events)
     axes.set(xlim=ends + np.ptp(ends) * np.array([-0.005, 0.005]), ylim=(bottom, top))
     in_dates(axes.xaxis, ticks)
     in_percent(axes.yaxis)
@@ -108,8 +111,8 @@ def coverage(axes: Axes, shares: Sequence[float]) -> None:
 def headroom(axes: Axes, rooms: Floats) -> None:
     """How far each plan is inside its target. The farthest hundredths join the end bars."""
     least, most = np.quantile(rooms, [0.01, 0.99])
-    edges = ticker.MaxNLocator(30, steps=[1, 2, 5]).tick_values(min(least, -0.05), max(most, 0.05))
-    edges = np.round(edges, 9)
+    steps = ticker.MaxNLocator(30, steps=[1, 2, 5]).tick_values(min(least, -0.05), max(most, 0.05))
+    edges = np.round(steps, 9)
     counts, _ = np.histogram(np.clip(rooms.round(9), edges[0], edges[-1]), edges)
     for name, colour, side in (("outside", ORANGE, edges < 0), ("inside", TEAL, edges >= 0)):
         axes.stairs(counts * side[:-1], edges, fill=True, color=colour, label=f"{name} the target")

@@ -5,6 +5,7 @@ HTML and a figure as literal text.
 """
 
 import io
+import textwrap
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -63,17 +64,21 @@ class Plot(Figure):
 
 
 def figure_of(rows: Sequence[Sequence[Chart]]) -> Figure:
+    """Each row has one wide chart, or up to three others."""
     rows = [row for row in rows if row]
     figure = Plot((13, 3.9 * max(len(rows), 1)), layout="constrained")
     if not rows:
         figure.text(0.5, 0.5, "No outcomes to show", ha="center", color=MUTED)
         return figure
-    for row, place in zip(rows, figure.add_gridspec(len(rows), 1), strict=False):  # type: ignore[call-overload]
-        across = max(len(row), WIDE[0] // row[0].size[0])
-        for chart, cell in zip(row, place.subgridspec(1, across), strict=False):
-            axes = figure.add_subplot(cell)
+    grid = figure.add_gridspec(len(rows), 3)
+    for down, row in enumerate(rows):
+        for across, chart in enumerate(row):
+            axes = figure.add_subplot(grid[down, :] if chart.size == WIDE else grid[down, across])
             pad = 8 + _LEGEND * _paint(chart, axes)
-            axes.set_title(chart.title, loc="left", pad=pad, parse_math=False, usetex=False)
+            for line in axes.lines:  # An empty one would count as lying in the figure's corner.
+                line.set_in_layout(False)
+            title = textwrap.fill(chart.title, 40, max_lines=2, placeholder="...")
+            axes.set_title(title, loc="left", pad=pad, parse_math=False, usetex=False)
     return figure
 
 

@@ -18,6 +18,8 @@ _BINS = int(2 * _FARTHEST * _FINE) + 1
 
 _EVENTS_PER_BUCKET = 12
 _BUCKETS = (3, 10)
+_SLIVER = 0.3
+"""The least weight of a bucket, as a share of an even one's."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Rates:
 
     @property
     def recalibrated(self) -> bool:
-        return not np.allclose(self.expected, self.raw_expected, rtol=1e-4, atol=0)
+        return not np.allclose(self.expected, self.raw_expected, rtol=0.01, atol=0)
 
     def merged(self, starts: Ints) -> "Rates":
         return Rates(*(np.add.reduceat(sums, starts) for sums in vars(self).values()))
@@ -65,11 +67,16 @@ class Rates:
         weight = self.rows[used] * np.sqrt(p * (1 - p))
         rarer = min(self.positives.sum(), (self.rows - self.positives).sum())
         number = np.clip(rarer // _EVENTS_PER_BUCKET, *_BUCKETS)
-        bucket = np.floor((np.cumsum(weight) - weight / 2) / weight.sum() * number)
-        return np.append(0, used[1:][np.diff(bucket) > 0])
+        before = (np.cumsum(weight) - weight) / weight.sum() * number
+        starts = [0]
+        # Tied scores make heavy bins, which must not leave a sliver of a bucket between them.
+        for cut in np.abs(before[:, None] - np.arange(1, number)).argmin(axis=0).tolist():
+            if before[starts[-1]] + _SLIVER <= before[cut] <= number - _SLIVER:
+                starts.append(cut)
+        return np.append(0, used[starts[1:]])
 
     def _per_row(self, sums: Floats) -> Floats:
-        return np.divide(sums, self.rows, out=np.full(len(sums), np.nan), where=self.rows > 0)
+        return sums / np.where(self.rows > 0, self.rows, np.nan)
 
 
 @dataclass(frozen=True)

@@ -42,13 +42,14 @@ def _since_onset(view: "Monitored") -> Iterator[_Change]:
         return
     own = [event for event in view.events if event.version == track.version]
     alarm = next((event for event in reversed(own) if event.kind == "drift"), None)
-    if not (alarm and alarm.onset and any(e.kind == "promoted" for e in own[own.index(alarm) :])):
+    onset = served.due_onset(alarm) if alarm else None
+    if not (alarm and onset and any(e.kind == "promoted" for e in own[own.index(alarm) :])):
         return
-    first = view.model.period.containing(alarm.onset)
+    first = view.model.period.containing(onset)
     if found := served.as_served(view.judge, [track], first, track.judged):
         rows = found[1]
         repaired = expit(track.watch.calibrator.log_odds(logit(rows.score), rows.columns))
-        name = f"The latest calibrator, on all rows due since {moment(alarm.onset)}"
+        name = f"The latest calibrator, on all rows due since {moment(onset)}"
         yield name, rows, rows.probability, repaired
 
 

@@ -31,6 +31,12 @@ class Window:
     outcomes: Outcomes
 
 
+def due_onset(event: Event) -> int | None:
+    """When a drift's first rows came due. The event's own onset is when they were predicted."""
+    onset = event.details.get("onset_due")
+    return instant(onset) if onset else None
+
+
 def recent(judge: Judge, track: Track, events: Sequence[Event]) -> Window | None:
     """Under the calibrator now in force. The days since a change are too few without its fit."""
     if not (periods := judge.recent(track)):

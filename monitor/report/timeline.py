@@ -59,7 +59,7 @@ class Timeline:
     events: Sequence[Event] = ()
 
     def charts(self, segments: Sequence[Segment], onset: int | None = None) -> list[Chart]:
-        """The first is as wide as the page, and the others half that."""
+        """As wide as the page, but for a pair after the first."""
         assert self.outcomes.time is not None
         edges = self.grid.edges
         place = np.searchsorted(edges, self.outcomes.time, "right") - 1
@@ -70,7 +70,7 @@ class Timeline:
         ):
             if rates.rows.any():
                 events = [e for e in self.events if not segment or e.segment in ((), segment)]
-                size, ticks = (HALF, 7) if found else (WIDE, 13)
+                size, ticks = (HALF, 7) if found and len(segments) > 2 else (WIDE, 13)
                 draw = partial(
                     charts.over_time,
                     edges=edges,

@@ -37,10 +37,9 @@ def recap(events: Sequence[Event], certificates: Mapping[str, int]) -> str:
     if "drift" in latest:
         sentences.append(f"The last alarm was on {moment(latest['drift'])}.")
     if changes:
-        same = latest.get("drift") == max(changes)
-        sentences.append(
-            f"The calibrator {'changed at once' if same else f'last changed on {moment(max(changes))}'}."
-        )
+        at_once = latest.get("drift") == max(changes)
+        how = "was repaired at once" if at_once else f"last changed on {moment(max(changes))}"
+        sentences.append(f"The calibrator {how}.")
     if broken := certificates.get("invalid"):
         live = count(sum(certificates.values()), "live certificate")
         sentences.append(f"Of {live}, {broken:,} no longer hold{'s' * (broken == 1)}.")
