@@ -17,6 +17,7 @@ from calwatch.publishing import is_published, publish
 from calwatch.sources.inbox import Folders
 from calwatch.store import Store, marks, models
 from calwatch.store.models import Account
+from calwatch.warehouse.refresh import refresh
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ def run_cycle(store: Store, config: Config, now: int) -> Cycle:
     for name, model in config.models.items():
         try:
             account, inbox = accounts.get(name), folders.inbox(model)
+            if model.warehouse:
+                events += refresh(store, config, model, now)
             if model.has_tables or inbox.glance(model) != glances.get(name):
                 events += collect(store, config, model, inbox, now)
                 account = _account(store, model)

@@ -5,39 +5,67 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from calwatch.config import Model
+from calwatch.errors import RefusedError
 from calwatch.files import workspace
+from calwatch.files.sql import first_row
 from calwatch.ingest.delta import delta
 from calwatch.ingest.intake import Intake
 from calwatch.rollups.layout import Layout
-from calwatch.store import bulk, models, rollups
+from calwatch.store import bulk, marks, models, retention, rollups, shares
 from calwatch.store.models import Account
 
 MEMORY = "200MB"
 """What DuckDB may hold during ingest; the rest spills to the temporary folder."""
+
+REBUILD = "Nothing was changed. Put the settings back, or see `calwatch rebuild`"
 
 
 def open_account(connection: Connection, model: Model) -> Account:
     """The model's account, with roll-ups that fit its present settings."""
     layout = Layout.of(model).to_dict()
     account = models.find(connection, model.name) or models.create(connection, model.name, layout)
-    return account if account.layout == layout else _rebuild(connection, model, account)
+    if account.layout == layout:
+        return account
+    if model.warehouse:
+        raise RefusedError(f"models.{model.name}: its settings have changed; run a cycle first")
+    if absent := rows_not_stored(connection, account):
+        raise RefusedError(
+            f"models.{model.name}: the new settings need new roll-ups, but {absent:,} of the"
+            f" predictions in the present ones are not in the store. {REBUILD}"
+        )
+    return rebuild(connection, model, account)
 
 
-def _rebuild(connection: Connection, model: Model, account: Account) -> Account:
+def rows_not_stored(connection: Connection, account: Account) -> int:
+    """The predictions in the roll-ups that retention has removed, or that lie in a warehouse."""
+    return retention.count(connection, account.number) + shares.totals(connection, account.name)[0]
+
+
+def rebuild(connection: Connection, model: Model, account: Account) -> Account:
+    """Roll up the stored rows afresh. Any others count again once their source is read again."""
+    if model.warehouse or rows_not_stored(connection, account):
+        retention.forget(connection, account.number)
+        shares.clear(connection, model.name)
+        marks.clear(connection, model.name)
     rollups.clear(connection, model.name)
     if account.layout["anchor"] != model.maturity.column:
         bulk.forget_anchors(connection, account.number)
     with workspace(MEMORY) as db:
         intake = Intake(db, model)
-        for rows in bulk.scan(connection, account.number):
+        for rows in () if model.warehouse else bulk.scan(connection, account.number):
             intake.recall(rows)
         vocabulary, pieces = delta(intake, {}, {"stored": 1})
         rollups.add_delta(connection, model.name, pieces)
+        counts = "count(score), count(label), count(*) - count(score)"
+        predictions, labels, unmatched = first_row(db, f"SELECT {counts} FROM stored")
     rebuilt = replace(
         account,
         layout=intake.layout.to_dict(),
         vocabulary=vocabulary,
         generation=account.generation + 1,
+        predictions=predictions,
+        labels=labels,
+        unmatched=unmatched,
         wake_at=None,
     )
     models.update(connection, **vars(rebuilt))

@@ -7,9 +7,9 @@ from sqlalchemy import BigInteger, Boolean, Double, Select, Text, column, table
 from sqlalchemy.engine.default import DefaultDialect
 
 from calwatch.ingest.intake import Intake
-from calwatch.rollups.layout import MAX_SEGMENT_VALUES, Layout
+from calwatch.rollups.layout import Layout
 from calwatch.rollups.pieces import Piece, pieces
-from calwatch.rollups.query import Vocabulary, first_values, rollup
+from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
 
 _ENTRIES_PER_BATCH = 20_000
 
@@ -37,12 +37,11 @@ def delta(
         *(column(name, Text) for name in ("version", *layout.cell)),
         column("observable", Boolean),
     )
-    widened = {}
-    for key in layout.cell:
-        found = (value for (value,) in intake.db.execute(_sql(first_values(rows, key))).fetchall())
-        widened[key] = [*dict.fromkeys([*vocabulary.get(key, ()), *found])][:MAX_SEGMENT_VALUES]
-    batches = intake.stream(_sql(rollup(rows, layout, widened)), _ENTRIES_PER_BATCH)
-    return widened, pieces(batches, layout)
+    queries = {key: _sql(first_values(rows, key)) for key in layout.cell}
+    found = {key: [v for (v,) in intake.db.execute(sql).fetchall()] for key, sql in queries.items()}
+    vocabulary = widened(vocabulary, found)
+    batches = intake.stream(_sql(rollup(rows, layout, vocabulary)), _ENTRIES_PER_BATCH)
+    return vocabulary, pieces(batches, layout)
 
 
 def _statements(name: str, weight: int, layout: Layout) -> str:

@@ -22,7 +22,10 @@ class Receipt:
     set_aside: int
 
 
-def keep(connection: Connection, intake: Intake, account: Account, now: int) -> Receipt:
+def keep(
+    connection: Connection, intake: Intake, account: Account, now: int, again: bool = False
+) -> Receipt:
+    """`again` is for rows that were set aside: those that are still bad are on the list already."""
     drop_retired(connection, intake, account)
     if account.predictions or account.labels:
         for ids in intake.ids(bulk.BATCH):
@@ -33,7 +36,7 @@ def keep(connection: Connection, intake: Intake, account: Account, now: int) -> 
     for rows in intake.stream(_as_stored(intake), bulk.BATCH):
         stored = rows["id"].filter(rows["was_stored"]).to_pylist()
         bulk.put(connection, account.number, rows, stored)
-    batches = intake.set_aside(bulk.BATCH // 10)
+    batches = () if again else intake.set_aside(bulk.BATCH // 10)
     refused = sum(set_aside.add(connection, account.name, rows, now) for rows in batches)
 
     counts = "count(score), count(label), count(*) - count(score)"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from calwatch.errors import InputError
 from calwatch.events import Event, segment_name
 from calwatch.files import workspace, write_table
 from calwatch.judging.judge import Judge
@@ -47,7 +48,7 @@ class ModelReplay:
     def to_dict(self) -> dict[str, Any]:
         kinds = Counter(event.kind for event in self.judge.dossier.events)
         return {
-            "predictions": len(self.rows.score),
+            "predictions": self.rows.predictions,
             "labels": self.rows.labels,
             "set_aside": self.set_aside,
             "state": self.summary.state,
@@ -94,6 +95,11 @@ class Replay(Viewable):
             write_table(db, self._scored(), Path(path))
 
     def _scored(self) -> pa.Table:
+        for name in (model.name for model in self.models if model.rows.ids is None):
+            raise InputError(
+                f"{name} is in warehouse mode, so its predictions were not read one by one;"
+                " `calwatch calibrators export` gives a calibrator as SQL"
+            )
         return pa.concat_tables(
             pa.table(
                 {

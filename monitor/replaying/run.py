@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from calwatch import config as configuration
@@ -19,11 +20,14 @@ from calwatch.judging.dossier import Dossier
 from calwatch.judging.judge import Judge
 from calwatch.judging.start import take_configured
 from calwatch.replaying.results import ModelReplay, Replay
-from calwatch.replaying.scoring import score_rows
+from calwatch.replaying.scoring import score_bins, score_rows
 from calwatch.rollups.history import History
+from calwatch.rollups.layout import Layout
 from calwatch.rollups.pieces import Piece
 from calwatch.sources.arrivals import Arrivals
 from calwatch.sources.inbox import Folders
+from calwatch.warehouse.entries import MEMORY, Entries
+from calwatch.warehouse.reading import look
 
 Progress = Callable[[int, int], None]
 
@@ -65,6 +69,8 @@ def replay_config(
 
 
 def _of_sources(config: Config, model: Model, progress: Progress | None) -> ModelReplay:
+    if model.warehouse:
+        return _of_warehouse(Dossier(model), progress)
     with Arrivals(model, {}, now=0) as arrivals:
         arrivals.read_rows(Folders(config).inbox(model))
         if arrivals.notices:
@@ -77,6 +83,15 @@ def _of_rows(dossier: Dossier, intake: Intake, progress: Progress | None) -> Mod
     judge, until = _walk(dossier, delta(intake, {}, {"merged": 1})[1], progress)
     (set_aside,) = first_row(intake.db, "SELECT count(*) FROM refused")
     return ModelReplay(judge, score_rows(intake, dossier, until), set_aside)
+
+
+def _of_warehouse(dossier: Dossier, progress: Progress | None) -> ModelReplay:
+    with TemporaryDirectory(prefix="calwatch-") as scratch, workspace(MEMORY) as db:
+        _, news = look(dossier.model, {}, {}, 0, None, Path(scratch))
+        assert news
+        entries = Entries(db, news.entries, Layout.of(dossier.model))
+        judge, until = _walk(dossier, entries.pieces(), progress)
+        return ModelReplay(judge, score_bins(entries, dossier, until), len(news.bad))
 
 
 def _walk(

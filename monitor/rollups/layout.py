@@ -49,13 +49,23 @@ class Layout:
     """Whether `stake` bins rows by amount, which only a money rule on that column needs."""
     excluded: tuple[tuple[int, int], ...]
     """Spans in which predictions count as not observable."""
+    warehouse: bool
+    """Whether the roll-ups come from a warehouse, and not from the stored rows."""
 
     @classmethod
     def of(cls, model: Model) -> Self:
         stakes = bool(model.money and model.money.cost and not model.money.amount)
         excluded = tuple((span.start, span.end) for span in model.exclude)
         anchor, plus = model.maturity.column, model.maturity.plus
-        return cls(model.segment_columns, model.period, anchor, plus, stakes, excluded)
+        return cls(
+            model.segment_columns,
+            model.period,
+            anchor,
+            plus,
+            stakes,
+            excluded,
+            bool(model.warehouse),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {

@@ -44,6 +44,8 @@ Sql = ColumnElement[Any]
 Vocabulary = Mapping[str, Sequence[str]]
 """The values that each of s0, s1, ... tells apart, in the order in which they first came."""
 
+ALL_SUMS = tuple(dict.fromkeys(name for names in SUMS.values() for name in names))
+
 _STAKES_PER_LOG = 4
 _LARGEST_AMOUNT = 1e12
 _SLOTS: dict[Kind, str] = {"due": "due", "scores": "predicted", "arrivals": "arrived"}
@@ -51,29 +53,29 @@ _SLOTS: dict[Kind, str] = {"due": "due", "scores": "predicted", "arrivals": "arr
 
 def rollup(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
     """All three kinds in one pass: columns `kind`, `slot`, then every key and sum."""
-    terms = _terms(rows, layout, vocabulary).subquery("terms")
-    c = terms.c
-    groups = [
-        tuple_(*(c[key] for key in dict.fromkeys((slot, "observable", *layout.keys(kind)))))
-        for kind, slot in _SLOTS.items()
-    ]
-    of_due, of_arrivals = func.grouping(c.due) == 0, func.grouping(c.arrived) == 0
-    kind = case((of_due, "due"), (of_arrivals, "arrivals"), else_="scores")
-    keys = dict.fromkeys(key for kind in _SLOTS for key in layout.keys(kind))
-    sums = dict.fromkeys(name for names in SUMS.values() for name in names)
-    grouped = (
-        select(
-            kind.label("kind"),
-            func.coalesce(c.due, c.arrived, c.predicted).label("slot"),
-            *(c[key] for key in keys),
-            *(cast(func.sum(c[name] * c.weight), BigInteger).label(name) for name in sums),
-        )
-        .group_by(func.grouping_sets(*groups))
-        .subquery("grouped")
-    )
-    g = grouped.c
-    evidence = and_(g.observable == 1, g.slot != NEVER)
-    return select(grouped).where(or_(g.kind == "scores", evidence)).order_by(g.kind, g.slot)
+    query = _grouped(rows, layout, vocabulary, by_origin=False)
+    return query.order_by(query.selected_columns.kind, query.selected_columns.slot)
+
+
+def rollup_by_origin(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
+    """The same, unsorted, with every kind split by `predicted`, then `labelled` and `labels_to`."""
+    return _grouped(rows, layout, vocabulary, by_origin=True)
+
+
+def all_keys(layout: Layout) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(key for kind in _SLOTS for key in layout.keys(kind)))
+
+
+def widened(vocabulary: Vocabulary, found: Mapping[str, Sequence[str]]) -> Vocabulary:
+    """Admit each segment column's `first_values`, as far as there is room."""
+    return {
+        key: [*dict.fromkeys([*vocabulary.get(key, ()), *values])][:MAX_SEGMENT_VALUES]
+        for key, values in found.items()
+    }
+
+
+def slot_of(at: Sql, layout: Layout) -> Sql:
+    return _whole((at - _big(layout.period.origin)) // _big(layout.period.step))
 
 
 def first_values(rows: FromClause, key: str) -> Select[Any]:
@@ -91,6 +93,33 @@ def due_time(rows: FromClause, layout: Layout) -> Sql:
     return case((c.anchor.is_not(None), func.greatest(c.anchor + _big(layout.maturity), c.ts)))
 
 
+def _grouped(
+    rows: FromClause, layout: Layout, vocabulary: Vocabulary, by_origin: bool
+) -> Select[Any]:
+    c = _terms(rows, layout, vocabulary).subquery("terms").c
+    common = ("observable", "predicted") if by_origin else ("observable",)
+    groups = [
+        tuple_(*(c[key] for key in dict.fromkeys((slot, *common, *layout.keys(kind)))))
+        for kind, slot in _SLOTS.items()
+    ]
+    of_due, of_arrivals = func.grouping(c.due) == 0, func.grouping(c.arrived) == 0
+    kind = case((of_due, "due"), (of_arrivals, "arrivals"), else_="scores")
+    sums = (*ALL_SUMS, "labelled") if by_origin else ALL_SUMS
+    grouped = (
+        select(
+            kind.label("kind"),
+            func.coalesce(c.due, c.arrived, c.predicted).label("slot"),
+            *(c[key] for key in all_keys(layout)),
+            *(cast(func.sum(c[name] * c.weight), BigInteger).label(name) for name in sums),
+            *([func.max(c.labels_to).label("labels_to")] if by_origin else []),
+        )
+        .group_by(func.grouping_sets(*groups))
+        .subquery("grouped")
+    )
+    g = grouped.c
+    return select(grouped).where(or_(g.kind == "scores", and_(g.observable == 1, g.slot != NEVER)))
+
+
 def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
     """What each input row adds to each key and sum."""
     timed = select(
@@ -99,8 +128,7 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
     c = timed.c
 
     def slot(at: Sql, present: Sql) -> Sql:
-        number = _whole((at - _big(layout.period.origin)) // _big(layout.period.step))
-        return case((present, number), else_=_big(NEVER))
+        return case((present, slot_of(at, layout)), else_=_big(NEVER))
 
     def once(value: Sql | int) -> Sql:
         return case((c.previous.is_(None), value), else_=0)
@@ -110,6 +138,7 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
     arrival = func.greatest(func.coalesce(c.labelled_at, c.due_at), c.ts)
     amount = func.least(func.greatest(func.coalesce(c.amount, 0), 0), _real(_LARGEST_AMOUNT))
     stake = _whole(func.ln(amount + _real(1 / AMOUNT_UNIT)) * _STAKES_PER_LOG)
+    matured = func.coalesce(c.anchor, c.ts) + _big(layout.maturity)
     has_served = c.served.is_not(None)
     outside = [or_(c.ts < _big(start), c.ts >= _big(end)) for start, end in layout.excluded]
     terms = {
@@ -132,6 +161,8 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
         "served": once(_flag(has_served)),
         "served_logit": once(case((has_served, _fixed(_logit(c.served), LOGIT_UNIT)), else_=0)),
         "late": once(_flag(c.labelled_at > c.due_at)),
+        "labelled": once(_flag(c.label.is_not(None))),
+        "labels_to": case((c.label.is_not(None), func.coalesce(c.labelled_at, matured))),
     }
     return select(*(term.label(name) for name, term in terms.items()))
 

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from calwatch.store.schema import models, set_aside
+from calwatch.times import iso
 
 _c = set_aside.c
 _BATCH = 5000
@@ -22,6 +23,16 @@ class Row:
     reason: str
     cells: dict[str, str | None]
     recorded: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "table": self.feed,
+            "source": self.source,
+            "line": self.line or None,
+            "reason": self.reason,
+            "row": self.cells,
+            "recorded": iso(self.recorded),
+        }
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,100 @@
+"""Getting set-aside rows out to be mended, and in again."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlalchemy import Connection
+
+from calwatch.config import Model
+from calwatch.errors import InputError, RefusedError
+from calwatch.files import open_table, workspace, write_table
+from calwatch.files.raw import kind_of
+from calwatch.files.reading import Table
+from calwatch.files.sql import first_row
+from calwatch.ingest.account import MEMORY, open_account
+from calwatch.ingest.intake import Intake
+from calwatch.ingest.keep import keep
+from calwatch.store import Store, set_aside
+
+KEY, REASON = "set_aside_key", "set_aside_reason"
+"""The columns that an export adds."""
+
+_BATCH = 10_000
+
+
+@dataclass(frozen=True)
+class Resent:
+    cleared: int
+    still_bad: int
+    reason: str | None
+    """Why the first of those is."""
+
+
+def export(
+    connection: Connection, model: Model, table: Table, source: str | None, path: Path
+) -> int:
+    """Write the rows under their own headers, each with its key and reason."""
+
+    def rows() -> Iterator[dict[str, str | None]]:
+        for row in set_aside.search(connection, model.name, table, source, None):
+            cells = {_header(name, table, model): cell for name, cell in row.cells.items()}
+            yield cells | {REASON: row.reason, KEY: f"k{row.digest}"}  # never a number to Excel
+
+    headers = dict.fromkeys(name for row in rows() for name in row if name not in (REASON, KEY))
+    schema = pa.schema((name, pa.string()) for name in (*headers, REASON, KEY))
+    with workspace(MEMORY) as db:
+        db.from_arrow(schema.empty_table()).create("exported")
+        for batch in _batches(rows()):
+            db.from_arrow(pa.Table.from_pylist(batch, schema)).insert_into("exported")
+        write_table(db, "FROM exported", path)
+        return int(first_row(db, "SELECT count(*) FROM exported")[0])
+
+
+def resend(store: Store, model: Model, path: Path, now: int) -> Resent:
+    """Take a mended export. Rows that now pass leave the list, and the others stay as they are."""
+    if model.warehouse:
+        raise RefusedError(f"{model.name} is in warehouse mode; mend the rows in their table")
+    with workspace(MEMORY) as db:
+        with closing(open_table(db, path, expect=[KEY])) as raw:
+            if KEY not in raw.headers:
+                raise InputError(
+                    f"{path}: it has no column {KEY}; start from `calwatch set-aside export`"
+                )
+            scored = raw.column(_header("score", "predictions", model))
+            rows = _as_exported(raw.to_arrow(), path)
+        intake = Intake(db, model)
+        intake.add("predictions" if scored else "labels", rows, path.name)
+        with store.write(model.name) as connection:
+            keep(connection, intake, open_account(connection, model), now, again=True)
+            bad = dict(db.execute("SELECT position, reason FROM refused ORDER BY 1").fetchall())
+            keys = enumerate(rows[KEY].to_pylist(), 1)
+            passed = [str(key).removeprefix("k") for line, key in keys if line not in bad]
+            cleared = set_aside.clear(connection, model.name, passed)
+    return Resent(cleared, len(bad), next(iter(bad.values()), None))
+
+
+def _as_exported(rows: pa.Table, path: Path) -> pa.Table:
+    """Without the apostrophes that kept a spreadsheet from running cells as formulas."""
+    if kind_of(path) not in (".csv", ".tsv"):
+        return rows
+    cells = [pc.replace_substring_regex(cells, r"^'(\s*[-=+@])", r"\1") for cells in rows.columns]
+    return pa.Table.from_arrays(cells, rows.column_names)
+
+
+def _header(name: str, table: Table, model: Model) -> str:
+    """A row that was refused after it had been read is kept under calwatch's names."""
+    columns = model.reading.columns
+    if name in columns.values():
+        return name
+    return (table == "labels" and columns.get(f"label_{name}")) or columns.get(name, name)
+
+
+def _batches(rows: Iterable[dict[str, str | None]]) -> Iterator[list[dict[str, str | None]]]:
+    stream = iter(rows)
+    while batch := list(islice(stream, _BATCH)):
+        yield batch

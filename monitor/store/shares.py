@@ -1,0 +1,52 @@
+"""In warehouse mode, what each slot's predictions have added to the roll-ups.
+
+A slot that is rolled up again moves them by the difference from its share.
+"""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+from sqlalchemy import Connection, func, select
+
+from calwatch.store.schema import shares
+
+_c = shares.c
+
+
+@dataclass(frozen=True)
+class Share:
+    slot: int
+    predictions: int
+    labels: int
+    entries: pa.Table
+
+
+def slots(connection: Connection, model: str) -> list[int]:
+    return list(connection.scalars(select(_c.slot).where(_c.model == model).order_by(_c.slot)))
+
+
+def take(connection: Connection, model: str, slot: int) -> pa.Table:
+    """Remove a share, and return its entries."""
+    one = _c.model == model, _c.slot == slot
+    packed = connection.execute(select(_c.entries).where(*one)).scalar_one()
+    connection.execute(shares.delete().where(*one))
+    return pa.ipc.open_stream(packed).read_all()
+
+
+def put(connection: Connection, model: str, share: Share) -> None:
+    packed, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_stream(packed, share.entries.schema, options=options) as writer:
+        writer.write_table(share.entries)
+    row = vars(share) | {"model": model, "entries": packed.getvalue().to_pybytes()}
+    connection.execute(shares.insert(), row)
+
+
+def totals(connection: Connection, model: str) -> tuple[int, int]:
+    """Of predictions, and of those with a label."""
+    query = select(func.sum(_c.predictions), func.sum(_c.labels)).where(_c.model == model)
+    predictions, labels = connection.execute(query).one()
+    return int(predictions or 0), int(labels or 0)
+
+
+def clear(connection: Connection, model: str) -> None:
+    connection.execute(shares.delete().where(_c.model == model))
