@@ -92,10 +92,15 @@ def stored(folder: Path, url: str, plans: list[dict[str, Any]], count: int, peer
         with store.read() as connection:
             ledger.counts(connection, "m", 0)
         report("count by verdict", count, time.perf_counter() - started, peer)
-    for command in (("calibrators", "shift", "--offset", 0.5), ("certificates", "show", "s7")):
+    commands = [
+        ("certificates", "check", "--calibrator", folder / "new.json"),
+        ("calibrators", "shift", "--offset", "0.5"),
+        ("certificates", "show", "s7"),
+    ]
+    for command in commands:
         run = process(*CALWATCH, *command, "--config", config)
         report(
-            f"{' '.join(command[:2])}, the process ({run.megabytes:.0f} MB)",
+            f"{command[0]} {command[1]}, the process ({run.megabytes:.0f} MB)",
             count,
             run.seconds,
             peer,

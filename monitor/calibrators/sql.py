@@ -113,7 +113,8 @@ def _cases(stages: list[_Stage], score: str) -> str:
         least, _ = preimage(before, breaks, np.full_like(breaks, np.inf), (0.0, 1.0))
         starts = np.union1d(starts, least[~np.isnan(least)])
     formulas = [_formula(stages, start, score) for start in starts]
-    lines = [f"CASE WHEN {score} < 0 THEN NULL"]
+    # The cast makes the whole a double, even where every other branch is a constant.
+    lines = [f"CASE WHEN {score} < 0 THEN CAST(NULL AS DOUBLE PRECISION)"]
     for end, formula, following in zip(starts[1:], formulas, formulas[1:], strict=False):
         if formula != following:
             lines.append(f"WHEN {score} < {_number(end)} THEN {formula}")

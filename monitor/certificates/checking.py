@@ -50,8 +50,9 @@ class Masterscale:
 
     @classmethod
     def of_upper_bounds(cls, bounds: Mapping[str, float]) -> Self:
+        """Here a bound belongs to the grade that it ends."""
         ordered = sorted(bounds.items(), key=lambda grade: grade[1])
-        lows = [0.0, *(hi for _, hi in ordered)]
+        lows = [0.0, *(math.nextafter(hi, 1.0) for _, hi in ordered)]
         return cls(tuple((name, lo, hi) for (name, hi), lo in zip(ordered, lows, strict=False)))
 
     def grade(self, certificate: Certificate, probability: float) -> str | None:

@@ -97,7 +97,9 @@ def _retired(connection: Connection, model: str) -> set[str]:
 
 
 def _presumed(connection: Connection, model: str) -> str | None:
-    return connection.scalar(select(certificate_versions.c.presumed).filter_by(model=model))
+    query = select(certificate_versions.c.presumed).filter_by(model=model)
+    version: str | None = connection.scalar(query)
+    return version
 
 
 def starting(model: "Model") -> Calibrator:

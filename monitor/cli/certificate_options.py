@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from calwatch.cli import table_options
 from calwatch.errors import InputError
 
 if TYPE_CHECKING:
+    from calwatch.certificates.checking import Masterscale
     from calwatch.certificates.reading import Record
     from calwatch.certificates.records import Given
     from calwatch.files.reading import Reading
@@ -63,6 +65,15 @@ def given(context: typer.Context) -> Given:
     except BrokenRecordError as error:
         raise InputError(f"in the options, {str(error).replace('its ', 'the ', 1)}") from None
     return NOTHING if found == NOTHING else found
+
+
+def masterscale(text: str) -> Masterscale:
+    from calwatch.certificates.checking import Masterscale
+    from calwatch.certificates.storeless import read_masterscale
+
+    if "=" in text and not text.endswith(".json"):
+        return Masterscale.of_upper_bounds(table_options.masterscale(text))
+    return read_masterscale(Path(text))
 
 
 def records(

@@ -173,6 +173,7 @@ def test_the_export_holds_the_affected_and_no_formula(check, tmp_path):
     plans = [{"id": name, "logit": z, "hi": 0.5} for name, z in [("=1+1", -0.1), ("safe", -3)]]
     for name in ("out.csv", "out.json"):
         check(plans, Calibrator().shifted(0.25), "--export", name)
+    assert "is an input" in check(plans, None, "--export", "plans.json", code=2)
     (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert (row["subject"], row["raw_lo"]) == ("'=1+1", "")
     assert float(row["raw_hi"]) == pytest.approx(-0.25)

@@ -118,6 +118,7 @@ def test_bands_give_the_grade_before_and_after(desk, check, tmp_path):
         zip("ABC", "BDD", strict=True)
     )
     assert [v["grade_after"] for v in check(plans, shifted(0.7))] == ["B", None, None]
+    assert check(plans, shifted(0.7), "--masterscale", "A=0.06,B=0.12,C=0.2,D=1") == verdicts
     assert statuses(check(plans, shifted(-3))) == ["valid", "invalid", "invalid"]
 
 

@@ -120,7 +120,9 @@ def check(
     made_by: Annotated[
         list[Path] | None, _file(help="A calibrator that made some of them.")
     ] = None,
-    masterscale: Annotated[Path | None, _file(help="The grades, as JSON.")] = None,
+    masterscale: Annotated[
+        str | None, typer.Option(metavar="A=0.01,B=1", help="Grades' upper bounds, or a JSON file.")
+    ] = None,
     status: Statuses = None,
     limit: Limit = None,
     export: Export = None,
@@ -154,9 +156,12 @@ def check(
     from calwatch.files import Reading
 
     view = verdicts.View.of(status, limit, export, as_json)
+    inputs = [*(files or ()), *(made_by or ()), calibrator, side_table]
+    if export and export.resolve() in [path.resolve() for path in inputs if path]:
+        raise InputError(f"--export {export}: this is an input; write to another file")
     candidate = read(calibrator, segment_column=segment_column) if calibrator else None
     makers = [read(path, segment_column=segment_column).calibrator for path in made_by or ()]
-    scale = storeless.read_masterscale(masterscale) if masterscale else None
+    scale = beside.masterscale(masterscale) if masterscale else None
     if files and candidate:
         standard = Standard.only(candidate.calibrator, candidate.model_version)
         checker, reading = Checker(standard, Makers([candidate.calibrator, *makers])), Reading()
