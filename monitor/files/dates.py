@@ -22,7 +22,8 @@ _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _ISO_ZONED = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)"
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.+?)"
-    r"(?:(?:T|,? +|:)(?P<h>\d\d?)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m\b)?"
+    r"(?:(?:T|,? +|:)(?P<h>\d\d?)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[ap]m\b)?"
     r" ?(?P<zone>[a-z][a-z_/]*)?? ?(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?)?$"
 )
 _PART_NAMES = ["day", "h", "m", "s", "half", "zone", "sign", "zh", "zm"]

@@ -24,6 +24,7 @@ _EXACT = {"float": 2**24, "double": 2**53}
 NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
 _TRUTHS = {"1": 1, "0": 0, "true": 1, "false": 0, "t": 1, "f": 0}
 FLAGS = _TRUTHS | {"yes": 1, "no": 0, "y": 1, "n": 0}
+_FULL_WIDTH = "".join(chr(ord(character) + 0xFEE0) for character in ".0123456789")
 _DECORATION = r"[\pZ\p{Sc}'\x{2019}]|^[A-Z]{3}|[A-Z]{3}$"
 _WITH_POINT = r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"
 _WITH_COMMA = r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"
@@ -40,6 +41,8 @@ class Field:
     header: str = ""
     column: str | None = None
     type: str = "varchar"
+    style: dates.Style | None = None
+    """How it writes its times, once that has been surveyed."""
 
     @property
     def absent(self) -> str:
@@ -161,6 +164,8 @@ def plain(field: Field, reading: Reading) -> str:
     match field.kind:
         case "id" | "text":
             return _text(field, field.text)
+        case "time" if field.style:
+            return dates.any_time(field.text, field.style, reading.timezone)
         case "time":
             return dates.plain_time(column, field.type, reading.timezone)
         case "score":
@@ -178,11 +183,11 @@ def plain(field: Field, reading: Reading) -> str:
             return _lookup(field.text, _TRUTHS) + "::BOOLEAN"
 
 
-def careful(field: Field, reading: Reading, style: dates.Style | None) -> str:
-    """`style` is given for times, and `reading.decimal` is settled if it matters."""
+def careful(field: Field, reading: Reading) -> str:
+    """A time's `style` and `reading.decimal` must have been settled."""
     text = field.target
-    if style:
-        return dates.any_time(text, style, reading.timezone)
+    if field.style:
+        return dates.any_time(text, field.style, reading.timezone)
     match field.kind:
         case "score":
             sign = "% " if reading.score_scale == "percent" else " "
@@ -201,7 +206,7 @@ def careful(field: Field, reading: Reading, style: dates.Style | None) -> str:
 
 def loose_number(text: str) -> str:
     """A number too small for thousands, so that either mark is its decimal mark."""
-    return f"TRY_CAST(translate({text}, ',\u2212', '.-') AS DOUBLE)"
+    return f"TRY_CAST(translate({text}, ',\u2212{_FULL_WIDTH}', '.-.0123456789') AS DOUBLE)"
 
 
 def _text(field: Field, text: str) -> str:

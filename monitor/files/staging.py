@@ -47,14 +47,14 @@ def stage(
     wanted = fields.declared(table, reading)
     expect = [header for f in wanted for header in fields.candidates(f, table, reading)]
     with closing(open_table(db, source, reading, name=name, expect=expect)) as raw, raw.reading():
-        found = [
-            f
-            if f.name in ignore and not f.segment
-            else fields.locate(f, raw, table, reading, require)
-            for f in wanted
-        ]
-        if raw.native_numbers:
-            reading = replace(reading, decimal=None)
+        reading = replace(reading, decimal=None) if raw.native_numbers else reading
+        found = []
+        for field in wanted:
+            if field.segment or field.name not in ignore:
+                field = fields.locate(field, raw, table, reading, require)
+            if _unusual(raw, field, reading):
+                field = _surveyed(raw, field, reading, raw.view, field.trimmed)
+            found.append(field)
         _read_plainly(raw, found, reading, into)
         db.execute(f"CREATE OR REPLACE TABLE {into}_bad (line BIGINT, reason TEXT, row TEXT)")
         lowest, last_line = first_row(db, f"SELECT min(line), max(abs(line)) FROM {into}")
@@ -114,12 +114,24 @@ def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: s
             FROM {read} WHERE reason IS NOT NULL ORDER BY line""")
 
 
+def _unusual(raw: RawTable, field: Field, reading: Reading) -> bool:
+    """Whether a column begins with times that `plain` cannot read, so that all would be odd."""
+    if field.kind != "time" or not field.column or field.type.startswith(("timestamp", "date")):
+        return False
+    query = f"""SELECT count({fields.plain(field, reading)}) < count({field.column}) / 2
+        FROM (SELECT {field.column} FROM {raw.view} LIMIT 100)"""
+    return bool(first_row(raw.db, query)[0])
+
+
+def _surveyed(raw: RawTable, field: Field, reading: Reading, rows: str, text: str) -> Field:
+    place = f"{raw.name}, column {field.header!r}"
+    return replace(field, style=dates.survey(raw.db, rows, text, place, reading))
+
+
 def _careful(raw: RawTable, field: Field, reading: Reading, odd: str) -> str:
-    style = None
-    if field.kind == "time":
-        place = f"{raw.name}, column {field.header!r}"
-        style = dates.survey(raw.db, odd, field.target, place, reading)
-    return f"CASE WHEN NOT {field.blank} THEN {fields.careful(field, reading, style)} END"
+    if field.kind == "time" and not field.style:
+        field = _surveyed(raw, field, reading, odd, field.target)
+    return f"CASE WHEN NOT {field.blank} THEN {fields.careful(field, reading)} END"
 
 
 def _reason(field: Field) -> str:

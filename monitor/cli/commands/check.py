@@ -1,6 +1,5 @@
 """`calwatch check`."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -92,7 +91,7 @@ def _print_json(result: "Check") -> None:
     """Results by day run to megabytes of floats, which pydantic writes five times as fast."""
     from pydantic_core import to_json
 
-    sys.stdout.buffer.write(to_json(result.to_dict()) + b"\n")
+    print(to_json(result.to_dict(), ensure_ascii=True).decode())
 
 
 def _print(result: "Check") -> None:

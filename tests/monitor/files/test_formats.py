@@ -70,6 +70,7 @@ SAVED = {
     .replace(".", ",")
     .replace("1234,5", "1\u00a0234,50 €")
     .replace("3000", "3.000"),
+    "full-width digits": CLEAN.replace("0.5", "\uff10\uff0e\uff15"),
     "pandas index": frame().to_csv(),
 }
 

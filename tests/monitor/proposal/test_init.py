@@ -52,10 +52,11 @@ def test_an_existing_config_is_never_overwritten(cli):
     assert Path("calwatch.toml").read_text() == "# mine"
 
 
-def test_paths_are_relative_to_the_config(cli):
+def test_a_config_in_another_folder_finds_its_files(cli):
     scored(100).to_csv("p.csv", index=False)
     cli("init", "p.csv", "--config", "etc/c.toml")
-    assert config.load("etc/c.toml").model(None).predictions.paths()[0].samefile("p.csv")
+    cli("run", "--once", "--config", "etc/c.toml")
+    assert cli("status", "--config", "etc/c.toml", "--json")["models"]["model"]["labels"] == 100
 
 
 @pytest.mark.parametrize(
