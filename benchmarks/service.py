@@ -1,6 +1,7 @@
 """The daemon: a scrape of 100 models of 50 segments against an empty one, ingest, and memory."""
 
 import http.client
+import json
 import os
 import socket
 import statistics
@@ -17,6 +18,7 @@ import pandas as pd
 import psutil
 
 from benchmarks.measuring import CALWATCH, START, arguments, deliver, deploy, stream
+from calwatch.config import load
 
 TOKEN = "benchmark"
 
@@ -57,6 +59,7 @@ def running(config: Path) -> Iterator[Daemon]:
                     if daemon.ask("/readyz")[0] == 200:
                         break
                 time.sleep(0.5)
+            assert process.poll() is None, "the daemon did not start"
             yield daemon
         finally:
             process.terminate()
@@ -69,20 +72,25 @@ def recent(rows: int, seed: int | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     return predictions.assign(country=[f"c{i}" for i in np.arange(rows) % 47]), labels
 
 
+def scrape(daemon: Daemon, encoding: str, times: int = 500) -> tuple[float, float]:
+    """Milliseconds: the median round trip, and the CPU of both ends."""
+    seconds, cpu = [], daemon.cpu + time.process_time()
+    for _ in range(times):
+        started = time.perf_counter()
+        daemon.ask("/metrics", Accept_Encoding=encoding)
+        seconds.append(time.perf_counter() - started)
+    return 1000 * statistics.median(seconds), 1000 * (
+        daemon.cpu + time.process_time() - cpu
+    ) / times
+
+
 def scrapes(empty: Daemon, full: Daemon) -> None:
+    lines = full.ask("/metrics")[1].splitlines()
+    print(f"series            {sum(not line.startswith(b'#') for line in lines):,}")
     for encoding in ("gzip", "identity"):
-        seconds: dict[Daemon, list[float]] = {empty: [], full: []}
-        for daemon in [empty, full] * 300:
-            started = time.perf_counter()
-            _, body = daemon.ask("/metrics", Accept_Encoding=encoding)
-            seconds[daemon].append(time.perf_counter() - started)
-        small, large = (1000 * statistics.median(each) for each in seconds.values())
-        print(
-            f"scrape, {encoding:8}  empty {small:.2f} ms, full {large:.2f} ms:"
-            f" {large / small:.1f}x, {len(body) / 1e6:.2f} MB"
-        )
-    series = sum(not line.startswith(b"#") for line in body.splitlines())
-    print(f"series            {series:,}")
+        pairs = zip(("wall", "CPU"), scrape(empty, encoding), scrape(full, encoding), strict=True)
+        figures = (f"{what} {b:.2f} ms against {a:.2f} ({b / a:.1f}x)" for what, a, b in pairs)
+        print(f"scrape, {encoding:8}  {'; '.join(figures)}")
 
 
 def idle(empty: Daemon, full: Daemon, seconds: float = 10) -> None:
@@ -111,20 +119,45 @@ def ingest(daemon: Daemon, model: str, rows: int, senders: int, seed: int | None
     )
 
 
-def main() -> None:
-    parser = arguments(__doc__, rows=5_000)
-    parser.add_argument("--models", type=int, default=100)
-    options = parser.parse_args()
+def many_models(models: int, seed: int | None) -> None:
     with TemporaryDirectory() as none, TemporaryDirectory() as many:
-        config = deploy(Path(many), models=options.models)
-        for i in range(options.models):
-            deliver(Path(many) / f"m{i}", "", *recent(options.rows, options.seed))
+        config = deploy(Path(many), models=models)
+        for i in range(models):
+            deliver(Path(many) / f"m{i}", "", *recent(5_000, seed))
         with running(deploy(Path(none), models=0)) as empty, running(config) as full:
-            print(f"first cycle       peak {full.peak_megabytes:.0f} MB")
             scrapes(empty, full)
             idle(empty, full)
-            for i, (rows, senders) in enumerate([(100, 20), (10_000, 8), (250_000, 4)]):
-                ingest(full, f"m{i % options.models}", rows, senders, options.seed)
+            print(f"{models} models        peak {full.peak_megabytes:.0f} MB")
+
+
+def busy(rows: int, seed: int | None) -> None:
+    """HTTP batches; then the largest ones while a cycle takes in a backfill, and a page."""
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        config = deploy(folder, models=2)
+        config.write_text('every = "1s"\n' + config.read_text())
+        largest = load(config).max_batch_rows
+        with running(config) as daemon:
+            ingest(daemon, "m0", 100, 10, seed)
+            ingest(daemon, "m0", 10_000, 5, seed)
+            daemon.ask("/models/m0")
+            deliver(folder, "", *recent(rows, seed))
+            for file in folder.glob("*.parquet"):
+                file.rename(folder / "m1" / file.name)
+            ingest(daemon, "m0", largest, 4, seed)
+            while json.loads(daemon.ask("/v1/models/m1/status")[1])["labels"] < rows:
+                time.sleep(1)
+            print(f"with a backfill   peak {daemon.peak_megabytes:.0f} MB")
+
+
+def main() -> None:
+    parser = arguments(__doc__, rows=2_000_000)
+    parser.add_argument("--models", type=int, default=100)
+    options = parser.parse_args()
+    if options.models:
+        many_models(options.models, options.seed)
+    if options.rows:
+        busy(options.rows, options.seed)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,80 @@
+# A leader and its standby export the same model series, so each rule aggregates over instances.
+# Test with: promtool test rules rules_test.yml
+groups:
+  # What calwatch cannot tell you itself.
+  - name: calwatch-daemon
+    rules:
+      - alert: CalwatchDown
+        expr: max by (job) (up{job="calwatch"}) == 0 or absent(up{job="calwatch"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No calwatch daemon answers, so no model is watched.
+
+      - alert: CalwatchStoreDown
+        expr: max by (job) (calwatch_store_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: calwatch cannot reach its store.
+
+      - alert: CalwatchNotCycling
+        expr: max by (job) (calwatch_leader * calwatch_ready) == 0
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: No calwatch daemon is completing its cycles.
+
+      - alert: CalwatchModelFailing
+        expr: max by (job, model) (calwatch_model_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "calwatch cannot bring {{ $labels.model }} up to date; its log says why."
+
+      - alert: CalwatchAlertsStuck
+        expr: time() - min by (job, route) (calwatch_outbox_oldest_timestamp_seconds) > 900
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Alerts wait for the route {{ $labels.route }}; see `calwatch alerts list`."
+
+      - alert: CalwatchNoData
+        expr: max by (job, model) (calwatch_model_state{state="no_data"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The predictions or labels of {{ $labels.model }} have stopped."
+
+  # Leave this group out if an [[alerts]] route tells the same people already.
+  - name: calwatch-models
+    rules:
+      # Open incidents, not the state, which a stopped feed turns to no_data. The hour's memory
+      # keeps a restart of the daemon from resolving the alert and paging again.
+      - alert: CalwatchDriftOpen
+        expr: max by (job, model) (last_over_time(calwatch_open_incidents{kind="drift"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The probabilities of {{ $labels.model }} have drifted; see `calwatch status`."
+
+      - alert: CalwatchWarningOpen
+        expr: >-
+          max by (job, model, kind) (last_over_time(calwatch_open_incidents{kind!="drift"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has an open {{ $labels.kind }}; see `calwatch status`."
+
+      - alert: CalwatchChallengerWaiting
+        expr: max by (job, model) (calwatch_challenger_waiting) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A repair of {{ $labels.model }} waits for a person; see `calwatch status`."
+
+      - alert: CalwatchCertificatesBroken
+        expr: >-
+          max by (job, model)
+          (increase(calwatch_events_total{kind="certificates_invalidated"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A new calibrator of {{ $labels.model }} broke plans given to customers."

@@ -1,0 +1,75 @@
+"""The files under config/, against the programs that read them."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from calwatch.metrics.catalogue import FAMILIES, PREFIX
+from tests.servers import Daemon, Prometheus, Webhook, binary, until
+
+ROOT = Path(__file__).parents[2]
+RULES = ROOT / "config/prometheus/rules.yml"
+
+
+def promtool(*arguments):
+    done = subprocess.run([binary("promtool"), *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_prometheus_config_loads_and_every_rule_has_a_passing_case():
+    cases = RULES.with_name("rules_test.yml")
+    promtool("check", "config", RULES.with_name("prometheus.yml"))
+    promtool("test", "rules", cases)
+    alerts = set(re.findall(r"alert: (\w+)", RULES.read_text()))
+    assert alerts == set(re.findall(r"alertname: (\w+)", cases.read_text()))
+
+
+def test_the_rules_name_only_real_metrics_and_the_manual_names_them_all():
+    assert set(re.findall(rf"\b{PREFIX}(\w+)", RULES.read_text())) <= set(FAMILIES)
+    manual = (ROOT / "docs/metrics.md").read_text()
+    assert not [name for name in FAMILIES if f"`{name}`" not in manual]
+    runbook = (ROOT / "docs/runbook.md").read_text()
+    assert not [a for a in re.findall(r"alert: (\w+)", RULES.read_text()) if a not in runbook]
+
+
+def test_every_dashboard_query_returns_data_from_prometheus_scraping_the_demo(cli, tmp_path):
+    dashboard = json.loads((ROOT / "config/grafana/dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    for variable in dashboard["templating"]["list"][1:]:
+        series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        queries.append(f"count by ({label}) ({series}) unless on ({label}) vector(1)")
+    cli("demo")
+    folder = tmp_path / "calwatch-demo"
+    with Webhook() as hook:
+        with (folder / "calwatch.toml").open("a") as config:
+            config.write(f'\n[[alerts]]\nwebhook = "{hook.url}"\n')
+        with Daemon(folder) as daemon, Prometheus(tmp_path, daemon, [RULES]) as prometheus:
+            until(lambda: prometheus.query("calwatch_ready == 1"))
+            for segment in ("all", "channel=web"):
+                asked = [q.replace("$model", "loans").replace("$segment", segment) for q in queries]
+                assert not [query for query in asked if not prometheus.query(query)]
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = (ROOT / "config/deploy/calwatch.service").read_text()
+    installed = tmp_path / "calwatch.service"
+    installed.write_text(unit.replace("/opt/calwatch/bin/calwatch", sys.executable))
+    command = [binary("systemd-analyze"), "verify", installed]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "calwatch" in done.stderr) == (0, False), done.stderr
+
+
+def test_the_container_files_name_only_what_exists(tmp_path):
+    deploy = ROOT / "config/deploy"
+    copied = re.findall(r"^COPY (?!--from)(.+) \S+$", (deploy / "Dockerfile").read_text(), re.M)
+    assert all((ROOT / name).exists() for line in copied for name in line.split())
+    compose = yaml.safe_load((deploy / "compose.yml").read_text())
+    build = compose["services"]["calwatch"]["build"]
+    assert (deploy / build["context"] / build["dockerfile"]).is_file()
+    scraping = tmp_path / "prometheus.yml"
+    scraping.write_text(compose["configs"]["prometheus"]["content"])
+    promtool("check", "config", "--syntax-only", scraping)
