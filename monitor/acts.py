@@ -40,7 +40,12 @@ class Act:
         return judge.dossier.events
 
     def resume(self) -> list[Event]:
+        """Release repairs, whether a person held them or a label feed that has become thinner."""
         with self._open() as (judge, version):
+            for track in judge.dossier.tracks.values():
+                feed = track.feed.accepted()
+                judge.dossier.paused |= feed != track.feed  # so that the act is recorded
+                track.feed = feed
             self._switch(judge.dossier, version, paused=False)
         return judge.dossier.events
 

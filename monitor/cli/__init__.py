@@ -1,6 +1,7 @@
 """The `calwatch` command."""
 
 import importlib
+import io
 import pkgutil
 import sys
 
@@ -13,6 +14,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="calwatch")
     except CalwatchError as error:

@@ -31,6 +31,8 @@ def resume(
 ) -> None:
     """Release a model's repairs, after a pause or a manual rollback.
 
+    It also accepts a label feed that has become thinner as the new normal.
+
     Example: calwatch resume -m fraud --reason "attack over, dates excluded"
     """
     with acting(config, model, by, reason, now) as act:
