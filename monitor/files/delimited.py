@@ -22,7 +22,7 @@ from calwatch.files.batches import Batches, batch, texts
 _DELIMITERS = ";,\t|"
 """The first wins a tie, so that a lone column may hold decimal commas."""
 _HEAD_BYTES = 1 << 17
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES = 1 << 20
 """Also the longest row that is sure to be read."""
 _MOST_RAGGED = 200_000
 """Rows of the wrong width that may wait in memory for the next sound one."""
@@ -65,7 +65,7 @@ class TextFile:
                 " with --encoding (`encoding` in the config), such as cp1252 or utf-16"
             )
         if "straddl" in str(error) or isinstance(error, csv.Error):
-            return "a quote never closes, or a row is longer than 2 MB; mend the export"
+            return "a quote never closes, or a row is longer than 1 MB; mend the export"
         if "columns, got" in str(error):
             return "its rows do not have as many cells as its header; mend the export"
         if isinstance(error, LookupError):

@@ -20,6 +20,7 @@ from calwatch.gating.result import Gate, Status
 
 _ONE_SIDED_95 = 1.6448536269514722
 _TOP_SHARES = (0.01, 0.05, 0.1)
+_MOST_UNLABELLED = 0.05
 _MOST_REASONS = 8
 _MOST_NAMES = 5
 
@@ -73,6 +74,7 @@ def decide(check: Check, demands: Demands, ranking: Ranking, fitted: Versioned |
         lacking, thin = lacking + thin, []
     failures = [*_miscalibration(shifts, region), *_poor_ranking(ranking, demands)]
     doubts = [_too_few(shift, region, demands.precision) for shift in lacking[:_MOST_REASONS]]
+    doubts += _unfair_sample(check)
     status: Status = "failed" if failures else "undecided" if doubts else "passed"
     return Gate(
         status=status,
@@ -136,9 +138,22 @@ def _too_few(shift: Shift, region: Region | None, precision: float) -> str:
     return f"{sentence}; that takes about {round(needed, 2 - len(str(needed))):,}."
 
 
+def _unfair_sample(check: Check) -> Iterator[str]:
+    """A pipeline reads no warnings, so labels that may be the early ones alone cannot pass."""
+    counts = check.coverage
+    if (
+        check.settings.maturity is None
+        and counts.unlabelled > _MOST_UNLABELLED * counts.predictions
+    ):
+        yield (
+            f"{parts.count(counts.unlabelled, 'row')} have no label. Pass --maturity to say when a label is"
+            " due, or leave out the rows that will never have one."
+        )
+
+
 def _headline(status: Status, check: Check) -> str:
     if status != "passed":
-        return "Failed." if status == "failed" else "Not passed: too few rows to tell."
+        return "Failed." if status == "failed" else "Not passed: too few labelled rows to tell."
     settings = check.settings
     where = "the decision region" if settings.decision_region else "any range of probability"
     where += " or in any segment" if settings.crossings else ""

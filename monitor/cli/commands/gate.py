@@ -45,7 +45,7 @@ def gate(
     calibrator: opt.CalibratorFile = None,
     fit: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Fit a first calibrator, judge under it, and write it."),
+        typer.Option(metavar="FILE", help="Fit a first calibrator; write it if the gate passes."),
     ] = None,
     html: opt.Html = None,
     as_json: AsJson = False,
@@ -99,7 +99,7 @@ def gate(
     )
     if html:
         result.write_html(html)
-    if fit and result.fitted:
+    if fit and result.fitted and result.passed:
         calibrators.write(fit, result.fitted)
     if as_json:
         print_json(result.to_dict())
@@ -108,8 +108,10 @@ def gate(
         print_money_and_grades(result.check)
         if html:
             say(f"\nWrote {html}.")
-        if fit and result.fitted:
+        if fit and result.passed:
             say(f"Wrote {fit}; `calwatch calibrators import` puts it in force.")
+        elif fit:
+            say(f"{fit} was not written, as the gate did not pass.")
     raise typer.Exit(0 if result.passed else 1)
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,12 @@ def test_too_few_rows_are_not_a_pass():
     assert gate(holdout().assign(label=None), fit=True).status == "undecided"
 
 
+def test_many_missing_labels_need_a_maturity():
+    table = scored(20_000).assign(label=lambda t: t.label.where(t.index < 15_000))
+    assert "--maturity" in gate(table).reasons[0]
+    assert gate(table, maturity="20d")
+
+
 def test_a_small_segment_is_named_and_blocks_only_on_request():
     table = holdout()
     table.loc[:20, "channel"] = "fax"
@@ -92,6 +100,8 @@ def test_the_command_exits_by_its_verdict_and_writes_a_calibrator_to_import(cli)
     holdout(20_000, lambda t: 0.5).assign(version="v2").to_csv("h.csv", index=False)
     assert cli("gate", "h.csv", "--decision-region", *REGION, "--json", code=1)["passed"] is False
     assert "too low" in cli("gate", "h.csv", code=1).stdout
+    cli("gate", "h.csv", "--fit", "first.json", "--min-auc", 0.99, code=1)
+    assert not Path("first.json").exists()
     assert "lift" in cli("gate", "h.csv", "--fit", "first.json", "--top", 50).stdout
     assert calibrators.read("first.json").model_version == "v2"
     assert cli("gate", "h.csv", "--calibrator", "first.json", "--json")["passed"] is True
