@@ -55,8 +55,10 @@ def over_time(
     y = np.clip(rates.observed, bottom, top)
     axes.plot(x[solid], y[solid], "o", color=INK, ms=3.4, zorder=4, label="observed")
     axes.plot(x[~solid], y[~solid], "o", color=MUTED, mfc="white", ms=3.4, clip_on=False)
-    lone = {"marker": "_", "mew": 2} if np.isnan(y).any() or len(x) == 1 else {}
-    axes.plot(x, rates.predicted, color=TEAL, linewidth=2, zorder=3, label="predicted", **lone)  # type: ignore[arg-type]
+    axes.plot(x, rates.predicted, color=TEAL, linewidth=2, zorder=3, label="predicted")
+    filled = np.pad(rates.rows > 0, 1)
+    alone = ~(filled[:-2] | filled[2:])  # A line needs two points.
+    axes.plot(x[alone], rates.predicted[alone], "_", color=TEAL, mew=2, ms=9)
     if rates.recalibrated:
         axes.plot(x, rates.raw, color=MUTED, linewidth=1, dashes=(3, 2), label="raw score")
     # A change made long after the last outcome must not squeeze the outcomes aside.
@@ -102,9 +104,9 @@ def delays(axes: Axes, named: Mapping[str, tuple[Floats, Floats]], maturity: flo
 def coverage(axes: Axes, shares: Sequence[float]) -> None:
     """The share of due rows that have a label, by bucket."""
     places = np.arange(1, len(shares) + 1)
-    axes.bar(places, shares, 0.7, color=FAINT)
+    axes.bar(places, shares, 0.7, color=FAINT, label="with a label")
     axes.set(xlabel="Bucket, from the lowest probabilities to the highest", xticks=places)
-    axes.set(ylabel="Due rows with a label", ylim=(0, 1))
+    axes.set(ylabel="Due rows", ylim=(0, 1))
     in_percent(axes.yaxis)
 
 

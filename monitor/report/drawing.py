@@ -70,7 +70,7 @@ def figure_of(rows: Sequence[Sequence[Chart]]) -> Figure:
     if not rows:
         figure.text(0.5, 0.5, "No outcomes to show", ha="center", color=MUTED)
         return figure
-    grid = figure.add_gridspec(len(rows), 3)
+    grid = figure.add_gridspec(len(rows), 3, hspace=0.08, wspace=0.05)
     for down, row in enumerate(rows):
         for across, chart in enumerate(row):
             axes = figure.add_subplot(grid[down, :] if chart.size == WIDE else grid[down, across])

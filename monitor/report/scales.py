@@ -83,8 +83,8 @@ def in_percent(axis: Axis) -> None:
 
 def in_dates(axis: Axis, most: int) -> None:
     locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=most)  # type: ignore[no-untyped-call]
-    formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
-    firsts = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+    formats = ["%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
+    firsts = ["%Y", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
     axis.set_major_locator(locator)
     axis.set_major_formatter(
         dates.ConciseDateFormatter(locator, UTC, formats, None, firsts, show_offset=False)  # type: ignore[no-untyped-call]
