@@ -23,7 +23,8 @@ def drop_retired(connection: Connection, intake: Intake, account: Account) -> No
     db.execute(f"""
         INSERT INTO refused
         SELECT 'labels', position, {literal(_TOO_LATE)},
-            json_object('id', id, 'label', a.label::VARCHAR, 'timestamp', make_timestamp(ts)::VARCHAR)
+            json_object('id', id, 'label', a.label::VARCHAR,
+                'timestamp', make_timestamp(ts)::VARCHAR)
         FROM arrived_labels a JOIN retired r USING (id)
         WHERE position >= 0 AND a.label IS DISTINCT FROM r.label
             AND coalesce(ts > corrected_at, true);

@@ -18,6 +18,7 @@ from calwatch.sources.inbox import Found, Inbox
 from calwatch.sources.last_lines import LastLines
 from calwatch.sources.visits import PATIENCE, Notice, Visits
 from calwatch.store import Store
+from calwatch.store.marks import get as get_mark
 
 
 class Arrivals(ExitStack):
@@ -61,6 +62,7 @@ class Arrivals(ExitStack):
             visits = self._begin("certificates", self.model.reading)
             reader = CertificateReader(store, self.model, visits, self._scratch)
             visits.visit(inbox.certificates, reader.read)
+            visits.archive(inbox.certificates)
 
     def _read(self, table: Table, files: list[Found], rivals: list[Found]) -> None:
         source = getattr(self.model, table)
@@ -72,8 +74,18 @@ class Arrivals(ExitStack):
             return
         visits = self._begin(table, settings_for(table, self.model.reading))
         if due := visits.due(files):
-            reader = FileReader(table, self.intake, visits, self._last_lines, self._scratch, rivals)
+            paths = {found.path for found in rivals}
+            reader = FileReader(
+                table, self.intake, visits, self._last_lines, self._scratch, paths, self._has_mark
+            )
             visits.visit(due, reader.read)
+            visits.archive(files)
+
+    def _has_mark(self, key: str) -> bool:
+        if self.store is None:
+            return False
+        with self.store.read() as connection:
+            return get_mark(connection, self.model.name, key) is not None
 
     def _begin(self, feed: str, settings: object) -> Visits:
         patience = PATIENCE if self.store else 0  # a replay has no later look

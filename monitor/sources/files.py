@@ -1,12 +1,13 @@
 """Reading what is new in the files of predictions and labels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Container
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from calwatch.errors import InputError
 from calwatch.files import Reading, Staged, fields, open_table
+from calwatch.files.raw import JSON_LINES
 from calwatch.files.reading import Table
 from calwatch.ingest.intake import Intake
 from calwatch.sources.inbox import Found
@@ -30,27 +31,18 @@ def settings_for(table: Table, reading: Reading) -> Reading:
     )
 
 
+@dataclass(frozen=True)
 class FileReader:
     """Brings one table's files into an intake."""
 
-    def __init__(
-        self,
-        table: Table,
-        intake: Intake,
-        visits: Visits,
-        last_lines: LastLines,
-        scratch: Path,
-        rivals: Iterable[Found],
-    ) -> None:
-        """`rivals` are the files that the other table's glob matches."""
-        self.table: Table = table
-        self.intake, self.visits, self.last_lines, self.scratch = (
-            intake,
-            visits,
-            last_lines,
-            scratch,
-        )
-        self.rivals = {found.path for found in rivals}
+    table: Table
+    intake: Intake
+    visits: Visits
+    last_lines: LastLines
+    scratch: Path
+    rivals: Container[str]
+    """The paths that the other table's glob matches."""
+    has_mark: Callable[[str], bool]
 
     def read(self, original: Original, overdue: bool) -> None:
         """Take what is new. An InputError leaves that, or only an unfinished last line, untaken."""
@@ -62,6 +54,8 @@ class FileReader:
             return
         after = resume.part.lines - resume.continued if resume else 0
         copy, staged, unfinished = self._stage_most(original, resume, after)
+        if self.has_mark(self.visits.archived(copy.whole)):
+            return
         last = staged.last_line + copy.skipped
         if copy.whole.tail and not overdue and self.last_lines.is_bad(self.table, last):
             unfinished = UnfinishedError(f"{found.name}: it is cut short in line {last}")
@@ -125,13 +119,13 @@ class FileReader:
         plain = staged.last_line == copy.newlines + bool(copy.whole.tail)
         plain &= "\n".encode(self.intake.model.encoding).endswith(b"\n")
         part = replace(copy.whole, lines=staged.last_line + copy.skipped, plain=plain)
-        if part.tail:
+        if part.tail and copy.path.suffix not in JSON_LINES:  # no cut line is valid JSON
             self.last_lines.trust(self.table, part, found)
         self.intake.take(self.table, found.name)
         self.visits.remember(found, part)
 
     def _is_ours(self, original: Original) -> bool:
-        """Of a file that both globs match: with scores it holds predictions, and otherwise labels."""
+        """A file that both globs match holds predictions if it has scores, and else labels."""
         reading = self.intake.model.reading
         if self.table == "labels" and "label_timestamp" in reading.columns:
             wanted, present = reading.columns["label_timestamp"], True

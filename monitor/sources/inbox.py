@@ -71,12 +71,9 @@ class Folders:
         matches = {
             path: name for pattern in source.patterns for name, path in self._matches(root, pattern)
         }
-        return sorted(
-            found
-            for path, name in matches.items()
-            if path not in self._ours and path not in taken
-            for found in self._files(name, path)
-        )
+        theirs = ((n, path) for path, n in matches.items() if path not in self._ours)
+        found = {file.path: file for name, path in theirs for file in self._files(name, path)}
+        return sorted(file for file in found.values() if file.path not in taken)
 
     def _matches(self, root: str, pattern: str) -> Iterator[tuple[str, str]]:
         """Each match's name, as the pattern would spell it, and its path."""

@@ -22,7 +22,9 @@ from calwatch.store import Store, marks, models
 class LastLines:
     def __init__(self, intake: Intake, read: MutableMapping[str, Any], store: Store | None) -> None:
         self.intake, self.marks, self.store = intake, read, store
-        self._open = {key: mark for key, mark in read.items() if key.startswith(marks.LINE)}
+        self._open = {
+            key: mark for key, mark in read.items() if mark and key.startswith(marks.LINE)
+        }
         self._unstored: dict[str, int] = {}
         """The position in the intake of each line that it has yet to store."""
 
@@ -94,11 +96,12 @@ class LastLines:
 
     def _other_labels(self, table: Table, id_: str, line: int) -> list[Statement]:
         stored = statements_of(row) if (row := self._stored(id_)) else []
+        stamp = "ts" if table == "labels" else "NULL"
         arrived = f"""
             SELECT ts, label FROM (
                 SELECT position, ts, label FROM arrived_labels WHERE id = {literal(id_)}
                 UNION ALL
-                SELECT {self.intake.position(0)} + line, {"ts" if table == "labels" else "NULL"}, label
+                SELECT {self.intake.position(0)} + line, {stamp}, label
                 FROM staged WHERE id = {literal(id_)} AND line < {line} AND label NOT NULL
             ) ORDER BY position"""
         return [*stored, *self.intake.db.execute(arrived).fetchall()]

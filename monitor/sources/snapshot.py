@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _BLOCK = 1 << 20
 _CONTEXT = 1 << 16
-"""A file's first bytes go with each addition: they hold its header, and show how it writes dates."""
+"""A file's first bytes go with each addition: they hold its header, and show its style."""
 
 
 class UnfinishedError(InputError):

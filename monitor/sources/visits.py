@@ -1,6 +1,7 @@
 """Which files need reading, and what becomes of one that cannot be read.
 
-Each file has a mark, which outlives it, so that its content is known under any other name.
+Each file has a mark, which outlives it, so that its content is known under any other name. Marks
+of files long gone are archived, where only the very same content finds them.
 """
 
 import hashlib
@@ -16,12 +17,14 @@ from calwatch.errors import InputError, SourceError
 from calwatch.files.raw import PARQUET
 from calwatch.sources.inbox import Found
 from calwatch.sources.snapshot import Original, Part, UnfinishedError, by_size
+from calwatch.store.marks import ARCHIVE, LINE
 from calwatch.times import SECOND, clock
 
 PATIENCE = 600 * SECOND
 """How long an unfinished file may lie unchanged before it is reported."""
 
 _PARTS_PER_FILE = 256
+_GONE_FILES = 1000
 _LOOKS_UNFINISHED = re.compile("cut short|the file is empty|never closes|workbook cannot be read")
 
 
@@ -82,6 +85,23 @@ class Visits:
         parts = [*others, list(astuple(part))][-_PARTS_PER_FILE:]
         self.marks[self._key(found)] = {**mark, "how": self.how, "parts": parts}
         self.known.setdefault(part.size, {})[part.digest] = part
+
+    def archive(self, present: Iterable[Found]) -> None:
+        """So that a cycle's cost does not grow with every file that ever came."""
+        ours = {key for key, mark in self.marks.items() if mark and key.startswith(f"{self.feed}:")}
+        gone = sorted(
+            ours - set(map(self._key, present)), key=lambda key: self.marks[key]["stamp"][2]
+        )
+        for key in gone[: max(len(gone) - _GONE_FILES, 0)]:
+            mark, self.marks[key] = self.marks[key], None
+            for part in (Part(*values) for values in mark["parts"]):
+                self.marks[self.archived(part, mark["how"])] = True
+                if self.marks.get(line := f"{LINE}{self.feed}:{part.digest}"):
+                    self.marks[line] = None
+
+    def archived(self, part: Part, how: str | None = None) -> str:
+        """The key under which the archive would hold it."""
+        return f"{ARCHIVE}{self.feed}:{how or self.how}:{part.digest}"
 
     def notify(self, found: Found, cause: str, summary: str, occasion: object) -> None:
         details = {"source": found.name, "table": self.feed}

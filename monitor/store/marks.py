@@ -12,12 +12,16 @@ GLANCE = "glance"
 
 LINE = "line:"
 """Begins the marks of lines that were taken on trust."""
+ARCHIVE = "archive:"
+"""Begins the marks that are only ever looked up one by one."""
 
 _ONE = marks.c.model == bindparam("model"), marks.c.source == bindparam("source")
 
 
 def of(connection: Connection, model: str) -> dict[str, Any]:
-    query = select(marks.c.source, marks.c.mark).where(marks.c.model == model)
+    """All but the archive. Its prefix sorts before every other, so the index skips it."""
+    current = marks.c.model == model, marks.c.source >= "b"
+    query = select(marks.c.source, marks.c.mark).where(*current)
     return {row.source: row.mark for row in connection.execute(query)}
 
 

@@ -45,7 +45,7 @@ def look(
     floor: int | None,
     scratch: Path,
 ) -> tuple[dict[str, Any], News | None]:
-    """Roll up what has changed since `marks`, each table's last survey. Returns the new ones too."""
+    """Roll up what has changed since `marks`, each table's last survey, and return new ones."""
     sources = sources_of(model)
     setting = f"models.{model.name}.predictions"
     if (backend := url_of(sources["predictions"], setting).get_backend_name()) not in SERVERS:

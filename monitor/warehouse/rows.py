@@ -170,7 +170,7 @@ class Rows:
         return select(ranked).where(ranked.c.place == 1, self._among(ranked, slots)).subquery()
 
     def _beside(self, slots: Collection[int] | None) -> Query:
-        """The labels that stand beside their predictions. They yield to those of the other table."""
+        """The labels beside their predictions, which yield to those of the other table."""
         p = self._under_ids_of(slots).c
         columns = p.id, cast(null(), BigInteger).label("ts"), p.label, literal(0).label("turn")
         return select(*columns).where(p.label.is_not(None))
