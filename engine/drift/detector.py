@@ -4,7 +4,7 @@ For every direction and size it bets that the calibrator has been wrong by that 
 period, against its being wrong by just the tolerance. An alarm is the bets' total reaching a level.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,10 +16,10 @@ from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.logodds import Floats, expit
 from calwatch.engine.sums import Segment, Sums
 
-BEYOND = np.array([0.05, 0.2, 0.35, 0.55, 1.0])
+BEYOND = np.array([0.05, 0.2, 0.38, 0.7, 1.6])
 """The sizes that are bet on, in log-odds beyond the tolerance. Each is tried up and down."""
 
-STAKES = np.tile([0.05, 0.3, 0.35, 0.22, 0.08], 2) / 2.0
+STAKES = np.tile([0.05, 0.35, 0.4, 0.15, 0.05], 2) / 2.0
 
 _SIGNS = np.repeat([1.0, -1.0], len(BEYOND))
 _ABSENT_KEPT = 500
@@ -75,22 +75,32 @@ def log_ratios(
     With no shocks it is the exact binomial ratio, capped. With shocks, the likeliest shared one
     is taken out first, and with it the part of each direction that it could have mimicked.
     """
-    sizes = _SIGNS * (policy.tolerance + np.tile(BEYOND, 2))
+    wrong, tolerable = hypotheses(policy.tolerance)
     log_odds = log_odds + likeliest_shock(sums, log_odds, shocks.shared)
     surplus, information = residuals(sums, log_odds)
     full = basis.totals(information, 2) + 1e-12
     mimicked = basis.totals(information) ** 2 * shocks.shared
     left = np.maximum(1.0 - mimicked / (1.0 + shocks.shared * information.sum()) / full, 0.0)
 
-    moves = np.append(sizes, [policy.tolerance, -policy.tolerance])
-    costs = np.array([basis.totals(row) for row in _curvature(sums.rows, log_odds, moves[:, None])])
-    cost = (costs[:-2] - np.repeat(costs[-2:], len(BEYOND), axis=0)).T
-    score = np.outer(basis.totals(surplus), _SIGNS * np.tile(BEYOND, 2))
-    score[1], cost[1] = _slope(sums, log_odds, surplus, basis.dense[1], sizes, policy.tolerance)
+    costs = _curvature(sums.rows, log_odds, np.array([wrong, tolerable])[:, :, None])
+    cost = np.array([basis.totals(row) for row in costs[0] - costs[1]]).T
+    score = np.outer(basis.totals(surplus), wrong - tolerable)
+    score[1], cost[1] = _slope(sums, log_odds, surplus, basis.dense[1], policy.tolerance)
 
     damping = 1.0 / (1.0 + shocks.of(basis.directions) * full * left)
     ratios = (score - left[:, None] * cost) * damping[:, None]
     return np.minimum(ratios, _caps(full, left * damping, policy))
+
+
+def hypotheses(tolerance: float) -> tuple[Floats, Floats]:
+    """The size of error that each bet is on, and the size that it is against.
+
+    Bets against the whole tolerance would leave most of the false alarms unspent even when the
+    error is that large, since only those of one sign could win. So bolder bets concede less.
+    """
+    beyond = np.tile(BEYOND, 2)
+    conceded = np.maximum(tolerance - beyond / 7.0, tolerance / 2.0)
+    return _SIGNS * (tolerance + beyond), _SIGNS * conceded
 
 
 def _curvature(rows: Floats, log_odds: Floats, moves: Floats) -> Floats:
@@ -100,25 +110,24 @@ def _curvature(rows: Floats, log_odds: Floats, moves: Floats) -> Floats:
 
 
 def _slope(
-    sums: Sums, log_odds: Floats, surplus: Floats, along: Floats, sizes: Floats, tolerance: float
+    sums: Sums, log_odds: Floats, surplus: Floats, along: Floats, tolerance: float
 ) -> tuple[Floats, Floats]:
     """A slope moves each entry by its own amount, so entries that are alike are merged first."""
     bins = ((log_odds - log_odds.min()) * 64.0).astype(np.int64)
-    rows = np.bincount(bins, sums.rows)
-    used = rows > 0.0
-    average: Callable[[Floats], Floats] = lambda v: (
-        np.bincount(bins, sums.rows * v)[used] / rows[used]
-    )  # noqa: E731
-    wrong = np.outer(sizes, average(along))
-    tolerable = np.clip(wrong, -tolerance, tolerance)
-    costs = _curvature(rows[used], average(log_odds), np.array([wrong, tolerable])).sum(axis=2)
+    totals = np.array([np.bincount(bins, sums.rows * v) for v in (1.0, along, log_odds)])
+    used = totals[0] > 0.0
+    rows, (along, log_odds) = totals[0, used], totals[1:, used] / totals[0, used]
+    sizes, conceded = hypotheses(tolerance)
+    wrong, bound = np.outer(sizes, along), np.abs(conceded)[:, None]
+    tolerable = np.clip(wrong, -bound, bound)
+    costs = _curvature(rows, log_odds, np.array([wrong, tolerable])).sum(axis=2)
     return (wrong - tolerable) @ np.bincount(bins, surplus)[used], costs[0] - costs[1]
 
 
 def _caps(information: Floats, kept: Floats, policy: Policy) -> Floats:
     """No period raises an alarm alone; and where shocks rule, their tails may be heavy."""
-    distance = np.outer(np.sqrt(information * kept), np.tile(BEYOND, 2))
-    share = 0.35 + 0.55 * kept[:, None]
-    return np.minimum(
-        distance**2 / 2.0 + (1.5 + 1.5 * kept[:, None]) * distance, share * policy.alarm_level
-    )
+    wrong, tolerable = hypotheses(policy.tolerance)
+    distance = np.outer(np.sqrt(information * kept), np.abs(wrong - tolerable))
+    kept = kept[:, None]
+    typical = distance**2 / 2.0 + 1.5 * (1.0 + kept) * distance
+    return np.minimum(typical, (0.35 + 0.55 * kept) * policy.alarm_level)

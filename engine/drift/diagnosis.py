@@ -9,12 +9,13 @@ from calwatch.engine.drift.directions import Basis, Direction, Term, moved
 from calwatch.engine.drift.incidents import Incident
 from calwatch.engine.drift.likelihood import likeliest_shock, residuals
 from calwatch.engine.drift.period import Period, Window
-from calwatch.engine.drift.ranking import Ranking
+from calwatch.engine.drift.ranking import Ranking, mirror_gain
 from calwatch.engine.drift.regression import Estimate, Regression
 from calwatch.engine.drift.window import coarse, inside
 from calwatch.engine.logodds import Floats
 from calwatch.engine.sums import Segment, Sums
 
+_WAIT_IF_UNCLEAR, _WAIT_IF_INVERTED = 3, 6
 _MOST_ROWS = 0.6
 """A segment with more than this share of the rows may be repaired through the pooled curve."""
 
@@ -38,28 +39,36 @@ class Diagnosis:
     """Those that no open incident covers."""
     known: tuple[Term, ...]
     """What the detector should take as given from now on."""
+    accused: frozenset[str]
+    """The families of the directions that are evidently wrong."""
     inverted: Segment | None
-    doubtful: bool
-    """Another period would be likely to change the verdict."""
+    worth_waiting: int
+    """For how many periods in all the alarm may be held, as more rows could change the verdict."""
 
 
 def find_onset(
-    now: Period, calibrator: Calibrator, known: tuple[Term, ...], direction: Direction, since: int
+    now: Period, calibrator: Calibrator, known: tuple[Term, ...], leader: Direction, since: int
 ) -> int:
-    """The period from which an error of one size in this direction is likeliest."""
+    """The period from which an error of one size is likeliest, in `leader` or in the base rate.
+
+    A bet can owe its lead to old luck, when what raised the alarm is a later general change.
+    """
+    directions = [leader, Direction("base_rate")]
     periods = [period for period in now.since(since) if len(now.evidence(period))]
-    shared, own = now.shocks.shared, float(now.shocks.of([direction])[0])
+    shared, own = now.shocks.shared, now.shocks.of(directions)
     scores = []
     for period in reversed(periods):
         sums = coarse(now.evidence(period), watched_columns(now))
         log_odds = calibrator.log_odds(sums.logit, sums.columns)
-        along = direction.along(sums, log_odds)
+        along = np.array([direction.along(sums, log_odds) for direction in directions])
         log_odds = moved(sums, log_odds, known)
         surplus, weight = residuals(sums, log_odds + likeliest_shock(sums, log_odds, shared))
-        left = weight @ along**2 - shared * (weight @ along) ** 2 / (1.0 + shared * weight.sum())
-        scores.append(np.array([surplus @ along, left]) / (1.0 + own * left))
-    score, information = np.cumsum(scores, axis=0).T
-    return periods[-1 - int(np.argmax(score**2 / (information + 1.0)))]
+        left = along**2 @ weight - shared * (along @ weight) ** 2 / (1.0 + shared * weight.sum())
+        scores.append(np.array([along @ surplus, left]) / (1.0 + own * left))
+    score, information = np.cumsum(scores, axis=0).transpose(1, 0, 2)
+    fit = (score**2 / (information + 1.0) / 2.0).max(axis=1)
+    # Of onsets that fit alike take the latest: rows from before a change would spoil its repair.
+    return periods[-1 - int(np.argmax(fit > fit.max() - 0.5))]
 
 
 def watched_columns(now: Period) -> tuple[str, ...]:
@@ -75,41 +84,55 @@ def diagnose(
     onset: int,
 ) -> Diagnosis:
     window = now.window(now.since(onset), watched_columns(now))
-    assert window is not None
+    assert window is not None, "the alarm's own period has rows"
     sums = window.sums
     log_odds = calibrator.log_odds(sums.logit, sums.columns)
     basis = Basis.over(sums, log_odds, pooled, now.policy.watched)
     regression = Regression(sums, log_odds, basis, now.shocks, window.worth)
     covered = {incident.segment for incident in incidents}
     given = [i for i, d in enumerate(basis.directions) if d.segment and d.segment in covered]
-    explanation = regression.explain(given)
-    if not explanation.terms:
-        explanation = regression.explain([basis.directions.index(leader)])
+    terms = regression.explain(given).terms
+    terms = terms or regression.explain([basis.directions.index(leader)]).terms
 
-    grouped: dict[Segment, list[Estimate]] = {}
-    for term in sorted(explanation.terms, key=lambda term: term.fee - term.gain):
-        grouped.setdefault(term.direction.segment, []).append(term)
-    causes = [Cause(segment, tuple(terms)) for segment, terms in grouped.items()]
+    causes = _by_segment(terms)
     new = [c for c in causes if c.segment not in covered and _is_wrong(c, sums, log_odds, now)]
-    new.sort(key=lambda cause: -cause.profit)
-    sure = [
-        cause
-        for rank, cause in enumerate(new)
-        if (rank == 0 and not incidents) or _is_sure(cause, now)
-    ]
+    sure = [c for c in new if _is_sure(c, now) or (c is new[0] and not incidents)]
+    # A cause that is not yet sure is left for the detector to find.
     known = [
-        Term(term.direction, term.size)
-        for cause in causes
-        if cause in sure or cause not in new
-        for term in cause.terms
+        Term(t.direction, t.size) for c in causes if c in sure or c not in new for t in c.terms
     ]
+    accused = {leader.family, *(cause.terms[0].direction.family for cause in sure)}
+    accused |= {term.direction.family for term in terms if term.gain > term.fee + 4.0}
 
-    rankings = {s: Ranking.of(sums.where(inside(sums, s) > 0)) for s in [(), *grouped]}
-    inverted = next((s for s, ranking in rankings.items() if ranking.inverted), None)
-    doubtful = any(ranking.suspect for ranking in rankings.values())
-    if sure and not incidents and len(basis.groups):
-        doubtful |= regression.margin(sure[0].segment) < 2.0
-    return Diagnosis(window, log_odds, sure, tuple(known), inverted, doubtful and inverted is None)
+    inverted, suspect = _inversion(now, window, [cause.segment for cause in causes])
+    worth_waiting = 0
+    if inverted is None and suspect:
+        worth_waiting = _WAIT_IF_INVERTED
+    elif inverted is None and sure and not incidents and basis.groups:
+        worth_waiting = _WAIT_IF_UNCLEAR * (regression.margin(sure[0].segment) < 2.0)
+    return Diagnosis(
+        window, log_odds, sure, tuple(known), frozenset(accused), inverted, worth_waiting
+    )
+
+
+def _by_segment(terms: list[Estimate]) -> list[Cause]:
+    grouped: dict[Segment, list[Estimate]] = {}
+    for term in sorted(terms, key=lambda term: term.fee - term.gain):
+        grouped.setdefault(term.direction.segment, []).append(term)
+    causes = [Cause(segment, tuple(each)) for segment, each in grouped.items()]
+    return sorted(causes, key=lambda cause: -cause.profit)
+
+
+def _inversion(now: Period, window: Window, named: list[Segment]) -> tuple[Segment | None, bool]:
+    """The segment whose scores look inverted, if any; and whether one might."""
+    suspect = False
+    for segment in dict.fromkeys([(), *named]):
+        ranking = Ranking.of(map(now.evidence, now.since(window.first)), segment)
+        mirror = mirror_gain(window.sums.where(inside(window.sums, segment) > 0))
+        if ranking.inverted or (ranking.suspect and mirror > now.policy.alarm_level):
+            return segment, True
+        suspect |= ranking.suspect or (ranking.sigmas < 0.0 and mirror > 2.0)
+    return None, suspect
 
 
 def _is_wrong(cause: Cause, sums: Sums, log_odds: Floats, now: Period) -> bool:

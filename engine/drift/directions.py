@@ -41,11 +41,11 @@ class Direction:
     place: int = 0
     """Tells one bucket from another, since their bounds follow the scores."""
 
-    @property
+    @cached_property
     def key(self) -> str:
         return repr(self.segment) if self.segment else f"{self.kind} {self.place}"
 
-    @property
+    @cached_property
     def family(self) -> str:
         """Directions of one family are taken to suffer shocks of one size."""
         if self.segment:
@@ -60,6 +60,11 @@ class Direction:
         if self.kind == "base_rate":
             return np.ones(len(log_odds))
         return ((log_odds >= self.low) & (log_odds < self.high)).astype(np.float64)
+
+
+def families(policy: Policy) -> list[str]:
+    """Those that can have shocks of their own, as `Direction.family` names them."""
+    return ["shape", *(repr(list(columns)) for columns in policy.watched)]
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,8 @@ class Spread:
 
     @property
     def deviation(self) -> float:
-        return float(np.sqrt(max(self.square - self.centre**2, 0.05**2)))
+        """Floored, or scores that hardly differ would invite bets on absurd slopes."""
+        return float(np.sqrt(max(self.square - self.centre**2, 0.7**2)))
 
     def including(self, log_odds: Floats, information: Floats) -> "Spread":
         kept, new = min(0.8 * self.weight, 50.0), float(information.sum())
@@ -139,11 +145,15 @@ class Basis:
             groups.append(group)
         return cls(directions, np.array([d.along(sums, log_odds) for d in pooled]), groups)
 
+    @property
+    def pooled(self) -> list[Direction]:
+        return self.directions[: len(self.dense)]
+
     @cached_property
     def priors(self) -> Floats:
         """Each direction's share of the false alarms. They add up to 1."""
-        pooled = [d.kind for d in self.directions[: len(self.dense)]]
-        shares = [_SHARES[kind] / pooled.count(kind) for kind in pooled]
+        kinds = [direction.kind for direction in self.pooled]
+        shares = [_SHARES[kind] / kinds.count(kind) for kind in kinds]
         for count in self._counts:
             shares += [_SHARES["segment"] / len(self.groups) / count] * count
         return np.array(shares) / sum(shares)

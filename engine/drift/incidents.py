@@ -37,7 +37,7 @@ class Incident:
     def followed(self, now: Period, calibrator: Calibrator, changed: int | None) -> "Incident":
         """After one more period under `calibrator`, which came into force after `changed`."""
         if self.kind == "inverted":
-            sigmas = Ranking.of(now.sums.where(inside(now.sums, self.segment) > 0)).sigmas
+            sigmas = Ranking.of([now.sums], self.segment).sigmas
             evidence = sigmas * abs(sigmas) / 2.0
         elif self.kind == "limit":
             evidence = limits.recovery(now, calibrator, changed) * HEALED

@@ -7,7 +7,7 @@ lasting movement. Their weights say how large the shocks are; their states forec
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -21,9 +21,7 @@ _SEEN = np.array([1.0, 1.0, 0.0, 1.0])
 _LASTING = np.array([1.0, 1.0, 0.0, 0.0])
 
 _CALM_PRIOR = 0.3
-_SHOCK_SIZES = (0.1, 0.16, 0.25, 0.38, 0.6, 1.0)
-_SHOCK_DAYS = (0.0, 1.0, 2.5, 7.0)  # How long a shock takes to fade to 1/e.
-_SURPRISE = 0.5  # The variance of a jump, and of a period that is far off.
+_SURPRISE = (0.5, 6.0)  # The variance of a jump or of a period far off; it follows their size.
 _OUTLIER_CHANCE = 0.01
 _CAUTION = 0.75
 
@@ -35,24 +33,46 @@ class _Movement:
     """The variance that the level gains in a year."""
     bend: float = 0.0
     """The variance that the pace gains in a year."""
+    pace: float = 0.0
+    """The standard deviation of the pace at the start, in log-odds a year."""
     cycles: float = 0.0
     """Seasons in a year."""
+    spell: float = 0.0
+    """The standard deviation of a swing that fades again."""
+    spell_days: float = 1e9
 
 
-_MOVEMENTS = (
-    _Movement(0.8),
-    _Movement(0.04, wander=0.5),
-    _Movement(0.06, bend=0.3),
-    _Movement(0.03, bend=20.0),
-    _Movement(0.05, bend=0.5, cycles=1.0),
-    _Movement(0.02, bend=2.0, cycles=2.0),
+_STILL = _Movement(0.56)
+_MOVING = (
+    _Movement(0.03, wander=0.5),
+    _Movement(0.02, spell=0.3, spell_days=30.0),
+    _Movement(0.03, spell=0.6, spell_days=30.0),
+    _Movement(0.02, spell=1.5, spell_days=90.0),
+    _Movement(0.10, bend=0.1, pace=0.3),
+    _Movement(0.04, bend=1.0, pace=0.5),
+    _Movement(0.03, bend=20.0, pace=2.0),
+    _Movement(0.10, bend=0.1, pace=2.0, cycles=1.0),
+    _Movement(0.02, bend=3.0, pace=1.4, cycles=0.65),
+    _Movement(0.02, bend=5.0, pace=2.8, cycles=1.4),
+    _Movement(0.02, bend=2.0, pace=4.0, cycles=2.0),
+    _Movement(0.01, bend=10.0, pace=8.0, cycles=4.0),
 )
-_SHOCKS = [(0.0, 0.0), *itertools.product(_SHOCK_SIZES, _SHOCK_DAYS)]
-_PRIOR = np.outer(
-    [_CALM_PRIOR] + [(1.0 - _CALM_PRIOR) / (len(_SHOCKS) - 1)] * (len(_SHOCKS) - 1),
-    [movement.prior for movement in _MOVEMENTS],
-).ravel()
-_SIZE, _DAYS = np.repeat(_SHOCKS, len(_MOVEMENTS), axis=0).T
+
+
+def _filters(
+    movement: _Movement, sizes: tuple[float, ...], days: tuple[float, ...]
+) -> list[tuple[float, ...]]:
+    """A shock has a standard deviation, and a number of days in which it fades to 1/e."""
+    share = (1.0 - _CALM_PRIOR) / len(sizes) / len(days)
+    shocks = [(_CALM_PRIOR, 0.0, 0.0), *itertools.product([share], sizes, days)]
+    prior, *rest = astuple(movement)
+    return [(prior * chance, size, fade, *rest) for chance, size, fade in shocks]
+
+
+_FILTERS = _filters(_STILL, (0.1, 0.16, 0.25, 0.38, 0.6, 1.0), (0.0, 1.0, 2.5, 7.0)) + [
+    row for movement in _MOVING for row in _filters(movement, (0.16, 0.35, 0.7), (0.0, 2.5))
+]
+_PRIOR, _SIZE, _DAYS, _WANDER, _BEND, _PACE, _CYCLES, _SPELL, _SPELL_DAYS = np.array(_FILTERS).T
 
 
 @dataclass(frozen=True)
@@ -64,16 +84,15 @@ class Level:
 
     @classmethod
     def unknown(cls) -> "Level":
-        variances = [
-            (0.01, 0.05 * bool(m.cycles), m.bend + 0.05 * (math.tau * m.cycles) ** 2, size**2)
-            for (size, _), m in itertools.product(_SHOCKS, _MOVEMENTS)
-        ]
-        return cls(_PRIOR, np.zeros((len(_PRIOR), 4)), np.array(variances)[:, None] * np.eye(4))
+        variances = np.array(
+            [np.full(len(_PRIOR), 0.01), 0.1 * (_CYCLES > 0) + _SPELL**2, _PACE**2, _SIZE**2]
+        )
+        return cls(_PRIOR, np.zeros((len(_PRIOR), 4)), variances.T[:, None] * np.eye(4))
 
     @property
-    def moving(self) -> bool:
-        """Whether the offset drifts on, as opposed to standing still between jumps."""
-        return bool(self.weights[:: len(_MOVEMENTS)].sum() < 0.3)
+    def moving(self) -> float:
+        """The chance that the offset drifts on, as opposed to standing still between jumps."""
+        return float(self.weights[_WANDER + _BEND + _SPELL > 0.0].sum())
 
     def shock(self, periods_per_year: float) -> tuple[float, float]:
         """The shocks' standard deviation, and their variance per period in a long average.
@@ -88,10 +107,16 @@ class Level:
         chosen = order[np.searchsorted(np.cumsum(self.weights[order]), quantile)]
         return float(_SIZE[chosen]), float(long_run[chosen])
 
-    def forecast(self, periods: int, periods_per_year: float) -> float:
-        """The lasting part of the offset, this many periods on."""
+    def fresh(self, periods_per_year: float) -> float:
+        """The variance of the part of a period's shock that the period before did not foretell."""
+        return float(self.weights @ (_SIZE**2 * (1.0 - _kept(1.0 / periods_per_year) ** 2)))
+
+    def forecast(self, periods: int, lag: float, periods_per_year: float) -> float:
+        """The offset this many periods on, with what will be left of the shock `lag` later."""
         transition, _ = _dynamics(periods / periods_per_year)
-        return float(self.weights @ ((_LASTING @ transition) * self.means).sum(axis=1))
+        lasting = ((_LASTING @ transition) * self.means).sum(axis=1)
+        passing = self.means[:, 3] * _kept((periods + lag) / periods_per_year)
+        return float(self.weights @ (lasting + passing))
 
     def less(self, offset: float) -> "Level":
         """The same knowledge about probabilities that were moved by `offset`."""
@@ -108,9 +133,11 @@ class Level:
         jump = min(years, 0.1)
         chances = np.array([1.0 - _OUTLIER_CHANCE - jump, _OUTLIER_CHANCE, jump])
         links = np.repeat((covariances @ _SEEN)[:, None], 3, axis=1)
-        spreads = links @ _SEEN + variance + [0.0, _SURPRISE, _SURPRISE]
-        links[:, 2, 0] += _SURPRISE
         errors = (reading - means @ _SEEN)[:, None]
+        usual = links @ _SEEN + variance
+        surprise = np.clip(errors**2 - usual[:, :1], *_SURPRISE)
+        spreads = usual + surprise * [0.0, 1.0, 1.0]
+        links[:, 2, :1] += surprise
         fits = np.log(chances) - 0.5 * (np.log(spreads) + errors**2 / spreads)
         best = fits.max(axis=1)
         accounts = np.exp(fits - best[:, None])
@@ -122,7 +149,7 @@ class Level:
         scale = accounts * ((errors / spreads) ** 2 - 1.0 / spreads)
         covariances += (links * scale[:, :, None]).transpose(0, 2, 1) @ links
         covariances -= step[:, :, None] * step[:, None, :]
-        covariances[:, 0, 0] += accounts[:, 2] * _SURPRISE
+        covariances[:, 0, 0] += accounts[:, 2] * surprise[:, 0]
 
         forget = min(0.1 * years, 0.5)  # A stream may change its character.
         weights = ((1.0 - forget) * self.weights + forget * _PRIOR) * likelihood
@@ -132,29 +159,30 @@ class Level:
 
 def _read(sums: Sums, log_odds: Floats, expected: float) -> tuple[float, float]:
     """A period's offset and its sampling variance; finite even with no positives at all."""
-    near = expected + likeliest_shock(sums, log_odds + expected, 0.1)
+    near = expected + likeliest_shock(sums, log_odds + expected, 1.0)
     surplus, information = residuals(sums, log_odds + near)
     total = float(information.sum()) + 1e-3
     return near + float(surplus.sum()) / total, 1.0 / total + 1e-6
 
 
 def _kept(years: float) -> Floats:
-    """The share of a shock that is left after this long."""
-    return np.asarray(np.exp(-years * 365.25 / np.maximum(_DAYS, 1e-9)))
+    """The share of a shock that is left after this long. Slow ones outlast even long periods."""
+    return np.maximum(np.exp(-years * 365.25 / np.maximum(_DAYS, 1e-9)), _DAYS / 14.0)
 
 
 @lru_cache(maxsize=64)
 def _dynamics(years: float) -> tuple[Floats, Floats]:
     """Every filter's transition matrix and process noise over this long."""
-    transition, noise = np.zeros((2, len(_MOVEMENTS), 4, 4))
-    for i, movement in enumerate(_MOVEMENTS):
-        rate = math.tau * movement.cycles
-        cos, sin = math.cos(rate * years), math.sin(rate * years)
-        transition[i, 0, 0] = 1.0
-        transition[i, 1:3, 1:3] = [[cos, sin / rate if rate else years], [-rate * sin, cos]]
-        noise[i, 0, 0] = movement.wander * years
-        noise[i, 2, 2] = movement.bend * years
-    transition, noise = (np.tile(each, (len(_SHOCKS), 1, 1)) for each in (transition, noise))
-    transition[:, 3, 3] = _kept(years)
-    noise[:, 3, 3] = _SIZE**2 * (1.0 - _kept(years) ** 2)
+    transition, noise = np.zeros((2, len(_PRIOR), 4, 4))
+    rate, kept = math.tau * _CYCLES, _kept(years)
+    transition[:, 0, 0] = 1.0
+    transition[:, 1, 1] = transition[:, 2, 2] = np.cos(rate * years)
+    transition[:, 1, 2] = years * np.sinc(2.0 * _CYCLES * years)  # With no seasons, a trend.
+    transition[:, 2, 1] = -rate * np.sin(rate * years)
+    fade = np.exp(-years * 365.25 / _SPELL_DAYS)
+    transition[:, 1, 1] *= fade
+    noise[:, 1, 1] = _SPELL**2 * (1.0 - fade**2)
+    transition[:, 3, 3] = kept
+    noise[:, 0, 0], noise[:, 2, 2] = _WANDER * years, _BEND * years
+    noise[:, 3, 3] = _SIZE**2 * (1.0 - kept**2)
     return transition, noise

@@ -64,7 +64,7 @@ class Period:
 
         It is capped, so that no one period settles anything.
         """
-        shared, own = self.shocks.shared, max(self.shocks.own.values(), default=0.0)
+        shared, own = self.shocks.shared, self.shocks.largest_own
         gain = loss_given_shocks(sums, over, shared) - loss_given_shocks(sums, of, shared)
         _, information = residuals(sums, (of + over) / 2.0)
         total = information.sum()

@@ -25,8 +25,9 @@ class Policy:
     decision_region: tuple[float, float] | None = None
     repair: bool = True
     repair_segments: tuple[str, ...] = ()
-    continuous: bool = False
     limits: Limits | None = None
+    lag: float = 1.0
+    """The periods that a prediction typically takes to come due."""
 
     @property
     def alarm_level(self) -> float:

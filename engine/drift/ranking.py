@@ -1,11 +1,12 @@
 """Whether scores still rank outcomes. No monotone map can repair those that do not."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from calwatch.engine.drift.likelihood import mean
-from calwatch.engine.sums import Sums
+from calwatch.engine.drift.likelihood import loss_given_shocks, mean
+from calwatch.engine.drift.window import inside
+from calwatch.engine.sums import Segment, Sums
 
 
 @dataclass(frozen=True)
@@ -16,24 +17,32 @@ class Ranking:
     """The slope in standard errors."""
 
     @classmethod
-    def of(cls, sums: Sums) -> "Ranking":
-        if not len(sums):
-            return cls(0.0, 0.0)
-        centred = sums.logit - mean(sums.logit, sums.rows)
-        rate = sums.positives.sum() / sums.rows.sum()
-        information = rate * (1.0 - rate) * (sums.rows @ centred**2)
+    def of(cls, periods: Iterable[Sums], segment: Segment = ()) -> "Ranking":
+        """Rows are compared within their period, as the base rate may differ between periods."""
+        score = information = 0.0
+        for sums in periods:
+            member = inside(sums, segment)
+            rows, positives = member * sums.rows, member * sums.positives
+            if rows.sum() > 0.0:
+                centred, rate = sums.logit - mean(sums.logit, rows), positives.sum() / rows.sum()
+                score += float(positives @ centred)
+                information += float(rate * (1.0 - rate) * (rows @ centred**2))
         if information < 1e-6:
             return cls(0.0, 0.0)
-        score = float(sums.positives @ centred)
-        return cls(score / float(information), score / float(np.sqrt(information)))
+        return cls(score / information, score / math.sqrt(information))
 
     @property
     def inverted(self) -> bool:
-        return self.slope < -0.25 and self.sigmas < -3.5
+        return self.slope < -0.3 and self.sigmas < -5.0
 
     @property
     def suspect(self) -> bool:
-        return self.slope < -0.25 and self.sigmas < -1.5
+        return self.slope < -0.3 and self.sigmas < -2.0
+
+
+def mirror_gain(sums: Sums) -> float:
+    """By how many nats one minus the score beats the score with any offset."""
+    return loss_given_shocks(sums, sums.logit, 100.0) - loss_given_shocks(sums, -sums.logit, 0.05)
 
 
 def separated(sums: Sums) -> bool:

@@ -17,7 +17,7 @@ _MOST_TERMS = 12
 _ENTRY_FEE = 1.5
 
 
-class NoFit(ValueError):
+class FitError(ValueError):
     """The regression did not converge."""
 
 
@@ -52,6 +52,7 @@ class Regression:
     basis: Basis
     shocks: Shocks
     periods: float
+    surcharge: Floats | float = 0.0
 
     def explain(self, given: Sequence[int] = ()) -> Explanation:
         """Add directions to `given` while they pay their fee, dropping any that cease to."""
@@ -95,7 +96,9 @@ class Regression:
 
     @cached_property
     def _fees(self) -> Floats:
-        return np.asarray(_ENTRY_FEE + np.log(self.basis.priors[0] / self.basis.priors))
+        return np.asarray(
+            _ENTRY_FEE + self.surcharge + np.log(self.basis.priors[0] / self.basis.priors)
+        )
 
     @cached_property
     def _own(self) -> Floats:
@@ -131,4 +134,4 @@ class Regression:
             while (after := objective(sizes + step)) > loss and np.abs(step).max() > 1e-9:
                 step = step / 2.0
             sizes, loss = sizes + step, after
-        raise NoFit("the fit did not converge")
+        raise FitError("the fit did not converge")

@@ -37,6 +37,10 @@ class Watch:
     churn: float = 0.0
     """Recent changes of calibrator; each counts for less as it ages."""
     seen: tuple[int, ...] = ()
+    exposure: float = 0.0
+    """The log loss of about the last year."""
+    saved: float = 0.0
+    """The log loss that repairs have saved since the origin was last in force."""
 
     level: Level = field(default_factory=Level.unknown)
     level_of: Calibrator | None = None
@@ -114,7 +118,9 @@ def adopt(watch: Watch, calibrator: Calibrator, period: int) -> Watch:
     """
     if calibrator == watch.asked:
         return _repaired(watch, calibrator, period)
-    return replace(_changed(watch, calibrator, period), origin=calibrator, trial=None, rivals=())
+    return replace(
+        _changed(watch, calibrator, period), origin=calibrator, trial=None, rivals=(), saved=0.0
+    )
 
 
 def standing(watch: Watch, policy: Policy) -> Standing:
@@ -133,16 +139,14 @@ def standing(watch: Watch, policy: Policy) -> Standing:
 
 
 def _repaired(watch: Watch, calibrator: Calibrator, period: int) -> Watch:
+    changed = replace(_changed(watch, calibrator, period), churn=watch.churn + 1.0)
+    if calibrator == watch.origin and (watch.saved < 0.0 or watch.level.moving < 0.7):
+        return replace(changed, trial=None, rivals=())  # It takes a new alarm to leave again.
     earlier = [rival.calibrator for rival in watch.rivals if rival.calibrator != watch.calibrator]
     kept = [*earlier, watch.calibrator][-_RIVALS:]
     kept = kept if watch.origin in kept else [watch.origin, *kept[1:]]
-    trial = watch.trial and replace(watch.trial, score=Score(), patience=None, refining=True)
-    return replace(
-        _changed(watch, calibrator, period),
-        churn=watch.churn + 1.0,
-        trial=trial,
-        rivals=tuple(Rival(each) for each in kept if each != calibrator),
-    )
+    rivals = tuple(Rival(each) for each in kept if each != calibrator)
+    return replace(changed, trial=watch.trial and watch.trial.won(), rivals=rivals)
 
 
 def _changed(watch: Watch, calibrator: Calibrator, period: int) -> Watch:
@@ -152,6 +156,7 @@ def _changed(watch: Watch, calibrator: Calibrator, period: int) -> Watch:
         calibrator=calibrator,
         proposal=None,
         asked=None,
+        saved=0.0 if calibrator == watch.origin else watch.saved,
         changed=period,
         level_of=watch.level_of or watch.calibrator,
         detector=Detector(),

@@ -51,7 +51,7 @@ def pool(parts: Sequence[Sums], columns: tuple[str, ...], weights: Floats | None
 
 
 def number(keys: Sequence[Ints]) -> tuple[Ints, Ints]:
-    """Number the combinations of `keys` that occur: each entry's number, and each number's entry."""
+    """Number the combinations of `keys`. Gives each entry's number and an entry of each number."""
     numbers = np.zeros(len(keys[0]), dtype=np.int64)
     for key in keys:
         numbers = numbers * (key.max() + 1) + key
