@@ -8,8 +8,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection, Table, func, select, text
 
-import calwatch.alerts.tables
-import calwatch.certificates.tables  # noqa: F401  (these two declare tables)
+import calwatch.certificates.tables  # noqa: F401  (declares its tables)
 from calwatch.atomic import replacing
 from calwatch.config.values import Secret
 from calwatch.errors import InputError, RefusedError, StoreError

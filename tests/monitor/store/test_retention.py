@@ -1,0 +1,86 @@
+import pandas as pd
+import pytest
+
+from calwatch.cycle import run_cycle
+from calwatch.store import events, models
+from calwatch.store.schema import predictions as predictions_table
+from calwatch.times import instant
+from tests.sites import Site, day, portfolio
+
+PREDICTIONS, LABELS = portfolio(days=30, per_day=100, shift=1.5, shift_from=12)
+
+
+def stored(site):
+    with site.read() as connection:
+        return pd.DataFrame(connection.execute(predictions_table.select()).mappings())
+
+
+def figures(site):
+    with site.read() as connection:
+        account = models.find(connection, "m")
+        counts = account.predictions, account.labels, account.unmatched, account.set_aside
+        return counts, site.rollups(), events.search(connection)
+
+
+@pytest.fixture
+def full(tmp_path):
+    """A deployment that keeps everything."""
+    (tmp_path / "full").mkdir()
+    return Site(tmp_path / "full", "sqlite:///full.db").configure().feed(PREDICTIONS, LABELS)
+
+
+def test_old_rows_go_and_count_once_however_they_come_again(any_site, full):
+    full.cycle(31)
+    any_site.configure(retention="10d").feed(PREDICTIONS, LABELS).cycle(31)
+    assert instant(day(19)) <= stored(any_site).ts.min() < instant(day(19.1))
+    assert figures(any_site) == figures(full)
+    any_site.feed(PREDICTIONS[::-1], LABELS[["id", "label"]], tag="again").cycle(31)
+    assert figures(any_site) == figures(full)
+
+
+def test_an_old_row_that_is_new_still_counts(site, full):
+    full.cycle(31)
+    site.configure(retention="10d").feed(PREDICTIONS[1:], LABELS).cycle(31)
+    site.drop("p_late.parquet", PREDICTIONS[:1])
+    site.cycle(31)
+    assert figures(site)[:2] == figures(full)[:2]
+
+
+def test_a_label_that_comes_too_late_is_set_aside(any_site):
+    any_site.configure(retention="10d").feed(PREDICTIONS, LABELS[1:]).cycle(31)
+    late = LABELS[:2].assign(label=lambda t: 1 - t.label, timestamp=day(31))
+    any_site.drop("l_late.csv", late)
+    (event,) = any_site.cycle(31)
+    assert (event.details["rows"], "retention has removed" in event.summary) == (2, True)
+
+
+def test_rows_that_are_not_yet_due_stay(site):
+    site.configure(retention="2d", maturity="40d").feed(PREDICTIONS, LABELS).cycle(31)
+    assert len(stored(site)) == 3000
+
+
+def test_a_clock_that_jumps_ahead_removes_nothing_more(site):
+    site.configure(retention="10d").feed(PREDICTIONS, LABELS).cycle(31)
+    before = len(stored(site))
+    site.cycle(100)
+    assert len(stored(site)) == before
+
+
+def test_a_rebuild_gives_up_history_only_on_request(site, full, cli):
+    site.configure(retention="10d").feed(PREDICTIONS[:500], LABELS[:500], tag="gone")
+    site.feed(PREDICTIONS[500:], LABELS[500:]).cycle(31)
+    for path in site.folder.glob("inbox/*gone*"):
+        path.unlink()
+    before = figures(site)
+    with site.configure(retention="10d", segments=["channel"]).store() as store:
+        failure = run_cycle(store, site.config, instant(day(31))).failures["m"]
+    assert "calwatch rebuild" in failure
+    assert "--drop-history" in cli("rebuild", code=2).stderr
+    assert figures(site) == before
+
+    (event,) = cli("rebuild", "--drop-history", "--json")["events"]
+    assert event["cause"] == "history_dropped"
+    site.cycle(31)
+    full.configure(segments=["channel"]).feed(PREDICTIONS[500:], LABELS[500:]).cycle(31)
+    assert figures(site)[:2] == figures(full)[:2]
+    assert figures(site)[2][: len(before[2])] == before[2]
