@@ -95,11 +95,10 @@ def upgrade() -> None:
         sa.Column("added", sa.BigInteger(), nullable=False),
         sa.Column("facts", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("model", "number"),
-        sqlite_with_rowid=False,
     )
-    op.create_index("certificates_by_digest", "certificates", ["model", "digest"], unique=False)
-    op.create_index("certificates_by_id", "certificates", ["model", "id"], unique=False)
-    op.create_index("certificates_by_subject", "certificates", ["model", "subject"], unique=False)
+    op.create_index("certificates_by_digest", "certificates", ["digest", "model"], unique=False)
+    op.create_index("certificates_by_id", "certificates", ["id", "model"], unique=False)
+    op.create_index("certificates_by_subject", "certificates", ["subject", "model"], unique=False)
     op.create_table(
         "events",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
