@@ -29,7 +29,8 @@ for keys in (["country"], ["channel"], ["day"], ["day", "country"], ["day", "cha
 print(json.dumps(found))
 """
 
-# One sort for each grouping gives both the ranks for AUC and the quantile buckets.
+# One sort for each grouping gives both the ranks for AUC and the quantile buckets. Its edges are
+# exact tenths where numpy's are rounded, so in a few groups one row changes bucket, and ECE moves.
 DUCKDB = """
 import json, sys, duckdb
 db = duckdb.connect(config={"preserve_insertion_order": False})

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 MAX_SEGMENT_VALUES = 5000
 
-_MEMORY = "900MB"
+_MEMORY = "650MB"
+"""Past this the join spills. With the arrays beside it, 20 million rows stay under 2 GB."""
 _MOST_THREADS = 8
 _EXAMPLES = 3
 
@@ -152,7 +153,8 @@ def _cut_at_now(db: Database, settings: Settings) -> int | None:
 def _has_repeats(db: Database, table: str) -> bool:
     """Sorting the ids' hashes clears a clean table several times faster than grouping by id."""
     hashes = db.sql(f"SELECT hash(id) AS h FROM {table} WHERE id IS NOT NULL").fetchnumpy()["h"]
-    ordered = np.sort(np.asarray(hashes))
+    ordered = np.require(hashes, requirements="W")
+    ordered.sort()
     return bool((ordered[1:] == ordered[:-1]).any())
 
 
@@ -209,6 +211,8 @@ def _fetch(
         wanted[key] = f"enum_code({key}::ENUM({', '.join(map(literal, found or ['']))}))"
     columns = ", ".join(f'{sql} AS "{key}"' for key, sql in wanted.items())
     db.execute("SET preserve_insertion_order = false")
+    # Nearly every id has its match, so a filter built from one side would only cost time.
+    db.execute("SET disabled_optimizers = 'join_filter_pushdown'")
     return dict(db.sql(f"SELECT {columns} FROM p LEFT JOIN l USING (id)").fetchnumpy()), values
 
 

@@ -140,13 +140,10 @@ def _too_few(shift: Shift, region: Region | None, precision: float) -> str:
 
 def _unfair_sample(check: Check) -> Iterator[str]:
     """A pipeline reads no warnings, so labels that may be the early ones alone cannot pass."""
-    counts = check.coverage
-    if (
-        check.settings.maturity is None
-        and counts.unlabelled > _MOST_UNLABELLED * counts.predictions
-    ):
+    missing, rows = check.coverage.unlabelled, check.coverage.predictions
+    if check.settings.maturity is None and missing > _MOST_UNLABELLED * rows:
         yield (
-            f"{parts.count(counts.unlabelled, 'row')} have no label. Pass --maturity to say when a label is"
+            f"{parts.count(missing, 'row')} have no label. Pass --maturity to say when a label is"
             " due, or leave out the rows that will never have one."
         )
 
