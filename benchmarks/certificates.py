@@ -9,6 +9,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,8 +55,24 @@ def wrapped(plans: list[dict[str, Any]], count: int) -> Iterator[dict[str, Any]]
         yield {"subject": f"s{n}", "segment": {"hotel": hotel}, "certificate": own}
 
 
-def report(what: str, count: int, seconds: float, peer: float) -> None:
-    print(f"{what:52} {seconds:7.2f} s {count / seconds:12,.0f}/s {count / seconds / peer:8,.0f}x")
+def report(what: str, count: int, seconds: float, cpu_seconds: float, peer: float) -> None:
+    rate = count / cpu_seconds
+    times = f"{seconds:7.2f} s {cpu_seconds:7.2f} s CPU"
+    print(f"{what:50} {times} {rate:12,.0f} a CPU second {rate / peer:8,.0f}x")
+
+
+@contextmanager
+def timed(what: str, count: int, peer: float) -> Iterator[None]:
+    wall, cpu = time.perf_counter(), time.process_time()
+    yield
+    report(what, count, time.perf_counter() - wall, time.process_time() - cpu, peer)
+
+
+def command(what: str, count: int, peer: float, *words: object) -> None:
+    run = process(*CALWATCH, *words)
+    report(
+        f"{what}, the process ({run.megabytes:.0f} MB)", count, run.seconds, run.cpu_seconds, peer
+    )
 
 
 def from_a_file(folder: Path, plans: list[dict[str, Any]], count: int, peer: float) -> None:
@@ -63,13 +80,7 @@ def from_a_file(folder: Path, plans: list[dict[str, Any]], count: int, peer: flo
         file.writelines(json.dumps(record) + "\n" for record in wrapped(plans, count))
     write(folder / "new.json", REPAIR)
     check = ("certificates", "check", folder / "plans.jsonl", "--calibrator", folder / "new.json")
-    run = process(*CALWATCH, *check, "--json")
-    report(
-        f"check --json, {count:,} from a file ({run.megabytes:.0f} MB)",
-        count,
-        run.cpu_seconds,
-        peer,
-    )
+    command(f"check a file of {count:,}", count, peer, *check, "--json")
 
 
 def stored(folder: Path, url: str, plans: list[dict[str, Any]], count: int, peer: float) -> None:
@@ -78,33 +89,21 @@ def stored(folder: Path, url: str, plans: list[dict[str, Any]], count: int, peer
     settings = load(config)
     with Store(settings.store) as store:
         records = (found for record in wrapped(plans, count) for found in parse(record, "plans"))
-        started = time.perf_counter()
-        with store.write("m") as connection:
+        with timed(f"add {count:,}", count, peer), store.write("m") as connection:
             intake.add(connection, settings.model("m"), records, 0)
-        report(f"add {count:,}", count, time.perf_counter() - started, peer)
         for calibrator in (REPAIR, Calibrator()):
-            started = time.perf_counter()
-            with store.write("m") as connection:
-                changed = sum(ledger.recheck(connection, "m", "", calibrator, 0).newly.values())
-            seconds = time.perf_counter() - started
-            report(f"re-check and commit, {changed:,} verdicts changed", count, seconds, peer)
-        started = time.perf_counter()
-        with store.read() as connection:
+            with timed("re-check and commit", count, peer), store.write("m") as connection:
+                impact = ledger.recheck(connection, "m", "", calibrator, 0)
+            print(f"  {sum(impact.newly.values()):,} verdicts changed")
+        with timed("count by verdict", count, peer), store.read() as connection:
             ledger.counts(connection, "m", 0)
-        report("count by verdict", count, time.perf_counter() - started, peer)
-    commands = [
-        ("certificates", "check", "--calibrator", folder / "new.json"),
-        ("calibrators", "shift", "--offset", "0.5"),
-        ("certificates", "show", "s7"),
-    ]
-    for command in commands:
-        run = process(*CALWATCH, *command, "--config", config)
-        report(
-            f"{command[0]} {command[1]}, the process ({run.megabytes:.0f} MB)",
-            count,
-            run.seconds,
-            peer,
-        )
+    commands = {
+        "preview a candidate": ("certificates", "check", "--calibrator", folder / "new.json"),
+        "promote by hand": ("calibrators", "shift", "--offset", "0.5"),
+        "look up a subject": ("certificates", "show", "s7"),
+    }
+    for what, words in commands.items():
+        command(what, count, peer, *words, "--config", config)
 
 
 def drifting(random: np.random.Generator, days: int = 1460, per_day: int = 300) -> pd.DataFrame:
@@ -149,8 +148,8 @@ def main() -> None:
     started = time.process_time()
     for plan in plans * 5:
         explainer.check_certificate(plan)
-    peer = len(plans) * 5 / (seconds := time.process_time() - started)
-    report("treecf's check_certificate, in memory", len(plans) * 5, seconds, peer)
+    peer = len(plans) * 5 / (time.process_time() - started)
+    print(f"treecf's check_certificate, in memory: {peer:,.0f} a CPU second")
     with TemporaryDirectory() as folder:
         for count in (options.rows // 50, options.rows // 5):
             from_a_file(Path(folder), plans, count, peer)

@@ -59,11 +59,6 @@ class Impact:
             "newly": dict(self.newly),
         }
 
-    def describe(self) -> str:
-        moved = [f"{n:,} {status.replace('_', ' ')}" for status, n in self.newly.items() if n]
-        change = f"newly {', '.join(moved)}" if moved else "no verdict changes"
-        return f"of {self.live:,} live certificates, {change}"
-
 
 def impact(
     connection: Connection, model: str, version: str, calibrator: Calibrator, now: int

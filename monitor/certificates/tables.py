@@ -18,10 +18,10 @@ certificates = Table(
     Column("subject", Key),
     Column("added", BigInteger, nullable=False),
     Column("facts", Text, nullable=False),  # `Certificate.dumps`
-    Index("certificates_by_digest", "model", "digest"),
-    Index("certificates_by_id", "model", "id"),
-    Index("certificates_by_subject", "model", "subject"),
-    sqlite_with_rowid=False,
+    # Not led by the model: with no statistics, SQLite would scan all of its rows instead.
+    Index("certificates_by_digest", "digest", "model"),
+    Index("certificates_by_id", "id", "model"),
+    Index("certificates_by_subject", "subject", "model"),
 )
 
 # Append-only.

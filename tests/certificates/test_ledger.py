@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logit
 
 from calwatch.calibrators import Calibrator, write
-from calwatch.certificates import blocks, intake, ledger
+from calwatch.certificates import blocks, intake, ledger, lookup
 from calwatch.certificates.parsing import parse
 from calwatch.store import registry
 from calwatch.times import instant
@@ -183,6 +183,21 @@ def test_blocks_agree_with_plain_arithmetic(any_site, monkeypatch):
     left = rooms - 0.1 - 0.4 * web
     expected = [(left >= 0.2).sum(), ((left >= 0) & (left < 0.2)).sum(), (left < 0).sum(), 0, 0]
     assert list(foreseen.counts.values()) == expected
+
+
+def test_adding_and_finding_do_not_read_the_whole_ledger(site):
+    model = site.configure().config.model("m")
+
+    def plans(prefix, count):
+        return parse([plan(f"{prefix}{i}", 1) for i in range(count)], "plans")
+
+    with site.store() as store, store.write("m") as connection:
+        intake.add(connection, model, plans("old", 10_000), 0)
+        steps = []
+        connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+        intake.add(connection, model, plans("new", 100), 0)
+        assert len(lookup.find(connection, model, "old7", 0)) == 1
+        assert 0 < len(steps) < 25_000
 
 
 def test_the_glob_is_read_and_a_limit_holds_the_repair(site):
