@@ -125,7 +125,6 @@ def upgrade() -> None:
         sa.Column("mark", sa.JSON(none_as_null=True), nullable=False),
         sa.PrimaryKeyConstraint("model", "source"),
     )
-    op.create_index("marks_by_source", "marks", ["source"], unique=False)
     op.create_table(
         "models",
         sa.Column("name", sa.Text(), nullable=False),
