@@ -15,8 +15,8 @@ from calwatch.judging.advance import advance
 from calwatch.judging.departure import release_departed
 from calwatch.publishing import is_published, publish
 from calwatch.sources.inbox import Folders
-from calwatch.store import Store, marks, models
-from calwatch.store.models import Account
+from calwatch.store import Store, models
+from calwatch.store.models import Pulse
 from calwatch.warehouse.refresh import refresh
 
 log = logging.getLogger(__name__)
@@ -34,18 +34,22 @@ def run_cycle(store: Store, config: Config, now: int) -> Cycle:
     """Bring every model up to `now`. One model's failure leaves the others running."""
     started = time.perf_counter()
     with store.read() as connection:
-        accounts, glances = models.every(connection), marks.glances(connection)
+        pulses = models.pulses(connection)
+        departed = any(p.settings for name, p in pulses.items() if name not in config.models)
+        publishing = any(model.publish for model in config.models.values())
+        accounts = models.every(connection) if departed or publishing else {}
     events, failures = release_departed(store, config, accounts, now), {}
     folders = Folders(config)
     for name, model in config.models.items():
         try:
-            account, inbox = accounts.get(name), folders.inbox(model)
+            pulse, inbox = pulses.get(name, Pulse()), folders.inbox(model)
             if model.warehouse:
                 events += refresh(store, config, model, now)
-            if model.has_tables or inbox.glance(model) != glances.get(name):
+            if model.has_tables or inbox.glance(model) != pulse.glance:
                 events += collect(store, config, model, inbox, now)
-                account = _account(store, model)
-            if account and account.is_idle(model.digest, now) and is_published(model, account):
+                pulse = _pulse(store, model)
+            published = name not in accounts or is_published(model, accounts[name])
+            if pulse.is_idle(model.digest, now) and published:
                 continue
             events += _decide(store, config, model, now)
             publish(store, model)
@@ -58,9 +62,9 @@ def run_cycle(store: Store, config: Config, now: int) -> Cycle:
     return Cycle(tuple(events), failures, time.perf_counter() - started)
 
 
-def _account(store: Store, model: Model) -> Account | None:
+def _pulse(store: Store, model: Model) -> Pulse:
     with store.read() as connection:
-        return models.find(connection, model.name)
+        return models.pulses(connection, model.name).get(model.name, Pulse())
 
 
 def _decide(store: Store, config: Config, model: Model, now: int) -> list[Event]:

@@ -178,7 +178,8 @@ class Model(Section):
     @cached_property
     def digest(self) -> str:
         """Changes whenever a setting does."""
-        return hashlib.sha256(repr(self).encode()).hexdigest()[:16]
+        settings = [getattr(self, key) for key in type(self).model_fields]
+        return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
 
     @property
     def patience(self) -> int:

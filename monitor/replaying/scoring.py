@@ -50,7 +50,7 @@ def score_rows(intake: Intake, dossier: Dossier, until: int) -> Scored:
             coalesce({outcome}, {_NO_OUTCOME})::DOUBLE AS outcome
         FROM merged WHERE score NOT NULL ORDER BY ts, id""").to_arrow_table()
     rows = {name: table[name].combine_chunks() for name in table.column_names}
-    score, outcomes = np.from_dlpack(rows["score"]), np.from_dlpack(rows["outcome"])
+    score, outcomes = _floats(rows["score"]), _floats(rows["outcome"])
     labels = int(np.from_dlpack(rows["labelled"]).sum())
     return Scored(rows["id"], score, _as_served(rows, cell, dossier), outcomes, len(score), labels)
 
@@ -72,7 +72,7 @@ def score_bins(entries: Entries, dossier: Dossier, until: int) -> Scored:
             FROM fresh WHERE kind = 'due' AND ({known}) GROUP BY predicted, version, {keys} bin
         ) WHERE weight > 0 ORDER BY ALL""").to_arrow_table()
     rows = {name: table[name].combine_chunks() for name in table.column_names}
-    score, outcome, weight = (np.from_dlpack(rows[name]) for name in ("score", "outcome", "weight"))
+    score, outcome, weight = (_floats(rows[name]) for name in ("score", "outcome", "weight"))
     probability = _as_served(rows, cell, dossier)
     return Scored(None, score, probability, outcome, totals.predictions, totals.labels, weight)
 
@@ -85,7 +85,7 @@ def _priced(layout: Layout, dossier: Dossier) -> dict[str, str]:
 
 
 def _as_served(rows: dict[str, pa.Array], cell: dict[str, str], dossier: Dossier) -> Floats:
-    ts, score = np.from_dlpack(rows["ts"]), np.from_dlpack(rows["score"])
+    ts, score = np.from_dlpack(rows["ts"]), _floats(rows["score"])
     version, versions = codes(rows["version"])
     columns = {name: codes(rows[key]) for name, key in cell.items()}
     probability = score.copy()
@@ -97,3 +97,7 @@ def _as_served(rows: dict[str, pa.Array], cell: dict[str, str], dossier: Dossier
             within = {column: Column(values, of[span]) for column, (of, values) in columns.items()}
             probability[span] = entry.calibrator.predict_rows(score[span], within)
     return probability
+
+
+def _floats(array: pa.Array) -> Floats:
+    return np.from_dlpack(array).astype(float, copy=False)

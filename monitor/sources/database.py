@@ -166,7 +166,7 @@ def _engine(url: URL) -> Engine:
 
 
 def _is_the_drivers(error: Exception, engine: Engine) -> bool:
-    package = engine.dialect.loaded_dbapi.__name__.partition(".")[0]
+    package: str = engine.dialect.loaded_dbapi.__name__.partition(".")[0]
     return type(error).__module__.partition(".")[0] == package
 
 

@@ -56,6 +56,8 @@ class FileReader:
         copy, staged, unfinished = self._stage_most(original, resume, after)
         if self.has_mark(self.visits.archived(copy.whole)):
             return
+        if not overdue and self._is_half_a_repeat(copy, staged):
+            raise UnfinishedError(f"{found.name}: it is cut short")
         last = staged.last_line + copy.skipped
         if copy.whole.tail and not overdue and self.last_lines.is_bad(self.table, last):
             unfinished = UnfinishedError(f"{found.name}: it is cut short in line {last}")
@@ -119,10 +121,26 @@ class FileReader:
         plain = staged.last_line == copy.newlines + bool(copy.whole.tail)
         plain &= "\n".encode(self.intake.model.encoding).endswith(b"\n")
         part = replace(copy.whole, lines=staged.last_line + copy.skipped, plain=plain)
+        if self._goes_by_arrival(staged):
+            part = replace(part, heads=copy.heads())
         if part.tail and copy.path.suffix not in JSON_LINES:  # no cut line is valid JSON
             self.last_lines.trust(self.table, part, found)
         self.intake.take(self.table, found.name)
         self.visits.remember(found, part)
+
+    def _is_half_a_repeat(self, copy: Copy, staged: Staged) -> bool:
+        """Whether it begins like a longer file that was read, and stops in mid-line.
+
+        Once whole it will be known, but until then its old lines would undo later corrections.
+        """
+        if not copy.whole.tail or not self._goes_by_arrival(staged) or not (heads := copy.heads()):
+            return False
+        longer = (parts for size, parts in self.visits.known.items() if size > copy.whole.size)
+        return any(part.heads[: len(heads)] == heads for parts in longer for part in parts.values())
+
+    def _goes_by_arrival(self, staged: Staged) -> bool:
+        dated = self.table == "labels" and "timestamp" in staged.columns
+        return "label" in staged.columns and not dated
 
     def _is_ours(self, original: Original) -> bool:
         """A file that both globs match holds predictions if it has scores, and else labels."""

@@ -10,9 +10,10 @@ import os
 import re
 import stat
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Container
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from calwatch.config import Config, Database, Files, Model
@@ -20,8 +21,18 @@ from calwatch.errors import SourceError
 
 _WILDCARD = re.compile(r"[*?[]")
 _HIDDEN = (".", "_", "~", "#")
-_NO_DATA = ("~", "._COPYING_", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload")
-_NO_DATA += (".inprogress", ".swp", ".lock", ".done", ".crc", ".md5", ".sha256", ".toml")
+_TEMPORARY = ("~", "._COPYING_", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload")
+_NO_DATA = (
+    *_TEMPORARY,
+    ".inprogress",
+    ".swp",
+    ".lock",
+    ".done",
+    ".crc",
+    ".md5",
+    ".sha256",
+    ".toml",
+)
 
 
 class Found(NamedTuple):
@@ -44,7 +55,7 @@ class Inbox:
     def glance(self, model: Model) -> str:
         """Changes whenever a file or a setting does."""
         files = (self.predictions, self.labels, self.certificates)
-        seen = [[(f.name, f.size, f.modified, f.changed) for f in some] for some in files]
+        seen = [list(map(tuple, some)) for some in files]
         return hashlib.sha256(marshal.dumps([model.digest, seen], 2)).hexdigest()
 
 
@@ -59,46 +70,56 @@ class Folders:
         self._ours = {os.path.abspath(path) for path in ours}
 
     def inbox(self, model: Model) -> Inbox:
-        certificates = self._found(model.certificates, set())
+        certificates = self._found(model.certificates, ())
         taken = {found.path for found in certificates}
-        predictions, labels = (self._found(s, taken) for s in (model.predictions, model.labels))
-        return Inbox(predictions, labels, certificates)
+        predictions = self._found(model.predictions, taken)
+        return Inbox(predictions, self._found(model.labels, taken), certificates)
 
-    def _found(self, source: Files | Database | None, taken: set[str]) -> list[Found]:
+    def _found(self, source: Files | Database | None, taken: Container[str]) -> list[Found]:
         if not isinstance(source, Files):
             return []
-        root = os.path.abspath(source.folder)
-        matches = {
-            path: name for pattern in source.patterns for name, path in self._matches(root, pattern)
-        }
-        theirs = ((n, path) for path, n in matches.items() if path not in self._ours)
-        found = {file.path: file for name, path in theirs for file in self._files(name, path)}
-        return sorted(file for file in found.values() if file.path not in taken)
+        found: dict[str, Found] = {}
+        for pattern in source.patterns:
+            root, above, last = _split(source.folder.absolute(), pattern)
+            for folder in _folders(root, above):
+                self._add(found, *_place(root, folder), last)
+        return sorted(
+            f for path, f in found.items() if path not in self._ours and path not in taken
+        )
 
-    def _matches(self, root: str, pattern: str) -> Iterator[tuple[str, str]]:
-        """Each match's name, as the pattern would spell it, and its path."""
-        above, last = os.path.split(os.path.expanduser(pattern))
-        if last == "**":
-            above, last = os.path.join(above, last), "*"
-        for folder in _folders(root, above):
-            path = os.path.normpath(os.path.join(root, folder))
-            prefix = os.path.join(folder, "")
-            yield from ((prefix + n, f"{path}/{n}") for n in _among(self._names(path), last))
+    def _add(self, found: dict[str, Found], prefix: str, folder: str, pattern: str) -> None:
+        for entry in _among(self._names(folder), pattern):
+            name, path = prefix + entry, f"{folder}/{entry}"
+            if not name.isascii():
+                name = name.encode(errors="backslashreplace").decode()
+            try:
+                status = os.stat(path)
+            except FileNotFoundError:
+                continue
+            except OSError:  # reading it will say why
+                found[path] = Found(0, name, path, 0, 0)
+                continue
+            if stat.S_ISREG(status.st_mode):
+                found[path] = Found(
+                    status.st_mtime_ns, name, path, status.st_size, status.st_ctime_ns
+                )
+            elif stat.S_ISDIR(status.st_mode) and name.endswith(".parquet"):  # as Spark writes them
+                self._add(found, f"{name}/", path, "*")
 
-    def _files(self, name: str, path: str) -> Iterator[Found]:
-        name = name if name.isascii() else name.encode(errors="backslashreplace").decode()
-        try:
-            status = os.stat(path)
-        except FileNotFoundError:
-            return
-        except OSError:  # reading it will say why
-            yield Found(0, name, path, 0, 0)
-            return
-        if stat.S_ISREG(status.st_mode):
-            yield Found(status.st_mtime_ns, name, path, status.st_size, status.st_ctime_ns)
-        elif stat.S_ISDIR(status.st_mode) and name.endswith(".parquet"):  # as Spark writes them
-            for part in _among(self._names(path), "*"):
-                yield from self._files(f"{name}/{part}", f"{path}/{part}")
+
+@cache
+def _split(root: Path, pattern: str) -> tuple[str, str, str]:
+    """The folder that it starts from, then the pattern for folders and the one for names."""
+    above, last = os.path.split(os.path.expanduser(pattern))
+    if last == "**":
+        above, last = os.path.join(above, last), "*"
+    return os.path.abspath(root), above, last
+
+
+@lru_cache(4096)
+def _place(root: str, folder: str) -> tuple[str, str]:
+    """What its files' names begin with, as the pattern would spell them, and its path."""
+    return os.path.join(folder, ""), os.path.normpath(os.path.join(root, folder))
 
 
 def _folders(root: str, pattern: str) -> list[str]:
@@ -120,13 +141,16 @@ def _names(folder: str) -> list[str]:
 
 
 def _among(names: list[str], pattern: str) -> list[str]:
+    start, matches, hidden, no_data = _compiled(pattern)
+    near = names[bisect_left(names, start) : bisect_left(names, start + "\U0010ffff")]
+    return [n for n in near if matches(n) and not n.startswith(hidden) and not n.endswith(no_data)]
+
+
+@cache
+def _compiled(
+    pattern: str,
+) -> tuple[str, Callable[[str], object], tuple[str, ...], tuple[str, ...]]:
     """Hidden and temporary files match only a pattern that spells out their mark."""
     start = _WILDCARD.split(pattern, maxsplit=1)[0]
-    near = names[bisect_left(names, start) : bisect_left(names, start + "\U0010ffff")]
-    hidden = () if start else _HIDDEN
-    no_data = () if pattern.endswith(_NO_DATA) else _NO_DATA
-    return [
-        name
-        for name in fnmatch.filter(near, pattern)
-        if not name.startswith(hidden) and not name.endswith(no_data)
-    ]
+    matches = re.compile(fnmatch.translate(pattern)).match
+    return start, matches, () if start else _HIDDEN, () if pattern.endswith(_NO_DATA) else _NO_DATA

@@ -5,7 +5,7 @@ import hashlib
 import os
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedIOBase
@@ -39,6 +39,8 @@ class Part:
     lines: int = 0
     plain: bool = False
     """Whether every row is one line, so that reading can resume in the middle."""
+    heads: Sequence[int] = ()
+    """See `Copy.heads`."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,12 @@ class Copy:
     newlines: int
     skipped: int
     """The lines of the file that the copy leaves out."""
+
+    def heads(self) -> list[int]:
+        """Checksums of the first 2, 4, 8, ... lines, by which the start of a copy is known."""
+        with self.path.open("rb") as file:
+            lines = file.read(_CONTEXT // 2).split(b"\n")[:-1]
+        return [zlib.crc32(b"".join(lines[: 2**n])) for n in range(1, len(lines).bit_length())]
 
     def without_tail(self) -> "Copy":
         assert self.complete

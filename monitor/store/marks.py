@@ -29,11 +29,6 @@ def get(connection: Connection, model: str, source: str) -> Any:
     return connection.scalar(select(marks.c.mark).where(*_ONE), {"model": model, "source": source})
 
 
-def glances(connection: Connection) -> dict[str, str]:
-    query = select(marks.c.model, marks.c.mark).where(marks.c.source == GLANCE)
-    return {row.model: row.mark for row in connection.execute(query)}
-
-
 def put(connection: Connection, model: str, new: Mapping[str, Any]) -> None:
     """A mark of None is removed."""
     if new:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from calwatch.store.database import lock
-from calwatch.store.schema import models
+from calwatch.store.marks import GLANCE
+from calwatch.store.schema import marks, models
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,27 @@ class Account:
 
     def is_idle(self, settings: str, now: int) -> bool:
         """Whether nothing has come, changed or fallen due since the model was last judged."""
+        return Pulse(self.settings, self.judged_at, self.wake_at).is_idle(settings, now)
+
+
+class Pulse(NamedTuple):
+    """The little of an account that an idle cycle needs."""
+
+    settings: str | None = None
+    judged_at: int | None = None
+    wake_at: int | None = None
+    glance: str | None = None
+
+    def is_idle(self, settings: str, now: int) -> bool:
         if self.judged_at is None or self.wake_at is None:
             return False
         return self.settings == settings and self.judged_at <= now < self.wake_at
 
 
 _ACCOUNTS = select(*(models.c[field.name] for field in fields(Account)))
+_PULSES = select(
+    models.c.name, models.c.settings, models.c.judged_at, models.c.wake_at, marks.c.mark
+).outerjoin_from(models, marks, (marks.c.model == models.c.name) & (marks.c.source == GLANCE))
 
 
 def find(connection: Connection, name: str) -> Account | None:
@@ -48,6 +64,11 @@ def find(connection: Connection, name: str) -> Account | None:
 
 def every(connection: Connection) -> dict[str, Account]:
     return {row.name: Account(**row._mapping) for row in connection.execute(_ACCOUNTS)}
+
+
+def pulses(connection: Connection, only: str | None = None) -> dict[str, Pulse]:
+    query = _PULSES if only is None else _PULSES.where(models.c.name == only)
+    return {name: Pulse(*rest) for name, *rest in connection.execute(query).all()}
 
 
 def figures(connection: Connection, name: str) -> list[dict[str, Any]]:

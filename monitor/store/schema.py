@@ -148,7 +148,6 @@ marks = Table(
     Column("model", Text, primary_key=True),
     Column("source", Text, primary_key=True),
     Column("mark", Document, nullable=False),
-    Index("marks_by_source", "source"),
 )
 
 set_aside = Table(

@@ -85,7 +85,9 @@ class _Column:
         if self.is_number:
             n = cast(self.raw, Double)
             scales = ((1e8, 1e6), (1e11, 1e3), (1e14, 1.0), (1e17, 1e-3))
-            micros = case(*((n.between(_real(a), _real(100 * a)), n * _real(k)) for a, k in scales))
+            micros: Sql = case(
+                *((n.between(_real(a), _real(100 * a)), n * _real(k)) for a, k in scales)
+            )
         elif self.type.startswith(("timestamp", "date")):
             micros = self._seconds(zone) * _real(SECOND)
         else:
@@ -129,7 +131,7 @@ def _cell(field: Field, column: _Column, table: Table, reading: Reading) -> Cell
         return Cell(value, bad, f"{name} is missing, or too long")
     if table == "predictions" and field.name in ("timestamp", "score", "anchor"):
         return Cell(value, value.is_(None), f"{name} is missing or {field.complaint}")
-    present = column.raw.is_not(None)
+    present: Sql = column.raw.is_not(None)
     if not column.type.startswith((*_WHOLE, "timestamp", "date", "boolean")):
         present = and_(present, func.lower(column.text).not_in(fields.NOTHING))
     bad = and_(value.is_(None), present)
