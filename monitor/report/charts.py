@@ -138,8 +138,9 @@ def _mark(axes: Axes, events: Sequence[Event]) -> None:
         x = days([event.time for event in events if event.kind == kind])
         if not len(x):
             continue
-        if kind == "drift":
-            axes.vlines(x, 0, 1, colour, transform=along, linewidth=0.9, alpha=0.6)
+        if colour == ORANGE:
+            strength = 0.6 if kind == "drift" else 0.25
+            axes.vlines(x, 0, 1, colour, transform=along, linewidth=0.9, alpha=strength)
         y = np.full(len(x), 1.0 if colour == ORANGE else 0.0)
         face = "white" if kind == "early_warning" else colour
         style = {"color": colour, "mfc": face, "ms": 6.5, "clip_on": False, "zorder": 5}

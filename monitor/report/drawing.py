@@ -25,7 +25,7 @@ _POINTS_PER_INCH = 72
 _TEXT = 11.5
 _MARGINS = (62, 40, 14, 8)
 """Left, bottom, right and top, in points. Fixed, since fitting them would draw each chart twice."""
-_LEGEND = 24
+_LEGEND = 28
 
 _ONE_AT_A_TIME = threading.Lock()
 """matplotlib's settings and its font cache are global."""
@@ -48,7 +48,8 @@ class Chart:
             axes = figure.add_axes((0, 0, 1, 1))
             left, bottom, right, top = _MARGINS
             top += _LEGEND * _paint(self, axes)
-            bottom -= 16 * (not axes.get_xlabel())
+            if not axes.get_xlabel():  # Dates need no label, but the last may be wide.
+                bottom, right = bottom - 16, right + 14
             inner = (width - left - right) / width, (height - bottom - top) / height
             axes.set_position((left / width, bottom / height, *inner))
             figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None})
@@ -103,7 +104,7 @@ def _paint(chart: Chart, axes: Axes) -> bool:
         fontsize=_TEXT,
         labelcolor=MUTED,
         borderpad=0,
-        borderaxespad=0.9,
+        borderaxespad=1.4,
         handlelength=1.4,
         handletextpad=0.5,
         columnspacing=1.0,

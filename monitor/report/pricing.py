@@ -19,9 +19,12 @@ _Change = tuple[str, Outcomes, Floats, Floats]
 
 
 def price(rule: money.Rule, view: "Monitored") -> dict[str, money.Effect]:
+    changes = [*_so_far(view), *_since_onset(view)]
+    if not changes or (view.calibration and view.calibration.groups[0].lean):
+        changes += _remaining(view)
     return {
         name: money.effect(rule, before, after, rows.positives, rows.weights, rows.amount)
-        for name, rows, before, after in (*_so_far(view), *_since_onset(view), *_remaining(view))
+        for name, rows, before, after in changes
     }
 
 

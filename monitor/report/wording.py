@@ -11,7 +11,7 @@ def standing(state: str, incidents: Sequence[Event]) -> str:
     segments = {event.segment for event in incidents if event.kind == "drift"}
     where = "" if () in segments else f" in {count(len(segments), 'segment')}"
     return {
-        "ok": "No drift: no lasting error shows in the probabilities.",
+        "ok": "No drift: the probabilities show no lasting error.",
         "drift": f"Drift: the probabilities no longer match the outcomes{where}.",
         "warning": "No drift is confirmed, but a warning is open.",
         "no_data": "Unknown: predictions or labels have stopped coming.",

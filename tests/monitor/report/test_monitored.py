@@ -39,7 +39,7 @@ def test_a_replay_marks_its_alarms_and_promotions(replay):
 
 
 def test_repairs_saved_money_and_the_wait_for_them_cost_some(replay):
-    in_service, since_onset, _ = _monitored(replay)[0].money.values()
+    in_service, since_onset, *_ = _monitored(replay)[0].money.values()
     assert in_service.interval[0] > 0
     assert since_onset.interval[0] > 0
 
