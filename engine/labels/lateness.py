@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
 from calwatch.engine.logodds import Floats
@@ -76,15 +77,40 @@ class Lateness:
 
 
 def tail(cohorts: Cohorts) -> float:
-    """Positives past the maturity for each within it, if they go on fading as they have."""
-    ages = cohorts.maturity - 1  # The last age is only partly within the maturity.
-    quarter = ages // 4
-    if not quarter:
+    """Positives past the maturity for each within it, if they go on fading as they have lately."""
+    if cohorts.counts[:, -2:].sum() > cohorts.counts[:, :-2].sum():
         return np.inf
-    exposure = (cohorts.raw * cohorts.sound).cumsum()[LENGTH - 1 - np.arange(ages)]
-    rates = cohorts.sound @ cohorts.counts[:, :ages] / (exposure + 1e-9)
+    return _tail(*_by_age(cohorts, cohorts.ages <= cohorts.maturity))
+
+
+def slowed(cohorts: Cohorts, limit: float) -> bool:
+    """Whether the cohorts about to come due have a far longer tail than those before them."""
+    if cohorts.maturity < 8:
+        return False
+    young = cohorts.ages <= cohorts.maturity
+    counts, exposure = now = _by_age(cohorts, young)
+    if _tail(*now) < 1.5 * limit:
+        return False
+    old_counts, old_exposure = before = _by_age(cohorts, ~young)
+    last = slice(-(len(counts) // 4), None)
+    usual = (
+        (old_counts[last].sum() + 1.0) * exposure[last].sum() / (old_exposure[last].sum() + 1e-9)
+    )
+    more = counts[last].sum() > usual + 4.0 * np.sqrt(usual) + 5.0
+    return bool(more and _tail(*now) > 3.0 * _tail(*before))
+
+
+def _by_age(cohorts: Cohorts, chosen: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """Positives, and the raw scores' positives in the cohorts that have reached the age."""
+    ages = np.arange(cohorts.maturity - 1)  # The last two are only partly within the maturity.
+    weight = cohorts.sound * chosen
+    return weight @ cohorts.counts[:, ages], (cohorts.raw * weight).cumsum()[LENGTH - 1 - ages]
+
+
+def _tail(counts: Floats, exposure: Floats) -> float:
+    quarter, rates = len(counts) // 4, counts / (exposure + 1e-9)
+    if not (quarter and rates.any()):
+        return np.inf
     third, fourth = rates[-2 * quarter : -quarter].sum(), rates[-quarter:].sum()
-    if not rates.any() or cohorts.counts[:, ages:].sum() > cohorts.counts[:, :ages].sum():
-        return np.inf
     fading = min(fourth / (third + 1e-12), 0.9)
     return float(fourth * fading / (1.0 - fading) / rates.sum())

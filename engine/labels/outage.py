@@ -9,15 +9,17 @@ from calwatch.engine.labels.cohorts import LENGTH, Cohorts
 from calwatch.engine.labels.thinning import level
 from calwatch.engine.logodds import Floats
 
+Cause = Literal["quiet", "thin", "late"]
+
 _MENDED = 10.0
-_FEWEST_DELIVERIES = 3
-_MADE_UP = 0.12
+_MOST_A_DELIVERY = 4.0
+MADE_UP = 0.12
 """A smaller lack is within the error of what was owed, so the backfill counts as whole."""
 
 
 @dataclass(frozen=True)
 class Outage:
-    cause: Literal["quiet", "thin"]
+    cause: Cause
     start: int
     share: float
     """Of the usual flow, when the outage was found."""
@@ -32,13 +34,11 @@ class Outage:
     owed_by_end: float = 0.0
     mending: float = 0.0
     """The log-likelihood ratio for a full flow since `end`."""
-    deliveries: int = 0
-    """Since `end`."""
 
     @classmethod
     def since(
         cls,
-        cause: Literal["quiet", "thin"],
+        cause: Cause,
         start: int,
         share: float,
         cohorts: Cohorts,
@@ -49,7 +49,7 @@ class Outage:
 
     @property
     def mended(self) -> bool:
-        return self.mending >= _MENDED and self.deliveries >= _FEWEST_DELIVERIES
+        return self.mending >= _MENDED
 
     @property
     def lost(self) -> float:
@@ -57,7 +57,7 @@ class Outage:
         if not self.owed_by_end:
             return 1.0
         lost = min((self.owed - self.got) / self.owed_by_end, 1.0)
-        return lost if lost > _MADE_UP else 0.0
+        return lost if lost > MADE_UP else 0.0
 
     def followed(self, cohorts: Cohorts, curve: Floats) -> Self:
         """Take in the deliveries up to the newest step."""
@@ -82,8 +82,8 @@ class Outage:
         lacking = min(max(lacking, self.share), 0.87)
         # A backfill is no sign that the feed works, and a busy feed is not judged by one step.
         gain = min(got, 1.2 * owed) * -np.log(lacking) - owed * (1.0 - lacking)
-        mending = self.mending + float(min(gain, _MENDED / _FEWEST_DELIVERIES))
+        mending = self.mending + float(np.clip(gain, -2.0 * _MOST_A_DELIVERY, _MOST_A_DELIVERY))
         now = replace(self, counted=step, got=self.got + got, owed=self.owed + owed)
-        if mending > 0.0 and (step > self.start or self.deliveries) and self.owed_by_end:
-            return replace(now, mending=mending, deliveries=self.deliveries + 1)
-        return replace(now, end=step, owed_by_end=now.owed, mending=0.0, deliveries=0)
+        if mending > 0.0 and step > self.start and self.owed_by_end:
+            return replace(now, mending=mending)
+        return replace(now, end=step, owed_by_end=now.owed, mending=0.0)

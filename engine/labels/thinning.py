@@ -15,9 +15,9 @@ from calwatch.engine.labels.cohorts import LENGTH, Cohorts
 from calwatch.engine.logodds import Floats, Ints
 
 _WIDEST = 24
-_SIGMAS = 4.5
-_SIGMAS_ONCE_FALLEN = 3.7
-"""Enough when the fall itself is beyond doubt, and only its cause is asked."""
+_SIGMAS = 4.3
+_SIGMAS_ONCE_FALLEN = 3.3
+"""Enough when the whole flow has clearly fallen, and by just as much as the old cohorts'."""
 _DEAD, _ALIVE = 0.1, 0.4
 """Where ages cannot tell, a flow nearer the first share of its level is a failed feed."""
 _SUSPECT, _CERTAIN = 2.0, 9.0
@@ -58,18 +58,21 @@ class Windows:
         return cls(widths, *sums, (came + 0.5) / (due + 0.5))
 
     def pace(self, widths: Ints) -> Floats:
-        """The ratio over about these many steps, drawn to 1 where few labels speak for it."""
+        """The ratio over about these many steps, as far as it is beyond chance."""
         if not len(self.widths):
             return np.ones(len(widths))
-        weight = self.variance / (self.variance + 10.0)
-        return np.interp(widths, self.widths, self.ratio**weight)
+        pace = np.log(self.ratio)
+        beyond_chance = (np.abs(pace) - 1.5 / np.sqrt(self.variance + 0.1)).clip(0.0)
+        return np.asarray(np.interp(widths, self.widths, np.exp(np.sign(pace) * beyond_chance)))
 
 
 def thinned(cohorts: Cohorts, curve: Floats, windows: Windows, below: float) -> Dip | None:
     """Whether old and young cohorts alike have lately had under `below` of their labels."""
     reference = max(cohorts.sound[: LENGTH - len(curve) + 1].sum(), 5.0)
     # The curve has its own error, the more so the fewer cohorts it was learnt from.
-    sigmas = windows.surplus / np.sqrt(windows.variance * (1.0 + windows.widths / reference) + 1.0)
+    sigmas = windows.surplus / np.sqrt(
+        windows.variance * (1.0 + windows.widths / reference / 2.0) + 1.0
+    )
     suspects = np.flatnonzero((sigmas < -_SIGMAS_ONCE_FALLEN) & (windows.ratio < below))
     if not len(suspects):
         return None
@@ -78,7 +81,8 @@ def thinned(cohorts: Cohorts, curve: Floats, windows: Windows, below: float) -> 
     for i in suspects[np.argsort(sigmas[suspects])].tolist():
         width = int(windows.widths[i])
         usual = level(got, owed, LENGTH - width) * owed[-width:].sum()
-        fallen = got[-width:].sum() < min(0.7 * usual, usual - 5.0 * np.sqrt(usual))
+        came, explained = got[-width:].sum(), usual * (windows.ratio[i] - 0.1)
+        fallen = explained < came < usual - 5.0 * np.sqrt(usual)
         deliveries = int(cohorts.delivered[-width:].sum())
         spread = _dispersion(surplus[:-deliveries], variance[:-deliveries], deliveries)
         if sigmas[i] / np.sqrt(spread) < -(_SIGMAS_ONCE_FALLEN if fallen else _SIGMAS):
@@ -86,8 +90,11 @@ def thinned(cohorts: Cohorts, curve: Floats, windows: Windows, below: float) -> 
     return None
 
 
-def collapsed(cohorts: Cohorts, curve: Floats, windows: Windows) -> Dip | None:
-    """Whether the flow has all but ceased, with nothing to show that the predictions caused it."""
+def collapsed(cohorts: Cohorts, curve: Floats, windows: Windows, shortest: int) -> Dip | None:
+    """Whether the flow has all but ceased, with nothing to show that the predictions caused it.
+
+    It is certain only once it has lasted `shortest` steps.
+    """
     if not len(windows.widths):
         return None
     got, owed = (np.append(0.0, each.cumsum()) for each in cohorts.flow(curve))
@@ -101,9 +108,37 @@ def collapsed(cohorts: Cohorts, curve: Floats, windows: Windows) -> Dip | None:
     old_cohorts_flow = windows.variance[i] > 3.0 and windows.ratio[i] > 0.5
     if evidence[i] < _SUSPECT or old_cohorts_flow:
         return None
-    certain = bool(evidence[i] > _CERTAIN and came[i] < usual[i] * _ALIVE and i > 0)
-    certain = certain and bool(evidence[0] > 0.0)  # Not one bad step that is already over.
-    return Dip(cohorts.newest - int(windows.widths[i]) + 1, float(came[i] / usual[i]), certain)
+    width, share = int(windows.widths[i]), float(came[i] / usual[i])
+    past = [(each[width:] - each[:-width])[:-width] for each in (got, owed)]
+    due = past[1] * usual[i] / (owed[-1] - owed[-1 - width])
+    shares = ((past[0] + 0.5) / (due + 1e-9))[due > 0.3 * usual[i]]
+    at_most = (np.sqrt(came[i]) + 1.5) ** 2 / usual[i]
+    if len(shares) and at_most > 0.5 * np.quantile(shares, 0.08) < _ALIVE / 2.0:
+        return None  # Its weekends are as slow.
+    goes_on = i > 0 and width >= shortest and evidence[0] > 0.0
+    return Dip(cohorts.newest - width + 1, share, bool(evidence[i] > _CERTAIN and goes_on))
+
+
+def began_late(cohorts: Cohorts, first: int) -> bool:
+    """Whether the feed's first deliveries show that it left out the first cohorts' early labels.
+
+    Where it starts with them, its first labels are as old as the model. Where it comes in batches,
+    its first delivery holds all that the later ones say was due by then.
+    """
+    deliveries = np.flatnonzero(cohorts.delivered)
+    if (
+        not 2 <= len(deliveries) <= 4
+        or cohorts.index(first) < 0
+        or not cohorts.sound[cohorts.index(first)]
+    ):
+        return False
+    waited = deliveries[0] - cohorts.index(first)
+    ages = np.arange(cohorts.maturity + 1)
+    when = np.arange(LENGTH)[:, None] + ages
+    flow = (cohorts.counts * (when > deliveries[0])).sum(axis=0) / np.ptp(deliveries)
+    due = flow @ (waited - ages).clip(0)
+    came = cohorts.counts[when == deliveries[0]].sum() + cohorts.overdue[deliveries[0]]
+    return bool(waited >= 3 and flow.sum() * np.ptp(deliveries) >= 20.0 and due > 3.0 * came + 20.0)
 
 
 def level(got: Floats, owed: Floats, before: int) -> float:

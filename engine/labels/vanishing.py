@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.engine.logodds import Floats, expit
+from calwatch.engine.logodds import Floats, Ints, expit
 from calwatch.engine.sums import BINS_PER_LOGIT
 
 _LEAK = 0.1
@@ -17,7 +17,7 @@ _LEAK = 0.1
 _BAND = 3.0
 """The band's rows for each row above the cut."""
 _FOUND, _MOST, _OVER = 13.0, 20.0, 3.0
-_SUSPECT = 6.0
+_SUSPECT = 3.3
 _REACH = 17 * BINS_PER_LOGIT
 _CUT, _PROOF, _SUSPICION, _SINCE, _ROWS, _POSITIVES, _EXPECTED = range(7)
 
@@ -45,6 +45,7 @@ class Vanishing:
     def observe(
         self, period: int, logit: Floats, rows: Floats, positives: Floats, expected: Floats
     ) -> Self:
+        """Take in a due period's rows, in rising order of their log-odds."""
         bins = np.floor(logit * BINS_PER_LOGIT).astype(np.int64)
         # From the highest score down, so that running sums are the rows at or above each cut.
         above = [
@@ -60,8 +61,11 @@ class Vanishing:
         table[:, _ROWS:] += np.transpose(above)
         # Where no rows lie any more, the blocked ones have been marked as not observable.
         kept = np.where((above[0] == 0.0) & (above[1][-1] >= 5.0), 0.85, 0.99)
-        table[:, _PROOF] = table[:, _PROOF] * kept + _ratios(above[0], above[1], floor)
-        table[:, _SUSPICION] = table[:, _SUSPICION] * 0.9 + _ratios(above[2], above[1], floor)
+        ratios = _ratios(above[0], above[1], floor)
+        if ratios.max() > 0.0 and _inverted(logit, rows, positives):
+            ratios = ratios.clip(max=0.0)
+        table[:, _PROOF] = table[:, _PROOF] * kept + ratios
+        table[:, _SUSPICION] = table[:, _SUSPICION] * 0.9 + ratios
         best = table[np.lexsort((table[:, _CUT], table[:, _PROOF]))[-1]].copy()
         table[:, _PROOF:_SINCE] = table[:, _PROOF:_SINCE].clip(0.0, _MOST)
         table[table[:, _PROOF] == 0.0, _ROWS:] = 0.0
@@ -77,7 +81,17 @@ class Vanishing:
         return Ceiling(score, int(best[_SINCE]), *best[_ROWS:].tolist())
 
 
-def _ratios(weight: Floats, positives: Floats, floor: np.ndarray) -> Floats:
+def _inverted(logit: Floats, rows: Floats, positives: Floats) -> bool:
+    """Whether positives grow rarer with the score even below most of them: another fault."""
+    below = (positives.cumsum() <= 0.9 * positives.sum()) & (rows > 0.0)
+    if not positives[below].any():
+        return False
+    centred = logit[below] - np.average(logit[below], weights=rows[below])
+    variance = positives[below].sum() * np.average(centred**2, weights=rows[below])
+    return bool(positives[below] @ centred < -2.0 * np.sqrt(max(variance, 0.0)) - 1e-9)
+
+
+def _ratios(rows: Floats, positives: Floats, floor: Ints) -> Floats:
     """Given the positives of a cut and its band, the log ratio for so few lying above it."""
-    top = weight / (weight[floor] + 1e-12)
+    top = rows / (rows[floor] + 1e-12)
     return np.asarray(positives * np.log(_LEAK) - positives[floor] * np.log1p(top * (_LEAK - 1.0)))

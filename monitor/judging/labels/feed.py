@@ -32,7 +32,7 @@ class Feed:
 
     def distrusts(self, period: int) -> bool:
         """Whether the labels of a due period are unfit to be evidence."""
-        spans = self.state.flow.spoilt + self.state.release.distrusted if self.state else ()
+        spans = self.state.flow.losses.spoilt + self.state.release.distrusted if self.state else ()
         return any(first <= period <= last for first, last in spans)
 
     @property
@@ -96,11 +96,13 @@ def _advance(state: State | None, view: View, entries: Sequence[Entry], live: bo
     if state is None:
         before = view.period - 1
         scores = Predictions(before, view.calibrator.fingerprint())
-        state = State(before, Pulse(view.period, before), Flow.start(view), Release(before), scores)
+        state = State(
+            before, Pulse(view.period, before), Flow.start(view), Release(before, before), scores
+        )
     news = state.pulse.news(view)
     flow = state.flow.read(view, news)
-    if flow.outage and flow.outage.cause == "quiet" and not flow.outage.owed:
-        flow = replace(flow, outage=None, lost=0.0) if state.pulse.filled_by(view, news) else flow
+    if flow.outage and flow.outage.cause == "quiet" and state.pulse.filled_by(view, news):
+        flow = replace(flow, outage=None)
     pulse = state.pulse.after(view, news, _is_batch(view, flow, news))
     release = state.release.missed(view, news, flow)
     flow = flow.assess(view, pulse)
@@ -116,8 +118,8 @@ def _advance(state: State | None, view: View, entries: Sequence[Entry], live: bo
 
 
 def _is_batch(view: View, flow: Flow, news: Sequence[int]) -> bool:
-    """Before there is a delay curve, only a delivery's size says that a silence held labels."""
-    if flow.curve is not None or not news:
+    """Whether a silence held labels, by the delivery's size, where none were counted as owed."""
+    if not news or (flow.curve is not None and not flow.outage):
         return False
     return int(view.history.tally("arrivals", view.version, news[-1])["rows"].sum()) >= 5
 

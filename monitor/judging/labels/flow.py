@@ -1,7 +1,7 @@
 """The positives as they arrive: outages of the feed, and early warnings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -9,15 +9,13 @@ import numpy as np
 from calwatch.engine.labels import thinning, warning
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
 from calwatch.engine.labels.outage import Outage
-from calwatch.engine.labels.thinning import Windows
+from calwatch.engine.labels.thinning import Dip, Windows
 from calwatch.engine.labels.warning import Lead
 from calwatch.engine.logodds import Floats
+from calwatch.judging.labels.losses import HARMLESS, Losses
 from calwatch.judging.labels.pulse import Pulse
-from calwatch.judging.labels.view import Span, View, joined
+from calwatch.judging.labels.view import View
 from calwatch.times import YEAR
-
-HARMLESS = 0.025
-"""The share of a period's positives that may be missing from evidence."""
 
 _REREAD_AT = (1, 2, 4, 8, 16, 32)
 """The ages at which a cohort's predictions are counted again, as some may have come late."""
@@ -36,13 +34,9 @@ class Flow:
     """It stops short of the maturity until enough rows are due."""
     stamped: bool = False
     outage: Outage | None = None
-    doubt: bool = False
-    """Whether the feed may have failed, and one more delivery should tell."""
-    lost: float = 0.0
-    """The share of the last outage's positives that never came."""
-    spoilt: tuple[Span, ...] = ()
-    suspect: tuple[Span, ...] = ()
-    """Spoilt only if their rows turn out to lack labels."""
+    doubt: Dip | None = None
+    """A lack of labels that is not yet an outage."""
+    losses: Losses = field(default_factory=Losses)
     lead: Lead | None = None
     """The early warning in force."""
 
@@ -77,51 +71,61 @@ class Flow:
 
     def owed(self, view: View, since: int) -> float:
         """The positives that should have come after a period."""
-        if self.curve is None:
-            return 0.0
-        got, owed = self.cohorts.flow(self.curve)
         first = max(self.cohorts.index(since // view.step) + 1, 0)
+        if self.curve is None:
+            # Labels lag, so their number so far for each prediction so far errs low.
+            got, owed = self.cohorts.counts.sum(axis=1), self.cohorts.raw
+        else:
+            got, owed = self.cohorts.flow(self.curve)
         silent = owed[first : self.cohorts.index(self.sized) + 1]
         return thinning.level(got, owed, first) * float(silent.sum())
 
     def silenced(self, view: View, since: int) -> Self:
-        outage = Outage.since("quiet", (since + 1) // view.step, 0.0, self.cohorts, self.curve)
-        return replace(self, outage=outage, doubt=False)
+        # It may have failed in the middle of its last period.
+        outage = Outage.since("quiet", since // view.step, 0.0, self.cohorts, self.curve)
+        return replace(self, outage=outage, doubt=None)
 
     def assess(self, view: View, pulse: Pulse) -> Self:
         """Test each step that brought labels and is now whole."""
         whole = view.last_step_by(pulse.heard if pulse.backdated else view.period)
-        flow, cohorts = self, self.cohorts
+        flow, cohorts = self._confirmed(), self.cohorts
         for step in cohorts.steps[cohorts.delivered > 0.0].tolist():
             if self.assessed < step <= whole:
-                flow = flow._at(view, pulse, step)
+                flow = flow._confirmed()._at(view, pulse, step)
         return flow
 
     def accepted(self, view: View) -> Self:
         """Take the present flow for the usual one."""
         if self.outage is None:
             return self
-        # From a cohort's first day on it meets one rate, which is all that the tests need.
         ended = replace(self.outage, end=self.cohorts.newest, owed_by_end=0.0)
         return self._ended(view, ended)
 
     def _at(self, view: View, pulse: Pulse, step: int) -> Self:
         cohorts = self.cohorts.at(step)
-        flow = replace(self, assessed=step, doubt=False)
+        flow = replace(self, assessed=step, doubt=None)
         if self.outage:
             return flow._followed(view, cohorts, self.outage, pulse)
-        flow, curve = flow._learnt(cohorts, step - pulse.first // view.step + 1)
+        if self.whole_curve is not None:
+            flow = replace(flow, losses=self.losses.repaid(view, cohorts, self.whole_curve))
+        first = pulse.first // view.step
+        if self.curve is None and self.stamped and thinning.began_late(cohorts, first):
+            return replace(flow, outage=Outage.since("late", first, 0.0, cohorts, None))
+        flow, curve = flow._learnt(cohorts, step - first + 1)
         if curve is None:
             return flow
         windows = Windows.of(cohorts, curve)
-        dip = _dip(view, cohorts, curve, windows)
-        if dip and dip.certain:
-            outage = Outage.since("thin", dip.start, dip.share, cohorts, curve)
-            outage = outage.followed(cohorts, curve)
-            return replace(flow, curve=curve, outage=outage)
+        dip = _dip(view, pulse, cohorts, curve, windows)
         if dip:
-            return replace(flow, doubt=True)
+            return replace(flow, doubt=dip, curve=curve if dip.certain else flow.curve)
         return flow._warned(view, cohorts, windows)
+
+    def _confirmed(self) -> Self:
+        """An outage is declared a period late, since a history's last period is often cut short."""
+        if not (self.doubt and self.doubt.certain):
+            return self
+        outage = Outage.since("thin", self.doubt.start, self.doubt.share, self.cohorts, self.curve)
+        return replace(self, outage=outage, doubt=None)
 
     def _learnt(self, cohorts: Cohorts, steps: int) -> tuple[Self, Floats | None]:
         """Renew the curve. Also gives the one to test the feed by, from enough cohorts."""
@@ -148,25 +152,18 @@ class Flow:
 
     def _ended(self, view: View, outage: Outage) -> Self:
         cohorts, curve = self.cohorts, self.whole_curve
-        first, steps = outage.start - cohorts.maturity, cohorts.steps
-        share = (
-            (first <= steps) & (steps <= outage.end)
-            if curve is None
-            else outage.spoilt(cohorts, curve)
-        )
-        sound = cohorts.sound * (share <= HARMLESS)
-        flow = replace(self, cohorts=replace(cohorts, sound=sound), outage=None, lost=outage.lost)
-        if curve is not None and view.fixed and cohorts.index(first) >= 0:
-            hit = steps[share * outage.lost > HARMLESS].tolist()
+        if curve is None:
+            spared = (cohorts.steps < outage.start - cohorts.maturity) | (
+                cohorts.steps > outage.end
+            )
         else:
-            hit = [first, outage.end] if outage.lost else []
-        if not hit:
-            return flow
-        due_first, due_last = view.due_span(hit[0], hit[-1])
-        span = max(due_first, outage.start * view.step), due_last
-        if outage.cause == "quiet" and not view.silence_is_negative:
-            return replace(flow, suspect=joined(self.suspect, span))
-        return replace(flow, spoilt=joined(self.spoilt, span))
+            spared = outage.spoilt(cohorts, curve) <= HARMLESS
+        return replace(
+            self,
+            cohorts=replace(cohorts, sound=cohorts.sound * spared),
+            outage=None,
+            losses=self.losses.after(view, outage, cohorts, curve),
+        )
 
     def _warned(self, view: View, cohorts: Cohorts, windows: Windows) -> Self:
         curve = self.whole_curve
@@ -186,9 +183,10 @@ def _can_warn(view: View) -> bool:
     return view.fixed and view.maturity >= warning.FEWEST_AGES
 
 
-def _dip(view: View, cohorts: Cohorts, curve: Floats, windows: Windows) -> thinning.Dip | None:
+def _dip(view: View, pulse: Pulse, cohorts: Cohorts, curve: Floats, windows: Windows) -> Dip | None:
     if view.silence_is_negative:
         # Where due dates are the rows' own, their mix moves the delays by itself.
         dip = thinning.thinned(cohorts, curve, windows, below=0.87 if view.fixed else 0.5)
-        return dip or thinning.collapsed(cohorts, curve, windows)
+        shortest = view.periods_in(pulse.unlearnt(view)) // view.step + 1
+        return dip or thinning.collapsed(cohorts, curve, windows, shortest)
     return thinning.thinned(cohorts, curve, windows, below=0.65) if view.fixed else None

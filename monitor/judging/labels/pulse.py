@@ -11,6 +11,7 @@ from calwatch.times import DAY, YEAR
 
 _OWED_BY_A_DEAD_FEED = 20.0
 _OWED_IN_A_PAUSE = 3.0
+_BATCH_GAP = 4
 _UNKNOWN_RHYTHM = 35 * DAY
 """A feed that has come once or twice may be monthly."""
 _LONG_WEEKEND = 4 * DAY
@@ -76,13 +77,24 @@ class Pulse:
 
     def filled_by(self, view: View, news: Sequence[int]) -> bool:
         """Whether the labels' own times show no silence: only their delivery was held up."""
-        since = self.first + view.waits[1] if self.latest is None else self.latest
-        return bool(news) and self._allows(view, int(np.diff([since, *news]).max()) - 1)
+        if not (self.owed and news):
+            return False
+        if self.latest is None:
+            return news[0] <= self.first + view.waits[1]
+        return self._allows(view, int(np.diff([self.latest, *news]).max()) - 1)
+
+    @property
+    def through(self) -> int:
+        """The latest period that the feed has passed. A batch is cut in the middle of its own."""
+        return self.heard - (min(self.gap, round(self.pause)) >= _BATCH_GAP)
+
+    def unlearnt(self, view: View) -> int:
+        """How long a lull may last without there having been the time to learn that it is usual."""
+        if self.deliveries < 3:
+            return _UNKNOWN_RHYTHM
+        young = (view.period - self.first) * view.model.period.length < _TWO_WEEKENDS
+        return _LONG_WEEKEND if young else 0
 
     def _allows(self, view: View, silence: int) -> bool:
-        length, least = view.model.period.length, 0
-        if self.deliveries < 3:
-            least = _UNKNOWN_RHYTHM
-        elif (view.period - self.first) * length < _TWO_WEEKENDS:
-            least = _LONG_WEEKEND
-        return silence <= 1.5 * round(self.pause) + 1.0 or silence * length <= least
+        usual = silence <= 1.5 * round(self.pause) + 1.0
+        return usual or silence * view.model.period.length <= self.unlearnt(view)

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from calwatch.engine.labels.coverage import Count, Coverage
-from calwatch.engine.labels.lateness import Lateness, tail
+from calwatch.engine.labels.lateness import Lateness, slowed, tail
 from calwatch.engine.labels.vanishing import Vanishing
-from calwatch.judging.labels.flow import HARMLESS, Flow
+from calwatch.judging.labels.flow import Flow
+from calwatch.judging.labels.losses import HARMLESS
 from calwatch.judging.labels.pulse import Pulse
 from calwatch.judging.labels.view import Due, Span, View, joined, within
 from calwatch.times import DAY
@@ -21,7 +22,8 @@ _ONE_CLASS_SUSPECT, _ONE_CLASS = 5.0, 20.0
 class Release:
     examined: int
     """The latest due period whose labels have been looked at."""
-    ready: int | None = None
+    ready: int
+    """The latest that may be judged."""
     distrusted: tuple[Span, ...] = ()
     coverage: Coverage = field(default_factory=Coverage)
     lateness: Lateness = field(default_factory=Lateness)
@@ -50,7 +52,7 @@ class Release:
                 continue
             due = tally["predicted"] + view.waits[0] if view.fixed else np.array(period - 1)
             # A backfill says nothing about the maturity.
-            lacked = within(flow.spoilt + (() if self.faulty else self.distrusted), due)
+            lacked = within(flow.losses.spoilt + (() if self.faulty else self.distrusted), due)
             rows = tally["late"] * ((due <= self.examined) & ~lacked)
             positives = rows @ (tally["positives"] / np.maximum(tally["rows"], 1)).clip(0.0, 1.0)
             late += positives, rows.sum() - positives
@@ -59,7 +61,7 @@ class Release:
         return replace(self, lateness=self.lateness.missed(late, max(news[-1] - self.examined, 1)))
 
     def advance(self, view: View, pulse: Pulse, flow: Flow) -> Self:
-        if flow.outage or flow.doubt:
+        if flow.outage:
             return self
         release = self
         for period in view.history.periods("due", self.examined + 1, view.period):
@@ -88,11 +90,13 @@ class Release:
         due = view.due(period)
         count, rarer = due.count, float(due.expected.min())
         done = replace(self, examined=period, waiting_at=None)
-        if not count.rows or within(flow.spoilt, period):
+        if not count.rows or within(flow.losses.spoilt, period):
             return done
-        if not (view.silence_is_negative or period <= pulse.heard or self._complete(count, rarer)):
+        if not (
+            view.silence_is_negative or period <= pulse.through or self._complete(count, rarer)
+        ):
             return self
-        if within(flow.suspect, period) and count.unlabelled > HARMLESS * rarer:
+        if within(flow.losses.suspect, period) and not self._complete(count, rarer):
             return done._distrust(period, period)
         if self._counts_coverage(view) and self.coverage.lacks(count, rarer):
             if not self.coverage.low and self.waiting_at in (None, pulse.deliveries):
@@ -115,7 +119,10 @@ class Release:
         )
 
     def _verdict(self, view: View, flow: Flow) -> Self:
+        assert self.began is not None
         limit = _most_bias(view)
+        if view.fixed and view.period - self.began > view.waits[1] and slowed(flow.cohorts, limit):
+            return replace(self, lateness=Lateness(), began=view.period, proven=False)
         bias, least = self.lateness.bias(view.silence_is_negative)
         lacking = 0.0 if view.silence_is_negative else self.lateness.lacking()[1]
         release = replace(
@@ -125,11 +132,9 @@ class Release:
             proven=self.proven or self._long_enough(view, flow),
         )
         if release.faulty:
-            first = release.examined if self.ready is None else self.ready + 1
-            ceiling = release.vanishing.ceiling
-            first = min(first, ceiling.since if ceiling else first)
-            since = -(2**40) if self.ready is None else first
-            return replace(release, ready=release.examined)._distrust(since, release.examined)
+            first, ceiling = self.ready + 1, release.vanishing.ceiling
+            first = min(first, ceiling.since) if ceiling else first
+            return replace(release, ready=release.examined)._distrust(first, release.examined)
         if release.vanishing.suspect or lacking > _ONE_CLASS_SUSPECT or not release.proven:
             return release
         return replace(release, ready=release.examined)
@@ -143,11 +148,12 @@ class Release:
         if not flow.stamped or waited > longest:
             return True
         at_most = lateness.at_most(waited, view.waits[1])
+        positives_in = at_most[0] < limit or (view.fixed and tail(flow.cohorts) < 0.6 * limit)
         if view.silence_is_negative:
-            return bool(at_most[0] < limit or (view.fixed and tail(flow.cohorts) < 0.6 * limit))
+            return bool(positives_in)
         alike = waited >= 3 and lateness.late.min() >= 10.0 and lateness.bias(False)[0] < limit
         too_few_to_matter = lateness.unlabelled <= limit * lateness.expected.min()
-        return bool(alike or too_few_to_matter or at_most.max() < limit)
+        return bool(alike or too_few_to_matter or (positives_in and at_most[1] < limit))
 
     def _complete(self, count: Count, rarer: float) -> bool:
         usual = self.coverage.usual
@@ -174,10 +180,11 @@ def _most_bias(view: View) -> float:
 
 def _reached(view: View, pulse: Pulse, flow: Flow, period: int) -> bool:
     """Whether the feed has passed a due period, or had brought all but a harmless few."""
-    if period <= pulse.heard:
+    through = min(pulse.through, flow.doubt.start * view.step - 1) if flow.doubt else pulse.through
+    if period <= through:
         return True
     curve = flow.whole_curve
     if curve is None or not view.fixed or pulse.pause > view.waits[0] / 4:
         return False
-    age = view.last_step_by(pulse.heard) - (period - view.waits[0]) // view.step
+    age = view.last_step_by(through) - (period - view.waits[0]) // view.step
     return age >= 0 and bool(curve[min(age, len(curve) - 1)] >= 1.0 - HARMLESS / 2.0)

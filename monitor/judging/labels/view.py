@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calwatch.config import Model
 from calwatch.engine.calibrator import Calibrator
@@ -35,8 +36,8 @@ class Due:
 
     @property
     def count(self) -> Count:
-        totals = (self.rows.sum(), self.labelled.sum(), self.positives.sum())
-        return Count(*map(float, totals), raw=float(self.labelled @ expit(self.logit)))
+        terms = (self.rows, self.labelled, self.positives, self.labelled * expit(self.logit))
+        return Count(*(float(each.sum()) for each in terms))
 
     @property
     def expected(self) -> Floats:
@@ -125,7 +126,7 @@ def mean_logit(tally: Tally) -> Floats:
     return tally["logit"] / LOGIT_UNIT / np.maximum(tally["rows"], 1)
 
 
-def within(spans: tuple[Span, ...], periods: Ints | int) -> np.ndarray:
+def within(spans: tuple[Span, ...], periods: Ints | int) -> NDArray[np.bool_]:
     inside = np.zeros(np.shape(periods), dtype=bool)
     for first, last in spans:
         inside |= (first <= periods) & (periods <= last)

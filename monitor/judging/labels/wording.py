@@ -87,6 +87,13 @@ def _outage(outage: Outage, state: State, view: View) -> Finding:
             f" missed. Meanwhile nothing is judged and repairs are held. {_ACCEPT}"
         )
         return _fault("label_feed_thin", summary, onset, LABEL_FEED, share_of_usual=outage.share)
+    if outage.cause == "late":
+        summary = (
+            f"The labels begin up to {_time((view.period - onset) * view.model.period.length)}"
+            " after the predictions, and those that became known in between are missing. The rows"
+            " of that time are no evidence. Check that the labels reach back as far as they should."
+        )
+        return _fault("label_feed_began_late", summary, onset, LABEL_FEED)
     silence = pulse.silence(view) * view.model.period.length
     summary = (
         f"No label has arrived for {_time(silence)}, in which about {pulse.owed:,.0f} were"
@@ -99,13 +106,12 @@ def _outage(outage: Outage, state: State, view: View) -> Finding:
 
 
 def _feed_is_back(state: State, view: View) -> str:
-    flow = state.flow
-    last = max((last for _, last in flow.spoilt + flow.suspect), default=view.period)
-    if not flow.lost or last <= view.period:
+    last = max((last for _, last in state.flow.losses.spoilt), default=view.period)
+    if last <= view.period:
         return "Labels are arriving again. Due rows that still lack theirs are no evidence."
     return (
-        f"Labels are arriving again, but about {flow.lost:.0%} of those missed never came. The"
-        " rows that lack them are no evidence; the last of those comes due in"
+        "Labels are arriving again, but those that were missed have not all come. Unless they are"
+        " sent, the rows that lack them are no evidence; the last of those comes due in"
         f" {_time((last - view.period) * view.model.period.length)}."
     )
 
