@@ -26,6 +26,9 @@ MAX_SEGMENT_VALUES = 5000
 _MEMORY = "650MB"
 """Past this the join spills. With the arrays beside it, 20 million rows stay under 2 GB."""
 _MOST_THREADS = 8
+_BATCH_ROWS = 1 << 16
+_DTYPES = {"double": "f8", "float": "f4", "bigint": "i8", "tinyint": "i1"}
+_DTYPES |= {"utinyint": "u1", "usmallint": "u2"}
 _EXAMPLES = 3
 
 
@@ -76,7 +79,7 @@ def join(
             raise _no_match(db, names)
         set_aside = tuple(bad for t in staged if (bad := _set_aside(db, t, names[t])).rows)
     everywhere = np.ones(len(arrays["score"]), dtype=bool)
-    due, observable = arrays.pop("due", everywhere), arrays.pop("observable", everywhere)
+    due, observable = (arrays.pop(name, everywhere).view(bool) for name in ("due", "observable"))
     columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}
     rows = Rows(**arrays, columns=columns)
     by_position = labels is not None and "id" not in staged["p"].columns
@@ -194,15 +197,15 @@ def _fetch(
         "timestamp": ("timestamp", f"coalesce(p.ts, {UNKNOWN})"),
         "amount": ("amount", "coalesce(amount, 'NaN')"),
         "incumbent": ("served", "coalesce(served, 'NaN')"),
-        "observable": ("observable", "observable"),
+        "observable": ("observable", "observable::TINYINT"),
     }
     wanted = {"score": "score", "label": f"coalesce(l.label, p.label, {UNKNOWN})::TINYINT"}
-    wanted |= {"matched": "l.label IS NOT NULL"}
+    wanted |= {"matched": "(l.label IS NOT NULL)::TINYINT"}
     wanted |= {key: sql for key, (column, sql) in optional.items() if column in has}
     if "timestamp" in has and "l" in staged and "timestamp" in staged["l"].columns:
         wanted["delay"] = f"coalesce((l.ts - p.ts) / {DAY}, 'NaN')::FLOAT"
     if settings.maturity is not None:
-        wanted["due"] = f"coalesce(anchor, p.ts) + {settings.maturity} <= {now}"
+        wanted["due"] = f"(coalesce(anchor, p.ts) + {settings.maturity} <= {now})::TINYINT"
     keys = {f"s{i}": column for i, column in enumerate(settings.reading.segments)}
     if "version" in has and "version" not in keys.values():
         keys["version"] = "version"
@@ -213,7 +216,21 @@ def _fetch(
     db.execute("SET preserve_insertion_order = false")
     # Nearly every id has its match, so a filter built from one side would only cost time.
     db.execute("SET disabled_optimizers = 'join_filter_pushdown'")
-    return dict(db.sql(f"SELECT {columns} FROM p LEFT JOIN l USING (id)").fetchnumpy()), values
+    return _arrays(db, f"SELECT {columns} FROM p LEFT JOIN l USING (id)"), values
+
+
+def _arrays(db: Database, query: str) -> dict[str, Any]:
+    """A query with a row for each of `p`, streamed: `fetchnumpy` would hold it all twice."""
+    (rows,), start = first_row(db, "SELECT count(*) FROM p"), 0
+    db.execute("SET streaming_buffer_size = '16MB'")
+    result = db.sql(query)
+    kinds = zip(result.columns, result.types, strict=True)
+    arrays = {name: np.empty(rows, _DTYPES[kind.id]) for name, kind in kinds}
+    for batch in result.to_arrow_reader(_BATCH_ROWS):
+        for array, column in zip(arrays.values(), batch.columns, strict=True):
+            array[start : start + len(batch)] = np.from_dlpack(column)
+        start += len(batch)
+    return arrays
 
 
 def _values(db: Database, key: str, column: str, name: str) -> tuple[str, ...]:
