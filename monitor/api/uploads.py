@@ -5,6 +5,7 @@ import gzip
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from http import HTTPStatus
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from calwatch.errors import InputError
+from calwatch.memory import heavy_work
 
 T = TypeVar("T")
 
@@ -24,6 +26,8 @@ MAX_OTHER_BODY = 64 * 2**10
 
 _BATCH_PATHS = ("/predictions", "/labels", "/certificates")
 _UPLOAD_SECONDS = 120
+_SMALL_BATCH = 2**20
+"""Up to so many bytes, a batch is stored beside a cycle and does not wait for its end."""
 _GZIP = b"\x1f\x8b"
 
 
@@ -73,10 +77,15 @@ class Uploads:
             with TemporaryDirectory(prefix="calwatch-") as folder:
                 body = Path(folder) / "body"
                 await _save(request, body)
-                done = self._worker.submit(lambda: work(self._unzipped(body)))
+                done = self._worker.submit(self._run, work, body)
                 return await asyncio.wrap_future(done)
         finally:
             self._waiting -= 1
+
+    def _run(self, work: Callable[[Path], T], body: Path) -> T:
+        large = self._unzipped(body).stat().st_size > _SMALL_BATCH
+        with heavy_work() if large else nullcontext():
+            return work(body)
 
     def _unzipped(self, body: Path) -> Path:
         with body.open("rb") as file:

@@ -36,8 +36,8 @@ class Config(Section):
     listen: Annotated[Address, PlainValidator(Address.parse)] = Address("127.0.0.1", 9470)
     public_url: str | None = Field(None, pattern=r"^https?://[^\s@?#]+$")
     """Where people reach the daemon's pages, for the links in alerts."""
-    max_batch_mb: int = Field(32, ge=1)
-    max_batch_rows: int = Field(250_000, ge=1)
+    max_batch_mb: int = Field(16, ge=1)
+    max_batch_rows: int = Field(100_000, ge=1)
     max_series: int = Field(25_000, ge=0)
     """For the metrics of segments, shared equally among the models."""
     models: dict[str, Model] = {}

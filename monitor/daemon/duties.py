@@ -11,6 +11,7 @@ from calwatch.cycle import run_cycle
 from calwatch.daemon.schedule import Schedule
 from calwatch.errors import StoreError
 from calwatch.events import segment_name
+from calwatch.memory import heavy_work
 from calwatch.metrics import Exposition
 from calwatch.metrics.health import Health
 from calwatch.store import Store, outbox
@@ -55,7 +56,8 @@ class Duties:
         started, failures = time.monotonic(), None
         try:
             forward_stranded(self._store, self._config)
-            cycle = run_cycle(self._store, self._config, clock())
+            with heavy_work():
+                cycle = run_cycle(self._store, self._config, clock())
             for event in cycle.events:
                 about = {"event": event.id, "model": event.model, "kind": event.kind}
                 log.info(

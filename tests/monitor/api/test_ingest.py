@@ -1,9 +1,10 @@
 import gzip
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from calwatch.api import ingest, uploads
 from calwatch.errors import StoreError
+from calwatch.memory import heavy_work
 from tests.daemons import stepped
 from tests.servers import until
 from tests.sites import Site, day, portfolio
@@ -120,6 +121,16 @@ def test_a_batch_whose_transaction_fails_is_not_acknowledged(site, monkeypatch):
             answer = daemon.post("predictions", json=[row("a")])
         assert (answer.status_code, answer.headers["Retry-After"]) == (503, "5")
         assert daemon.post("predictions", json=[row("a")]).json()["predictions"] == 1
+
+
+def test_only_a_large_batch_waits_for_the_cycle(site):
+    large = [row("b", note="x" * 2**20)]
+    with stepped(site.configure()) as daemon, ThreadPoolExecutor(1) as pool:
+        with heavy_work():
+            assert daemon.post("predictions", json=[row("a")]).is_success
+            sent = pool.submit(daemon.post, "predictions", json=large)
+            assert not wait([sent], timeout=1).done
+        assert sent.result().json()["predictions"] == 1
 
 
 def test_past_the_waiting_room_senders_are_told_to_come_back(site, monkeypatch):
