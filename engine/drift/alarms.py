@@ -22,7 +22,9 @@ class News:
 
 
 def resolve_healed(watch: Watch, now: Period) -> News:
-    followed = [each.followed(now, watch.calibrator, watch.changed) for each in watch.incidents]
+    followed = [
+        i.followed(now, watch.calibrator, watch.changed, watch.known) for i in watch.incidents
+    ]
     ended = [i for i in followed if i.healing >= HEALED and not _would_reopen(i, watch, now)]
     left = tuple(incident for incident in followed if incident not in ended)
     watch = replace(watch, incidents=left)

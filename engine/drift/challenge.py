@@ -3,11 +3,10 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from calwatch.engine.drift.ladder import Challenger, climb
+from calwatch.engine.drift.ladder import Challenger, FitError, climb
 from calwatch.engine.drift.level import Level
 from calwatch.engine.drift.likelihood import mean, residuals
 from calwatch.engine.drift.period import Period
-from calwatch.engine.drift.regression import FitError
 from calwatch.engine.drift.trial import Trial
 from calwatch.engine.drift.watch import Watch
 from calwatch.engine.drift.window import coarse

@@ -6,7 +6,7 @@ import numpy as np
 
 from calwatch.engine.calibrator import Affine, Knots
 from calwatch.engine.drift.directions import Term, moved
-from calwatch.engine.logodds import Floats, logit
+from calwatch.engine.logodds import Floats, Ints, logit
 from calwatch.engine.sums import Sums
 
 _LEAST_SLOPE = 0.05
@@ -36,15 +36,7 @@ def isotonic(sums: Sums, curve: Floats, offsets: Floats) -> Knots:
     Unlike the steps themselves, such a line ties no scores, so a target's preimage is stable.
     `offsets` are what will be added to each entry afterwards.
     """
-    # Neighbours are pooled until each group has seen both outcomes often, which keeps the ends
-    # away from 0 and 1.
-    order = np.argsort(curve, kind="stable")
-    rarer = np.minimum(sums.positives, sums.rows - sums.positives) + 0.002 * sums.rows
-    before = np.cumsum(rarer[order]) - rarer[order]
-    count = int(np.clip(rarer.sum() / 25.0, 2, _KNOTS / 2))
-    group = np.empty(len(sums), dtype=np.int64)
-    group[order] = np.unique((before / rarer.sum() * count).astype(int), return_inverse=True)[1]
-
+    group = _groups(sums, curve)
     rows = np.bincount(group, sums.rows)
     rates = _rising((np.bincount(group, sums.positives) + 0.5) / (rows + 1.0), rows)
     step = np.unique(rates, return_inverse=True)[1][group]
@@ -53,6 +45,22 @@ def isotonic(sums: Sums, curve: Floats, offsets: Floats) -> Knots:
     )
     y = logit(np.unique(rates)) - shift
     return Knots(x, np.maximum.accumulate(y - _LEAST_SLOPE * x) + _LEAST_SLOPE * x)
+
+
+def _groups(sums: Sums, curve: Floats) -> Ints:
+    """Pool neighbours until each group has both outcomes often, so that no rate is 0 or 1."""
+    bins = ((curve - curve.min()) / (np.ptp(curve) + 1e-9) * _KNOTS).astype(np.int64)
+    outcomes = np.array(
+        [np.bincount(bins, n) for n in (sums.positives, sums.rows - sums.positives)]
+    )
+    enough = max(15.0, 1.5 * np.sqrt(outcomes.sum(axis=1).min()))
+    group, closed, held = [], 0, np.zeros(2)
+    for counts in outcomes.T:
+        group.append(closed)
+        held += counts
+        if held.min() >= enough:
+            closed, held = closed + 1, np.zeros(2)
+    return np.minimum(group, max(closed - 1, 0))[bins]
 
 
 def _rising(values: Floats, weights: Floats) -> Floats:

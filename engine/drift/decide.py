@@ -60,6 +60,8 @@ def _advance(watch: Watch, period: int, sums: Sums, policy: Policy) -> Watch:
         watch,
         seen=(*watch.seen, period)[-MEMORY:],
         churn=watch.churn * 0.5 ** (years / _CHURN_HALF_LIFE),
+        volume=watch.volume
+        + (float(sums.rows.sum()) - watch.volume) / min(len(watch.seen) + 1, 30),
         exposure=watch.exposure * math.exp(-years),
         level=level,
         level_of=None,

@@ -15,7 +15,8 @@ from calwatch.engine.drift.window import coarse, inside
 from calwatch.engine.logodds import Floats
 from calwatch.engine.sums import Segment, Sums
 
-_WAIT_IF_UNCLEAR, _WAIT_IF_INVERTED = 3, 6
+_WAIT_IF_UNCLEAR, _WAIT_IF_INVERTED = 4, 6  # Periods.
+_CLEAR_OVERALL, _CLEAR_SEGMENT = 2.0, 4.0  # Nats by which one account must beat the next.
 _MOST_ROWS = 0.6
 """A segment with more than this share of the rows may be repaired through the pooled curve."""
 
@@ -90,7 +91,11 @@ def diagnose(
     basis = Basis.over(sums, log_odds, pooled, now.policy.watched)
     regression = Regression(sums, log_odds, basis, now.shocks, window.worth)
     covered = {incident.segment for incident in incidents}
-    given = [i for i, d in enumerate(basis.directions) if d.segment and d.segment in covered]
+    given = [
+        i
+        for i, direction in enumerate(basis.directions)
+        if direction.segment in covered and direction.kind in ("base_rate", "segment")
+    ]
     terms = regression.explain(given).terms
     terms = terms or regression.explain([basis.directions.index(leader)]).terms
 
@@ -98,9 +103,8 @@ def diagnose(
     new = [c for c in causes if c.segment not in covered and _is_wrong(c, sums, log_odds, now)]
     sure = [c for c in new if _is_sure(c, now) or (c is new[0] and not incidents)]
     # A cause that is not yet sure is left for the detector to find.
-    known = [
-        Term(t.direction, t.size) for c in causes if c in sure or c not in new for t in c.terms
-    ]
+    settled = [term for c in causes if c in sure or c not in new for term in c.terms]
+    known = [Term(t.direction, t.size) for t in settled if t.gain > 3.0 or not t.direction.segment]
     accused = {leader.family, *(cause.terms[0].direction.family for cause in sure)}
     accused |= {term.direction.family for term in terms if term.gain > term.fee + 4.0}
 
@@ -109,7 +113,8 @@ def diagnose(
     if inverted is None and suspect:
         worth_waiting = _WAIT_IF_INVERTED
     elif inverted is None and sure and not incidents and basis.groups:
-        worth_waiting = _WAIT_IF_UNCLEAR * (regression.margin(sure[0].segment) < 2.0)
+        clear = _CLEAR_SEGMENT if sure[0].segment else _CLEAR_OVERALL
+        worth_waiting = _WAIT_IF_UNCLEAR * (regression.margin(sure[0].segment) < clear)
     return Diagnosis(
         window, log_odds, sure, tuple(known), frozenset(accused), inverted, worth_waiting
     )

@@ -10,7 +10,7 @@ from calwatch.engine.drift import limits
 from calwatch.engine.drift.directions import Term, moved
 from calwatch.engine.drift.period import Period
 from calwatch.engine.drift.ranking import Ranking
-from calwatch.engine.drift.window import coarse, inside
+from calwatch.engine.drift.window import inside
 from calwatch.engine.findings import Finding
 from calwatch.engine.sums import Segment, Sums
 
@@ -34,27 +34,36 @@ class Incident:
     def key(self) -> str:
         return ":".join([self.kind, str(self.opened), *("=".join(pair) for pair in self.segment)])
 
-    def followed(self, now: Period, calibrator: Calibrator, changed: int | None) -> "Incident":
+    def followed(
+        self, now: Period, calibrator: Calibrator, changed: int | None, known: tuple[Term, ...]
+    ) -> "Incident":
         """After one more period under `calibrator`, which came into force after `changed`."""
         if self.kind == "inverted":
             sigmas = Ranking.of([now.sums], self.segment).sigmas
             evidence = sigmas * abs(sigmas) / 2.0
         elif self.kind == "limit":
             evidence = limits.recovery(now, calibrator, changed) * HEALED
+        elif changed is not None and changed >= self.opened:
+            evidence = self._against_fault(now, calibrator, known, 2.0)
         else:
-            evidence = self._against_fault(now, calibrator)
+            # With nothing done about it, an error is likelier to be hovering than gone.
+            evidence = 0.6 * self._against_fault(now, calibrator, known, 1.5)
         return replace(self, healing=max(self.healing + min(evidence, 0.75 * HEALED), 0.0))
 
-    def _against_fault(self, now: Period, calibrator: Calibrator) -> float:
-        """Tests no error against a lesser fault: one that shrinks by half is still there."""
-        columns = {*calibrator.offsets, *(column for column, _ in self.segment)}
-        sums = coarse(now.sums, tuple(sorted(columns & now.sums.columns.keys())))
+    def _against_fault(
+        self, now: Period, calibrator: Calibrator, known: tuple[Term, ...], tolerances: float
+    ) -> float:
+        """Tests no error against half the fault, or this many tolerances if that is more."""
         size = max(abs(term.size) for term in self.fault) + 1e-9
-        least = max(2.0 * now.policy.tolerance, 0.05)
+        least = tolerances * max(now.policy.tolerance, 0.03)
         scale = float(np.clip(size / 2.0, least, least + 0.2)) / size
-        log_odds = calibrator.log_odds(sums.logit, sums.columns)
         lesser = [Term(term.direction, term.size * scale) for term in self.fault]
-        return now.advantage(sums, log_odds, moved(sums, log_odds, lesser))
+        # What is wrong with a segment is that incident's affair, and must not keep this one open.
+        others = [] if self.segment else [term for term in known if term.direction.segment]
+        sums = now.sums
+        log_odds = calibrator.log_odds(sums.logit, sums.columns)
+        healthy, faulty = (moved(sums, log_odds, terms) for terms in (others, others + lesser))
+        return now.advantage(sums, healthy, faulty)
 
     def resolution(self) -> Finding:
         summary = {

@@ -9,10 +9,13 @@ from calwatch.engine.calibrator import Calibrator, Knots
 from calwatch.engine.drift.likelihood import loss_given_shocks, residuals
 from calwatch.engine.drift.period import Period, Window
 from calwatch.engine.drift.ranking import separated
-from calwatch.engine.drift.regression import FitError
 from calwatch.engine.drift.rungs import Fit, Refusal, Rungs
 
 _MOST_KNOTS = 100
+
+
+class FitError(ValueError):
+    """The rows allow no repair."""
 
 
 @dataclass(frozen=True)

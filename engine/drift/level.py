@@ -23,7 +23,7 @@ _LASTING = np.array([1.0, 1.0, 0.0, 0.0])
 _CALM_PRIOR = 0.3
 _SURPRISE = (0.5, 6.0)  # The variance of a jump or of a period far off; it follows their size.
 _OUTLIER_CHANCE = 0.01
-_CAUTION = 0.75
+_QUANTILE, _QUANTILE_IF_CALM = 0.75, 0.4
 
 
 @dataclass(frozen=True)
@@ -97,13 +97,13 @@ class Level:
     def shock(self, periods_per_year: float) -> tuple[float, float]:
         """The shocks' standard deviation, and their variance per period in a long average.
 
-        Either there are probably none worth the name, or this errs on the large side.
+        It errs on the large side, unless the readings have made it likelier that there are none.
         """
         kept = _kept(1.0 / periods_per_year)
         long_run = _SIZE**2 * (1.0 + kept) / (1.0 - kept)
         order = np.argsort(long_run, kind="stable")
-        calm = float(self.weights[_SIZE == 0.0].sum())
-        quantile = _CAUTION - (_CAUTION - 0.4) * min(calm / _CALM_PRIOR, 1.0) * (calm > _CALM_PRIOR)
+        calm = self.weights[_SIZE == 0.0].sum() > _CALM_PRIOR + 0.02
+        quantile = _QUANTILE_IF_CALM if calm else _QUANTILE
         chosen = order[np.searchsorted(np.cumsum(self.weights[order]), quantile)]
         return float(_SIZE[chosen]), float(long_run[chosen])
 
@@ -115,7 +115,7 @@ class Level:
         """The offset this many periods on, with what will be left of the shock `lag` later."""
         transition, _ = _dynamics(periods / periods_per_year)
         lasting = ((_LASTING @ transition) * self.means).sum(axis=1)
-        passing = self.means[:, 3] * _kept((periods + lag) / periods_per_year)
+        passing = self.means[:, 3] * _kept(1.0 / periods_per_year) ** (periods + lag)
         return float(self.weights @ (lasting + passing))
 
     def less(self, offset: float) -> "Level":

@@ -17,10 +17,6 @@ _MOST_TERMS = 12
 _ENTRY_FEE = 1.5
 
 
-class FitError(ValueError):
-    """The regression did not converge."""
-
-
 @dataclass(frozen=True)
 class Estimate(Term):
     error: float
@@ -41,6 +37,7 @@ class Explanation:
     """For each kind of direction that was left out: by how many nats its best missed the fee."""
     fitted: Floats
     """Each entry's log-odds, the shared shock included."""
+    converged: bool
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Regression:
         sizes = np.zeros(1 + len(chosen))
         while True:
             design = np.array([np.ones(len(self.sums)), *map(self.basis.column, chosen)])
-            sizes, inverse = self._solve(design, sizes)
+            sizes, inverse, converged = self._solve(design, sizes)
             fitted = self.log_odds + sizes @ design
             errors = np.sqrt(inverse.diagonal()[1:] + own[chosen])
             gains = (sizes[1:] / errors) ** 2 / 2.0
@@ -84,12 +81,12 @@ class Regression:
         ]
         order = np.argsort(offers, kind="stable").tolist()
         shortfalls = {self.basis.directions[i].kind: -offers[i] for i in order if i not in tried}
-        return Explanation(terms, shortfalls, fitted)
+        return Explanation(terms, shortfalls, fitted, converged)
 
     def margin(self, segment: Segment) -> float:
         """By how many nats this segment, as the sole cause, beats any other. () is all rows."""
         design = np.ones((1, len(self.sums)))
-        shock, inverse = self._solve(design, np.zeros(1))
+        shock, inverse, _ = self._solve(design, np.zeros(1))
         offers = self._offers(design, self.log_odds + shock, inverse) - self._fees
         mine = np.array([direction.segment == segment for direction in self.basis.directions])
         return float(offers[mine].max() - offers[~mine].max())
@@ -112,7 +109,7 @@ class Regression:
         new = np.maximum(new, 0.0) + _RIDGE
         return np.asarray(self.basis.totals(surplus) ** 2 / (2.0 * new * (1.0 + self._own * new)))
 
-    def _solve(self, design: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    def _solve(self, design: Floats, sizes: Floats) -> tuple[Floats, Floats, bool]:
         """Newton's method with step halving. The first row is the periods' average shock.
 
         scikit-learn's logistic regression takes neither an offset nor a penalty per term.
@@ -130,8 +127,8 @@ class Regression:
             slope = design @ surplus - penalty * sizes
             step = inverse @ slope
             if step @ slope < 1e-3:
-                return sizes + step, inverse
+                return sizes + step, inverse, True
             while (after := objective(sizes + step)) > loss and np.abs(step).max() > 1e-9:
                 step = step / 2.0
             sizes, loss = sizes + step, after
-        raise FitError("the fit did not converge")
+        return sizes, inverse, False

@@ -7,10 +7,9 @@ import numpy as np
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift import verdicts
 from calwatch.engine.drift.challenge import fit, priced_columns
-from calwatch.engine.drift.ladder import Challenger
+from calwatch.engine.drift.ladder import Challenger, FitError
 from calwatch.engine.drift.period import Period
 from calwatch.engine.drift.ranking import Ranking
-from calwatch.engine.drift.regression import FitError
 from calwatch.engine.drift.trial import Contest, Proposal, Rival, Score, Trial
 from calwatch.engine.drift.watch import Decision, Watch
 from calwatch.engine.drift.window import coarse
@@ -76,7 +75,8 @@ def _has_won(
 ) -> bool:
     now = contest.now
     bar, least = _demands(watch, trial, now)
-    if not trial.score.beats(bar):
+    # A trickle of rows in a lull says little about those that will come when traffic is back.
+    if not trial.score.beats(bar) or refit.rows < watch.volume:
         return False
     move = contest.distance(refit.calibrator, watch.champion)
     return (

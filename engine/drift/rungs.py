@@ -55,6 +55,8 @@ class Rungs:
         spread = Spread().including(self._curve, self._information)
         base_rate, slope, *bumps = pooled_directions(spread, self.now.policy)
         slope = replace(slope, low=self._curve.min(), high=self._curve.max())
+        if slope.high - slope.low < 0.01:
+            return [self._build(self._explain([base_rate]))]  # One score has no shape.
         explanation = self._explain([base_rate, slope, *bumps])
         chosen = self._build(explanation)
         found = [
@@ -128,6 +130,8 @@ class Rungs:
                 by_value[value] = by_value.get(value, 0.0) + term.size
         pooled = [term for term in terms if not term.direction.segment]
         method = _method([term.direction for term in terms])
+        if not explanation.converged:
+            return Refusal(method, "the fit did not converge")
         try:
             step = curves.from_terms(pooled, self._sums, self._curve, self._information)
             calibrator = self.base.then(step).with_offsets(offsets)

@@ -14,7 +14,6 @@ from calwatch.engine.drift.level import Level
 from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.shocks import Contrasts
 from calwatch.engine.drift.trial import Proposal, Rival, Score, Trial
-from calwatch.engine.drift.window import Evidence
 from calwatch.engine.findings import Finding
 from calwatch.engine.sums import Segment
 
@@ -37,6 +36,8 @@ class Watch:
     churn: float = 0.0
     """Recent changes of calibrator; each counts for less as it ages."""
     seen: tuple[int, ...] = ()
+    volume: float = 0.0
+    """The rows that a period has lately had."""
     exposure: float = 0.0
     """The log loss of about the last year."""
     saved: float = 0.0
@@ -104,7 +105,7 @@ def start(calibrator: Calibrator) -> Watch:
     return Watch(calibrator, origin=calibrator)
 
 
-def promote(watch: Watch, period: int, evidence: Evidence, policy: Policy) -> Watch:
+def promote(watch: Watch, period: int, *_: object) -> Watch:
     """Put the proposal in force from the period after this one."""
     if watch.proposal is None:
         raise ValueError("there is no proposal to promote")

@@ -1,0 +1,124 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from calwatch.engine import drift
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.drift.window import MEMORY
+from calwatch.engine.sums import Column, Sums
+from tests.engine.drift.simulation import EMPTY, Monitor, daily, history, step
+
+
+def eventful(z, app, t):
+    return z + 0.6 * (8 <= t < 20) + 0.9 * app * (t >= 14) - 0.4 * (z + 2.2) * (t >= 28)
+
+
+@pytest.mark.parametrize("promotes", [True, False])
+def test_a_restart_after_every_period_changes_nothing(promotes):
+    policy = daily(repair_segments=("channel",), decision_region=(0.05, 0.2))
+    periods = history(eventful, 36)
+    steady, restarted = (Monitor(policy, promotes, r).run(periods) for r in (False, True))
+    assert len(steady.proposals) >= 3
+    assert restarted.findings == steady.findings
+    assert restarted.proposals == steady.proposals
+    assert restarted.watch == steady.watch
+
+
+def test_a_state_from_a_later_release_is_refused():
+    with pytest.raises(ValueError, match="schema 2"):
+        drift.Watch.from_dict({**drift.start(Calibrator()).to_dict(), "schema": 2})
+
+
+def test_a_waiting_proposal_keeps_its_fingerprint_and_its_one_incident():
+    monitor = Monitor(daily(), promotes=False).run(history(step(0.6, 10), 90))
+    assert monitor.kinds == ["drift"]
+    assert len(monitor.proposals) == 1
+    assert monitor.watch.proposal == monitor.proposals[0][1]
+
+
+def test_a_waiting_proposal_is_replaced_when_the_world_moves_on():
+    periods = history(lambda z, app, t: z + 0.5 * (t >= 10) + 0.6 * (t >= 40), 60)
+    monitor = Monitor(daily(), promotes=False).run(periods)
+    assert monitor.kinds == ["drift"]
+    assert monitor.watch.proposal.calibrator.curve(np.array([-3.0])) == pytest.approx(-1.9, abs=0.1)
+
+
+def test_a_waiting_proposal_is_withdrawn_when_the_fault_goes_away():
+    monitor = Monitor(daily(), promotes=False).run(history(step(0.6, 10, 30), 45))
+    assert monitor.kinds == ["drift", "resolved"]
+    assert monitor.proposals
+    assert monitor.watch.proposal is None
+
+
+def test_a_persons_choice_is_never_rolled_back():
+    monitor = Monitor(daily()).run(history(step(0.0, 0), 10))
+    monitor.watch = drift.adopt(monitor.watch, Calibrator().shifted(0.7), 9)
+    monitor.promotes = False
+    monitor.run(history(step(0.0, 0), 15, seed=1))
+    assert monitor.kinds == ["drift"]
+    assert monitor.watch.calibrator == Calibrator().shifted(0.7)
+
+
+def test_neither_the_state_nor_the_look_back_grows_with_history():
+    periods = history(step(0.6, 5), 2 * MEMORY + 20, rows=1000)
+    watch, sizes, reach = drift.start(Calibrator()), [], 0
+    for now in range(len(periods)):
+        asked = []
+        watch = drift.decide(watch, now, lambda p: asked.append(p) or periods[p], daily()).watch  # noqa: B023
+        watch = drift.promote(watch, now) if watch.proposal else watch
+        reach = max(reach, now - min(asked))
+        if now in (MEMORY, len(periods) - 1):
+            sizes.append(len(json.dumps(watch.to_dict())))
+    assert reach == MEMORY - 1
+    assert sizes[1] < 1.1 * sizes[0]
+
+
+def test_periods_may_skip_and_earlier_ones_may_be_withdrawn():
+    periods = [s for sums in history(step(0.6, 10), 20) for s in (sums, EMPTY, EMPTY)]
+    monitor = Monitor(daily()).run(periods)
+    assert monitor.only("drift")[0].onset == 30
+    monitor.periods[30:54] = [EMPTY] * 24
+    assert monitor.run(history(step(0.6, 0), 3)).move([-3.0]) == pytest.approx(0.6, abs=0.1)
+
+
+@st.composite
+def odd_periods(draw):
+    """Runs of periods with one row or millions, one class, scores at the ends, changing values."""
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    periods = []
+    for _ in range(draw(st.integers(1, 4))):
+        logit = np.array(
+            draw(
+                st.lists(
+                    st.sampled_from([-16.1, -5, -2, -1.99, 0, 3, 16.1]), min_size=1, max_size=6
+                )
+            ),
+            dtype=float,
+        )
+        rows = np.full(len(logit), draw(st.sampled_from([1, 30, 5_000_000])))
+        rates = random.choice([0.0, 0.02, 0.3, 0.5, 1.0], len(logit))
+        values, codes = np.unique(random.choice(["", "NA", "x"], len(logit)), return_inverse=True)
+        columns = {name: Column(tuple(values.tolist()), codes) for name in ("channel", "country")}
+        for _ in range(draw(st.integers(1, 8))):
+            periods.append(Sums(logit, 1.0 * rows, 1.0 * random.binomial(rows, rates), columns))
+    return periods
+
+
+@settings(max_examples=40)
+@given(odd_periods(), st.sampled_from([0.0, 0.1]), st.sampled_from([1.0, 365.25, 8766.0]))
+def test_odd_periods_give_finite_findings_and_a_monotone_calibrator(periods, tolerance, per_year):
+    policy = drift.Policy(
+        per_year,
+        tolerance,
+        segments=(("channel", "country"),),
+        repair_segments=("channel",),
+        decision_region=(0.0, 0.1),
+        limits=drift.Limits(0.3, 0.3, 50),
+    )
+    monitor = Monitor(policy).run(periods)
+    records = [each.details for _, each in monitor.findings + monitor.proposals]
+    json.dumps([monitor.watch.to_dict(), records], allow_nan=False)
+    assert (np.diff(monitor.watch.calibrator.predict_proba(np.linspace(0, 1, 101))) >= 0).all()
