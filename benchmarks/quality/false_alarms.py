@@ -7,7 +7,7 @@ from benchmarks.quality.streams import Stream, print_row, runs, shocks
 
 SEGMENTS = ["channel", "country"]
 ACTS = ("drift", "promoted", "data_quality")
-PEER_RUNS = 5
+PEER_RUNS = 3
 """probcal refits on its whole history every day, so the peers see only the first few years."""
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from calwatch.engine.calibrator import Affine, Knots
 from calwatch.engine.drift.directions import Term, moved
+from calwatch.engine.drift.window import add_up
 from calwatch.engine.logodds import Floats, Ints, logit
 from calwatch.engine.sums import Sums
 
@@ -25,7 +26,7 @@ def from_terms(terms: Sequence[Term], sums: Sums, curve: Floats, weights: Floats
         return Knots(x, moved(sums, x, terms))
     x = np.linspace(x[0], x[1], _KNOTS)
     nearest = np.rint((curve - x[0]) / (x[1] - x[0])).astype(np.int64)
-    mass = np.bincount(nearest, weights, _KNOTS) + 1e-9
+    mass = add_up(nearest, weights, _KNOTS) + 1e-9
     steep = _rising(moved(sums, x, terms) - _LEAST_SLOPE * x, mass)
     return _fewest_knots(x, steep + _LEAST_SLOPE * x)
 
@@ -37,7 +38,7 @@ def isotonic(sums: Sums, curve: Floats, offsets: Floats) -> Knots:
     `offsets` are what will be added to each entry afterwards.
     """
     group = _groups(sums, curve)
-    rows = np.bincount(group, sums.rows)
+    rows = add_up(group, sums.rows)
     rates = _rising((np.bincount(group, sums.positives) + 0.5) / (rows + 1.0), rows)
     step = np.unique(rates, return_inverse=True)[1][group]
     x, shift = (
@@ -60,7 +61,7 @@ def _groups(sums: Sums, curve: Floats) -> Ints:
         held += counts
         if held.min() >= enough:
             closed, held = closed + 1, np.zeros(2)
-    return np.minimum(group, max(closed - 1, 0))[bins]
+    return np.array([min(each, max(closed - 1, 0)) for each in group])[bins]
 
 
 def _rising(values: Floats, weights: Floats) -> Floats:

@@ -89,7 +89,7 @@ def log_ratios(
 
     damping = 1.0 / (1.0 + shocks.of(basis.directions) * full * left)
     ratios = (score - left[:, None] * cost) * damping[:, None]
-    return np.minimum(ratios, _caps(full, left * damping, policy))
+    return np.asarray(np.minimum(ratios, _caps(full, left * damping, policy)))
 
 
 def hypotheses(tolerance: float) -> tuple[Floats, Floats]:
@@ -130,4 +130,4 @@ def _caps(information: Floats, kept: Floats, policy: Policy) -> Floats:
     distance = np.outer(np.sqrt(information * kept), np.abs(wrong - tolerable))
     kept = kept[:, None]
     typical = distance**2 / 2.0 + 1.5 * (1.0 + kept) * distance
-    return np.minimum(typical, (0.35 + 0.55 * kept) * policy.alarm_level)
+    return np.asarray(np.minimum(typical, (0.35 + 0.55 * kept) * policy.alarm_level))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -49,7 +49,7 @@ class Direction:
     def family(self) -> str:
         """Directions of one family are taken to suffer shocks of one size."""
         if self.segment:
-            return repr([column for column, _ in self.segment])
+            return repr(tuple(column for column, _ in self.segment))
         return "base_rate" if self.kind == "base_rate" else "shape"
 
     def along(self, sums: Sums, log_odds: Floats) -> Floats:
@@ -62,9 +62,14 @@ class Direction:
         return ((log_odds >= self.low) & (log_odds < self.high)).astype(np.float64)
 
 
+@lru_cache(maxsize=4096)
+def _segment(columns: tuple[str, ...], values: tuple[str, ...]) -> Direction:
+    return Direction("segment", tuple(zip(columns, values, strict=True)))
+
+
 def families(policy: Policy) -> list[str]:
     """Those that can have shocks of their own, as `Direction.family` names them."""
-    return ["shape", *(repr(list(columns)) for columns in policy.watched)]
+    return ["shape", *map(repr, policy.watched)]
 
 
 @dataclass(frozen=True)
@@ -138,10 +143,7 @@ class Basis:
             columns = [sums.columns[name] for name in names]
             group, members = number([column.codes for column in columns])
             values = ([c.values[code] for code in c.codes[members].tolist()] for c in columns)
-            directions += [
-                Direction("segment", tuple(zip(names, cell, strict=True)))
-                for cell in zip(*values, strict=True)
-            ]
+            directions += [_segment(names, cell) for cell in zip(*values, strict=True)]
             groups.append(group)
         return cls(directions, np.array([d.along(sums, log_odds) for d in pooled]), groups)
 
@@ -156,7 +158,7 @@ class Basis:
         shares = [_SHARES[kind] / kinds.count(kind) for kind in kinds]
         for count in self._counts:
             shares += [_SHARES["segment"] / len(self.groups) / count] * count
-        return np.array(shares) / sum(shares)
+        return np.asarray(np.divide(shares, sum(shares)))
 
     @cached_property
     def _counts(self) -> list[int]:

@@ -167,7 +167,8 @@ def _read(sums: Sums, log_odds: Floats, expected: float) -> tuple[float, float]:
 
 def _kept(years: float) -> Floats:
     """The share of a shock that is left after this long. Slow ones outlast even long periods."""
-    return np.maximum(np.exp(-years * 365.25 / np.maximum(_DAYS, 1e-9)), _DAYS / 14.0)
+    faded = np.exp(-years * 365.25 / np.maximum(_DAYS, 1e-9))
+    return np.asarray(np.maximum(faded, _DAYS / 14.0))
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ from calwatch.engine.sums import Sums
 
 def losses(sums: Sums, log_odds: Floats) -> Floats:
     """Each entry's log loss, summed over its rows."""
-    softplus = np.maximum(log_odds, 0.0) + np.log1p(np.exp(-np.abs(log_odds)))
+    softplus: Floats = np.maximum(log_odds, 0.0) + np.log1p(np.exp(-np.abs(log_odds)))
     return sums.rows * softplus - sums.positives * log_odds
 
 

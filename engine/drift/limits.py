@@ -66,4 +66,4 @@ def recovery(now: Period, calibrator: Calibrator, changed: int | None) -> float:
         return -1.0
     # Windows overlap when one period has too few rows, and then say less that is new.
     fresh = float(now.sums.rows.sum()) / reading.rows
-    return fresh * (0.34 if reading.share < _CLEAR else 0.1)
+    return fresh * (0.34 if reading.share < _CLEAR else 0.125)

@@ -123,7 +123,8 @@ class Regression:
         loss = objective(sizes)
         for _ in range(100):
             surplus, information = residuals(self.sums, self.log_odds + sizes @ design)
-            inverse = np.linalg.inv((design * information) @ design.T + np.diag(penalty))
+            curvature = (design * information) @ design.T + np.diag(penalty)
+            inverse = np.asarray(np.linalg.inv(curvature), dtype=np.float64)
             slope = design @ surplus - penalty * sizes
             step = inverse @ slope
             if step @ slope < 1e-3:

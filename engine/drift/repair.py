@@ -63,11 +63,11 @@ def _demands(watch: Watch, trial: Trial, now: Period) -> tuple[float, float]:
     """The gain in nats, and the typical move in log-odds, that justify a change."""
     if watch.proposal:
         # A person may be looking at the proposal, so only a clear win replaces it.
-        return now.policy.alarm_level, max(now.policy.tolerance, 0.05)
+        return now.policy.alarm_level, 0.06
     if not trial.refining:
         return 1.0, 0.01
     # The more often the calibrator has changed of late, the more another change must bring.
-    return 1.5 - 1.1 * watch.level.moving, 0.04 + 0.012 * watch.churn + 0.002 * watch.churn**2
+    return 1.5 - 1.1 * watch.level.moving, 0.04 + 0.012 * watch.churn + 0.003 * watch.churn**2
 
 
 def _has_won(

@@ -41,13 +41,17 @@ def pool(parts: Sequence[Sums], columns: tuple[str, ...], weights: Floats | None
 
     bins = np.floor(logit * _BINS_PER_LOGIT).astype(np.int64)
     entry, member = number([bins - bins.min(), *(column.codes for column in joined.values())])
-    total = np.bincount(entry, rows)
+    total = add_up(entry, rows)
     return Sums(
-        np.bincount(entry, rows * logit) / total,
+        add_up(entry, rows * logit) / total,
         total,
-        np.bincount(entry, positives),
+        add_up(entry, positives),
         {name: Column(c.values, c.codes[member]) for name, c in joined.items()},
     )
+
+
+def add_up(group: Ints, values: Floats, groups: int = 0) -> Floats:
+    return np.asarray(np.bincount(group, values, groups), dtype=np.float64)
 
 
 def number(keys: Sequence[Ints]) -> tuple[Ints, Ints]:
