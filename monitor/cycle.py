@@ -17,6 +17,7 @@ from calwatch.publishing import is_published, publish
 from calwatch.sources.inbox import Folders
 from calwatch.store import Store, models
 from calwatch.store.models import Pulse
+from calwatch.times import clock
 from calwatch.warehouse.refresh import refresh
 
 log = logging.getLogger(__name__)
@@ -30,9 +31,9 @@ class Cycle:
     seconds: float
 
 
-def run_cycle(store: Store, config: Config, now: int) -> Cycle:
-    """Bring every model up to `now`. One model's failure leaves the others running."""
-    started = time.perf_counter()
+def run_cycle(store: Store, config: Config, at: int | None = None) -> Cycle:
+    """Bring every model up to the present, or a time. One's failure leaves the others running."""
+    started, now = time.perf_counter(), clock() if at is None else at
     with store.read() as connection:
         pulses = models.pulses(connection)
         departed = any(p.settings for name, p in pulses.items() if name not in config.models)
@@ -51,7 +52,7 @@ def run_cycle(store: Store, config: Config, now: int) -> Cycle:
             published = name not in accounts or is_published(model, accounts[name])
             if pulse.is_idle(model.digest, now) and published:
                 continue
-            events += _decide(store, config, model, now)
+            events += _decide(store, config, model, now, live=at is None)
             publish(store, model)
             expire(store, model, now)
         except CalwatchError as error:
@@ -67,6 +68,6 @@ def _pulse(store: Store, model: Model) -> Pulse:
         return models.pulses(connection, model.name).get(model.name, Pulse())
 
 
-def _decide(store: Store, config: Config, model: Model, now: int) -> list[Event]:
+def _decide(store: Store, config: Config, model: Model, now: int, live: bool) -> list[Event]:
     with store.write(model.name) as connection:
-        return advance(connection, config, model, open_account(connection, model), now)
+        return advance(connection, config, model, open_account(connection, model), now, live)

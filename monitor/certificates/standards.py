@@ -45,7 +45,9 @@ def settle_presumed(connection: Connection, model: str) -> None:
 
 def in_force(connection: Connection, model: "Model") -> Standard:
     """As `registered`, with the configured calibrator until the first cycle has run."""
-    return registered(connection, model.name) or Standard.only(starting(model))
+    return registered(connection, model.name) or Standard.only(
+        model.starting_calibrator().calibrator
+    )
 
 
 def after_change(connection: Connection, model: str, version: str, new: Calibrator) -> Standard:
@@ -78,7 +80,7 @@ def for_arrivals(connection: Connection, model: "Model") -> Standard:
 
 def makers(connection: Connection, model: "Model", *more: Calibrator) -> Makers:
     known = [entry.calibrator for entry in registry.entries(connection, model.name)]
-    return Makers([*(known or [starting(model)]), *more])
+    return Makers([*(known or [model.starting_calibrator().calibrator]), *more])
 
 
 def last_periods(connection: Connection, model: str) -> dict[str, int]:
@@ -100,11 +102,3 @@ def _presumed(connection: Connection, model: str) -> str | None:
     query = select(certificate_versions.c.presumed).filter_by(model=model)
     version: str | None = connection.scalar(query)
     return version
-
-
-def starting(model: "Model") -> Calibrator:
-    from calwatch.calibrators import read
-
-    if model.calibrator is None:
-        return Calibrator()
-    return read(model.calibrator).calibrator

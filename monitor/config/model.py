@@ -3,7 +3,7 @@
 import hashlib
 from datetime import date
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PlainValidator, field_validator, model_validator
@@ -12,6 +12,9 @@ from calwatch.config.sources import Database, Glob, Source, WarehouseMode, check
 from calwatch.config.values import Duration, Instant, LocalPath, Section, Share, Texts
 from calwatch.files.reading import DateOrder, Reading, ScoreScale
 from calwatch.times import DAY, HOUR, Period, instant
+
+if TYPE_CHECKING:
+    from calwatch.calibrators import Versioned
 
 ColumnName = Literal[
     "id",
@@ -180,6 +183,15 @@ class Model(Section):
         """Changes whenever a setting does."""
         settings = [getattr(self, key) for key in type(self).model_fields]
         return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
+
+    def starting_calibrator(self) -> "Versioned":
+        """probcal's files do not name their segment column, so a lone `repair_segments` does."""
+        from calwatch.calibrators import Calibrator, Versioned, read
+
+        if self.calibrator is None:
+            return Versioned(Calibrator())
+        column = self.repair_segments[0] if len(self.repair_segments) == 1 else None
+        return read(self.calibrator, segment_column=column)
 
     @property
     def patience(self) -> int:

@@ -57,7 +57,7 @@ class Duties:
         try:
             forward_stranded(self._store, self._config)
             with heavy_work():
-                cycle = run_cycle(self._store, self._config, clock())
+                cycle = run_cycle(self._store, self._config)
             for event in cycle.events:
                 about = {"event": event.id, "model": event.model, "kind": event.kind}
                 log.info(

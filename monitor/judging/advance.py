@@ -16,11 +16,11 @@ from calwatch.store.models import Account
 
 
 def advance(
-    connection: Connection, config: Config, model: Model, account: Account, now: int
+    connection: Connection, config: Config, model: Model, account: Account, now: int, live: bool
 ) -> list[Event]:
     """Close every period that has ended since the last cycle, and store what was decided."""
     dossier = stored.load(connection, model, account, now)
-    judge = Judge(dossier, rollups.history(connection, model), now)
+    judge = Judge(dossier, rollups.history(connection, model), now, live)
     if account.settings != model.digest:
         take_configured(dossier, now)
     last, wake_at = _last_closed(model, account, now)

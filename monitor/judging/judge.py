@@ -30,6 +30,8 @@ class Judge:
     history: History
     now: int | None = None
     """The time of the daemon's cycle. A replay has none: it lives at the end of each period."""
+    live: bool = False
+    """Whether `now` is the present. A recorded history ends, and that is no stopped feed."""
 
     @cached_property
     def policy(self) -> drift.Policy:
@@ -74,7 +76,7 @@ class Judge:
         )
         origin = "approval" if approved else "repair"
         self.dossier.install(track.version, proposal.calibrator, origin, why, when)
-        track.watch = drift.promote(track.watch, track.judged, self.evidence(track), self.policy)
+        track.watch = drift.promote(track.watch, track.judged)
 
     def watched(self) -> list[Track]:
         return [track for track in self.dossier.tracks.values() if not self._retired(track)]
@@ -138,7 +140,9 @@ class Judge:
     def _ready(self, track: Track, period: int, when: Occasion) -> list[int]:
         """Review the labels, and give the due periods that can now be judged."""
         entries = self.dossier.history_of(track.version)
-        review = labels.review(track.feed, self.history, track.version, period, entries)
+        model = self.dossier.model
+        live = self.live and when.effective - when.time < 2 * model.period.length + model.patience
+        review = labels.review(track.feed, self.history, track.version, period, entries, live=live)
         track.feed = review.feed
         for finding in review.findings:
             self.dossier.tell(track.version, finding, when.time)

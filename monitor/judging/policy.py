@@ -5,11 +5,16 @@ from calwatch.engine.drift import Limits, Policy, Proposal
 from calwatch.engine.findings import Finding
 from calwatch.judging.dossier import Dossier
 from calwatch.judging.money import decision_region
-from calwatch.times import YEAR
+from calwatch.times import DAY, YEAR
+
+_USUAL_LEAD = 30 * DAY
+"""How far ahead the date in a maturity column is taken to lie."""
 
 
 def policy_of(model: Model) -> Policy:
+    wait = model.maturity.plus + (_USUAL_LEAD if model.maturity.column else 0)
     return Policy(
+        lag=wait / model.period.length,
         periods_per_year=YEAR / model.period.length,
         tolerance=model.tolerance,
         false_alarms=model.false_alarms,

@@ -1,6 +1,5 @@
 """The calibrator that a model's config starts it from."""
 
-from calwatch import calibrators
 from calwatch.engine.findings import Finding
 from calwatch.errors import ConfigError, InputError
 from calwatch.judging.dossier import Dossier, Occasion
@@ -12,7 +11,7 @@ def take_configured(dossier: Dossier, now: int) -> None:
     if model.calibrator is None:
         return
     try:
-        given = calibrators.read(model.calibrator)
+        given = model.starting_calibrator()
     except InputError as error:
         raise ConfigError(f"models.{model.name}.calibrator: {error}") from None
     if any(entry.calibrator == given.calibrator for entry in dossier.entries):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from calwatch.store.schema import predictions
@@ -59,8 +60,22 @@ def forget_anchors(connection: Connection, model: int) -> None:
 def _query(connection: Connection, where: str, parameters: tuple[Any, ...]) -> pa.RecordBatch:
     with closing(connection.connection.cursor()) as cursor:
         cursor.execute(f"{_SELECT} {where}", parameters)
-        rows = pa.array(cursor.fetchall(), pa.struct(SCHEMA))
-    return pa.RecordBatch.from_struct_array(rows)
+        rows = np.array(cursor.fetchall(), object).reshape(-1, len(SCHEMA))
+    return pa.RecordBatch.from_arrays([*map(_array, rows.T, SCHEMA.types)], schema=SCHEMA)
+
+
+def _array(values: NDArray[np.object_], kind: pa.DataType) -> pa.Array:
+    """As pa.array, which would spend longer importing pandas than a whole cycle takes."""
+    present = np.not_equal(values, np.array(None))
+    if kind == pa.string():
+        encoded = [text.encode() for text in values[present]]
+        offsets = np.zeros(len(values) + 1, np.int32)
+        offsets[1:][present] = [*map(len, encoded)]
+        data = [offsets.cumsum(dtype=np.int32), b"".join(encoded)]
+    else:
+        data = [np.where(present, values, 0).astype(np.int64 if kind == pa.int64() else np.float64)]
+    buffers = map(pa.py_buffer, [np.packbits(present, bitorder="little"), *data])
+    return pa.Array.from_buffers(kind, len(values), [*buffers])
 
 
 def _insert(cursor: Any, model: int, rows: pa.RecordBatch) -> None:
@@ -80,7 +95,7 @@ def _insert(cursor: Any, model: int, rows: pa.RecordBatch) -> None:
 def _copy(cursor: Any, model: int, rows: pa.RecordBatch, stored: Sequence[str]) -> None:
     if stored:
         cursor.execute("DELETE FROM predictions WHERE model = %s AND id = ANY(%s)", (model, stored))
-    rows = rows.append_column("model", pa.array(np.full(len(rows), model)))
+    rows = rows.append_column("model", _array(np.full(len(rows), model, object), pa.int64()))
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
     into = f"COPY predictions ({', '.join(rows.schema.names)}) FROM STDIN (FORMAT csv)"

@@ -37,7 +37,7 @@ def run(
     if not once and (now or as_json):
         raise InputError("--now and --json are for a single cycle; add --once")
     if once:
-        _run_once(config, time_or_now(now), as_json)
+        _run_once(config, time_or_now(now) if now else None, as_json)
     else:
         _run_daemon(config, listen)
 
@@ -54,7 +54,7 @@ def _run_daemon(config: Path, listen: str | None) -> None:
         signal.signal(signal.SIGTERM, before)
 
 
-def _run_once(config: Path, now: int, as_json: bool) -> None:
+def _run_once(config: Path, now: int | None, as_json: bool) -> None:
     from calwatch import logs
     from calwatch.alerts.courier import couriers
     from calwatch.alerts.rounds import deliver_once

@@ -1,0 +1,1 @@
+"""The demonstration: a simulated lender, watched by the real monitor."""
