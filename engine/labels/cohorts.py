@@ -121,6 +121,29 @@ class Cohorts:
         return np.append(0.0, curve)[np.clip(step - self.steps + 1, 0, len(curve))]
 
 
+def shock_variance(positives: Floats, expected: Floats) -> float:
+    """The variance of a cohort's log rate beyond chance, as it counts in a long average.
+
+    It comes from the differences between neighbouring blocks of cohorts, in which a lasting
+    change shows only once.
+    """
+    totals = np.zeros((2, LENGTH + 1))
+    totals[:, 1:] = np.cumsum([positives, expected], axis=1)
+    found = 0.0
+    for size in (1, 3, 6):
+        got, due = totals[:, size:] - totals[:, :-size]
+        rate, noise = np.log((got + 0.5) / (due + 0.5)), 1.0 / (np.maximum(got, due) + 0.5)
+        usable = (due[size:] > 3.0) & (due[:-size] > 3.0)
+        usable[-size - 4 :] = False  # The youngest are the ones on trial.
+        if usable.sum() < 3 * size:
+            continue
+        squares = (rate[size:] - rate[:-size])[usable] ** 2
+        chance = (noise[size:] + noise[:-size])[usable]
+        squares = np.minimum(squares, 16.0 * np.median(squares) + chance)
+        found = max(found, size * np.average(squares - chance, weights=1 / (chance + 0.02)) / 2.0)
+    return float(found)
+
+
 def _shifted(values: Floats, by: int) -> Floats:
     moved = np.zeros_like(values)
     if 0 < by < LENGTH:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
 from calwatch.engine.logodds import Floats
@@ -78,39 +77,27 @@ class Lateness:
 
 def tail(cohorts: Cohorts) -> float:
     """Positives past the maturity for each within it, if they go on fading as they have lately."""
-    if cohorts.counts[:, -2:].sum() > cohorts.counts[:, :-2].sum():
-        return np.inf
-    return _tail(*_by_age(cohorts, cohorts.ages <= cohorts.maturity))
-
-
-def slowed(cohorts: Cohorts, limit: float) -> bool:
-    """Whether the cohorts about to come due have a far longer tail than those before them."""
-    if cohorts.maturity < 8:
-        return False
-    young = cohorts.ages <= cohorts.maturity
-    counts, exposure = now = _by_age(cohorts, young)
-    if _tail(*now) < 1.5 * limit:
-        return False
-    old_counts, old_exposure = before = _by_age(cohorts, ~young)
-    last = slice(-(len(counts) // 4), None)
-    usual = (
-        (old_counts[last].sum() + 1.0) * exposure[last].sum() / (old_exposure[last].sum() + 1e-9)
-    )
-    more = counts[last].sum() > usual + 4.0 * np.sqrt(usual) + 5.0
-    return bool(more and _tail(*now) > 3.0 * _tail(*before))
-
-
-def _by_age(cohorts: Cohorts, chosen: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-    """Positives, and the raw scores' positives in the cohorts that have reached the age."""
     ages = np.arange(cohorts.maturity - 1)  # The last two are only partly within the maturity.
-    weight = cohorts.sound * chosen
-    return weight @ cohorts.counts[:, ages], (cohorts.raw * weight).cumsum()[LENGTH - 1 - ages]
-
-
-def _tail(counts: Floats, exposure: Floats) -> float:
-    quarter, rates = len(counts) // 4, counts / (exposure + 1e-9)
-    if not (quarter and rates.any()):
+    young = cohorts.sound * (cohorts.ages <= cohorts.maturity)
+    counts, quarter = young @ cohorts.counts, len(ages) // 4
+    if not quarter or counts[-2:].sum() >= counts[ages].sum():
         return np.inf
+    rates = counts[ages] / ((cohorts.raw * young).cumsum()[LENGTH - 1 - ages] + 1e-9)
     third, fourth = rates[-2 * quarter : -quarter].sum(), rates[-quarter:].sum()
     fading = min(fourth / (third + 1e-12), 0.9)
     return float(fourth * fading / (1.0 - fading) / rates.sum())
+
+
+def slowed(cohorts: Cohorts, limit: float) -> bool:
+    """Whether the cohorts about to come due had their labels far later than those before them."""
+    maturity = cohorts.maturity
+    if maturity < 8 or tail(cohorts) < limit:
+        return False
+    reached = maturity - maturity // 6 - 1
+    counts = cohorts.counts[:, : reached + 1] * cohorts.sound[:, None]
+    old = counts[:-maturity].sum(axis=0).cumsum()
+    new = counts[-maturity : LENGTH - reached].sum(axis=0).cumsum()
+    cut = np.searchsorted(old, 0.7 * old[-1])
+    table = np.array([[each[cut], each[-1] - each[cut]] for each in (old, new)]) + 0.5
+    log_odds = np.diff(np.diff(np.log(table)), axis=0).item()
+    return bool(log_odds > max(0.5, 5.0 * np.sqrt((1.0 / table).sum())))

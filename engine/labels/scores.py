@@ -79,6 +79,9 @@ def implied_base_rate(log_odds: Floats, rows: Floats, reference: float) -> float
     low, high = -14.0, 14.0
     for _ in range(32):
         middle = (low + high) / 2.0
-        rises = rows @ expit(likelihood_ratio + middle) > rows.sum() * expit(middle)
+        # One row at the reference rate decides where the scores say nothing.
+        rises = rows @ expit(likelihood_ratio + middle) + reference > (rows.sum() + 1) * expit(
+            middle
+        )
         low, high = (middle, high) if rises else (low, middle)
     return float(expit(low))

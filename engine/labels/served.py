@@ -19,7 +19,7 @@ class Mismatch:
     share: float
     """Of the rows, whose served probability no calibrator and no rounding explains."""
     gap: float
-    """Their served log-odds less the latest calibrator's, on average."""
+    """The median of their served log-odds less the latest calibrator's."""
 
 
 def mismatch(
@@ -45,5 +45,6 @@ def mismatch(
         best = off if rows @ off < rows @ best else best
         if not best.any():
             return Mismatch(float(rows.sum()), 0.0, 0.0)
-    gap = np.average((served - (lows[-1] + highs[-1]) / 2.0)[best], weights=rows[best])
+    gaps = (served - (lows[-1] + highs[-1]) / 2.0)[best]
+    gap = np.quantile(gaps, 0.5, weights=rows[best], method="inverted_cdf")
     return Mismatch(float(rows.sum()), float(rows @ best / rows.sum()), float(gap))

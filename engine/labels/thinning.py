@@ -11,13 +11,14 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.engine.labels.cohorts import LENGTH, Cohorts
+from calwatch.engine.labels.cohorts import LENGTH, Cohorts, shock_variance
 from calwatch.engine.logodds import Floats, Ints
 
 _WIDEST = 24
 _SIGMAS = 4.3
-_SIGMAS_ONCE_FALLEN = 3.3
-"""Enough when the whole flow has clearly fallen, and by just as much as the old cohorts'."""
+_SIGMAS_IN_SUPPORT = 2.2
+_LEAD = 5.0
+"""With this log-likelihood ratio over any step in the base rate, fewer sigmas are enough."""
 _DEAD, _ALIVE = 0.1, 0.4
 """Where ages cannot tell, a flow nearer the first share of its level is a failed feed."""
 _SUSPECT, _CERTAIN = 2.0, 9.0
@@ -73,19 +74,17 @@ def thinned(cohorts: Cohorts, curve: Floats, windows: Windows, below: float) -> 
     sigmas = windows.surplus / np.sqrt(
         windows.variance * (1.0 + windows.widths / reference / 2.0) + 1.0
     )
-    suspects = np.flatnonzero((sigmas < -_SIGMAS_ONCE_FALLEN) & (windows.ratio < below))
+    suspects = np.flatnonzero((sigmas < -_SIGMAS_IN_SUPPORT) & (windows.ratio < below))
     if not len(suspects):
         return None
     surplus, variance = _single_steps(cohorts, curve)
-    got, owed = cohorts.flow(curve)
-    for i in suspects[np.argsort(sigmas[suspects])].tolist():
+    leads = _lead_over_drift(cohorts, curve, windows.widths[suspects])
+    for i, lead in sorted(zip(suspects, leads, strict=True), key=lambda pair: -pair[1]):
         width = int(windows.widths[i])
-        usual = level(got, owed, LENGTH - width) * owed[-width:].sum()
-        came, explained = got[-width:].sum(), usual * (windows.ratio[i] - 0.1)
-        fallen = explained < came < usual - 5.0 * np.sqrt(usual)
         deliveries = int(cohorts.delivered[-width:].sum())
         spread = _dispersion(surplus[:-deliveries], variance[:-deliveries], deliveries)
-        if sigmas[i] / np.sqrt(spread) < -(_SIGMAS_ONCE_FALLEN if fallen else _SIGMAS):
+        needed = _SIGMAS_IN_SUPPORT if lead > _LEAD * spread else _SIGMAS
+        if sigmas[i] < -needed * np.sqrt(spread):
             return Dip(cohorts.newest - width + 1, float(windows.ratio[i]))
     return None
 
@@ -147,6 +146,27 @@ def level(got: Floats, owed: Floats, before: int) -> float:
     if got[steps].sum() < 400.0:
         steps = slice(0, steps.stop)
     return float(got[steps].sum() / (owed[steps].sum() + 1e-9))
+
+
+def _lead_over_drift(cohorts: Cohorts, curve: Floats, widths: Ints) -> Floats:
+    """How much better a fall in the last steps' labels fits than one in the last cohorts' rate."""
+    age = np.minimum(cohorts.ages, len(curve) - 1)
+    known = cohorts.counts.cumsum(axis=1) * cohorts.followed * cohorts.sound[:, None]
+    size, cohort = cohorts.raw * cohorts.sound, np.arange(LENGTH)
+    got, owed = known[cohort, age], size * curve[age]
+    then = np.clip(cohorts.ages - widths[:, None], -1, age)
+    by_step = (known[cohort, then] * (then >= 0)).sum(axis=1), (curve[then] * (then >= 0)) @ size
+    level = got.sum() / (owed.sum() + 1e-9)
+
+    def gain(got_before: Floats, owed_before: Floats) -> Floats:
+        counts = np.array([got_before, got.sum() - got_before])
+        means = level * np.array([owed_before, owed.sum() - owed_before])
+        fit = (counts * np.log((counts + 1e-6) / (means + 1e-6))).sum(axis=0)
+        return np.asarray(fit * (counts[1] < means[1]))
+
+    noise = 1.0 + shock_variance(got, level * owed) * got.sum() / max(np.count_nonzero(owed), 1)
+    lead = gain(*by_step) - gain(got.cumsum(), owed.cumsum()).max()
+    return np.asarray(lead / np.sqrt(noise))
 
 
 def _widths(cohorts: Cohorts) -> Ints:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calwatch.engine.labels.cohorts import LENGTH, Cohorts
+from calwatch.engine.labels.cohorts import Cohorts, shock_variance
 from calwatch.engine.labels.thinning import Windows
 from calwatch.engine.logodds import Floats, logit
 
@@ -45,7 +45,7 @@ def leads(cohorts: Cohorts, curve: Floats, windows: Windows, tolerance: float) -
     young, widths = slice(None, -maturity - 1, -1), np.arange(1, maturity + 1)
     if not expected[young].any():
         return []
-    shocks = _shocks(positives, expected)
+    shocks = shock_variance(positives, expected)
     rate = cohorts.expected[young].sum() / cohorts.rows[young].sum()
     slack = np.exp(max(tolerance, _LEAST_TOLERANCE) * (1.0 - rate))
     due = np.flatnonzero(expected[:-maturity])
@@ -84,26 +84,3 @@ def _evidence(
     mean = (null * weight).sum(axis=1) + 1e-9
     count = np.maximum(mean + surplus, 1e-9)
     return np.asarray((count * np.log(count / mean) - surplus) * (sign * surplus > 0.0))
-
-
-def _shocks(positives: Floats, expected: Floats) -> float:
-    """The variance of a cohort's log rate beyond chance, as it counts in a long average.
-
-    It comes from the differences between neighbouring blocks of cohorts, in which a lasting
-    change shows only once.
-    """
-    totals = np.zeros((2, LENGTH + 1))
-    totals[:, 1:] = np.cumsum([positives, expected], axis=1)
-    found = 0.0
-    for size in (1, 3, 6):
-        got, due = totals[:, size:] - totals[:, :-size]
-        rate, noise = np.log((got + 0.5) / (due + 0.5)), 1.0 / (np.maximum(got, due) + 0.5)
-        usable = (due[size:] > 3.0) & (due[:-size] > 3.0)
-        usable[-size - 4 :] = False  # The youngest are the ones on trial.
-        if usable.sum() < 3 * size:
-            continue
-        squares = (rate[size:] - rate[:-size])[usable] ** 2
-        chance = (noise[size:] + noise[:-size])[usable]
-        squares = np.minimum(squares, 16.0 * np.median(squares) + chance)
-        found = max(found, size * np.average(squares - chance, weights=1 / (chance + 0.02)) / 2.0)
-    return float(found)

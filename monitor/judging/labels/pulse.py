@@ -86,7 +86,8 @@ class Pulse:
     @property
     def through(self) -> int:
         """The latest period that the feed has passed. A batch is cut in the middle of its own."""
-        return self.heard - (min(self.gap, round(self.pause)) >= _BATCH_GAP)
+        batch = min(self.gap, round(self.pause)) >= _BATCH_GAP
+        return self.heard - (batch and self.heard == self.latest)
 
     def unlearnt(self, view: View) -> int:
         """How long a lull may last without there having been the time to learn that it is usual."""

@@ -199,10 +199,11 @@ def _warning(lead: Lead, view: View) -> Finding:
 
 def _served(state: State, view: View) -> Finding:
     served = state.predictions.served
+    way = "higher" if served.gap > 0 else "lower"
     summary = (
         f"{served.share:.0%} of the served probabilities are not those of the calibrator in force;"
-        f" they are {abs(served.gap):.2f} log-odds {'higher' if served.gap > 0 else 'lower'} on"
-        f" average. Check that every server loads a new calibrator within {_time(PICK_UP)}, and"
+        f" they are typically {abs(served.gap):.2f} log-odds {way}."
+        f" Check that every server loads a new calibrator within {_time(PICK_UP)}, and"
         " applies it once, for the row's own segment."
     )
     details = {
