@@ -224,17 +224,19 @@ def _open_json_lines(raw: RawTable) -> int | None:
         literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in raw.headers
     )
     # Python and pandas write NaN for a missing value, and 7.0 for the whole number 7.
-    cells = ", ".join(
+    cells = [
         f"""CASE WHEN v[{i}] = 'NaN' THEN NULL WHEN v[{i}] LIKE '%.0' THEN v[{i}][:-3]
             WHEN v[{i}] NOT LIKE '"%' THEN nullif(v[{i}], 'null')
-            WHEN contains(v[{i}], '\\') THEN v[{i}] ->> '$' ELSE v[{i}][2:-2] END AS c{i - 1}"""
+            WHEN contains(v[{i}], '\\') THEN v[{i}] ->> '$' ELSE v[{i}][2:-2] END"""
         for i in range(1, len(raw.headers) + 1)
-    )
+    ]
+    # A malformed line is kept whole in the first column, so that it can be mended.
+    cells[0] = f"CASE WHEN v IS NULL THEN text ELSE {cells[0]} END"
     raw._define(f"""
-        SELECT line, CASE WHEN v IS NULL THEN 'it is not a JSON object: ' || left(c0, 2000) END
-            AS fault, {cells}
+        SELECT line, CASE WHEN v IS NULL THEN 'it is not a JSON object' END AS fault,
+            {", ".join(f"{cell} AS c{i}" for i, cell in enumerate(cells))}
         FROM (
-            SELECT line, c0, CASE WHEN ltrim(c0, ' \t') LIKE '{{%'
+            SELECT line, c0 AS text, CASE WHEN ltrim(c0, ' \t') LIKE '{{%'
                 THEN try(json_extract(c0, [{pointers}]))::VARCHAR[] END AS v
             FROM {lines})""")
     keys, last = max(shapes, key=lambda shape: shape[1])

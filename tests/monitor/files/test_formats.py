@@ -135,7 +135,8 @@ def test_json_lines_may_vary_their_keys_and_hold_a_bad_line(read):
         ('a"é', 0.2, 1, "x"),
         ("c", 0.3, None, '{"c":1}'),
     ]
-    assert [row[:2] for row in read.bad] == [(3, "it is not a JSON object: {oops}")]
+    assert [row[:2] for row in read.bad] == [(3, "it is not a JSON object")]
+    assert "{oops}" in read.bad[0][2]
 
 
 def test_the_sheet_with_the_columns_is_read_unless_several_have_them(read, tmp_path):
