@@ -18,7 +18,7 @@ FAMILIES = {
     "challenger_waiting": "1 while a challenger waits for a person.",
     "judged_to_timestamp_seconds": "The end of the latest due period that held evidence.",
     "label_coverage_ratio": "The share of recent due predictions that have a label.",
-    "label_lag_seconds": "How far the label feed is behind.",
+    "label_lag_seconds": "The median delay of positives' labels.",
     # Recent due rows under the calibrator in force: all of them, or a segment's.
     "evidence": "Evidence for drift, as a share of the alarm level.",
     "rows": "Recent labelled rows behind the figures.",

@@ -43,7 +43,7 @@ def test_off_loopback_reading_needs_the_token_and_a_browser_can_log_in(site):
                 daemon.http.get("/metrics", headers={"Authorization": garbled}).status_code == 401
             )
         assert daemon.http.get("/metrics", headers=BEARER).is_success
-        assert daemon.http.get("/v1/status", auth=LOGIN).is_success
+        assert "text/html" in daemon.http.get("/", auth=LOGIN).headers["Content-Type"]
         assert daemon.http.get("/healthz").is_success
         assert set(daemon.http.get("/readyz").json()) == {"ready", "leader", "reason"}
 
