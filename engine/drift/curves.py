@@ -61,7 +61,7 @@ def _groups(sums: Sums, curve: Floats) -> Ints:
         held += counts
         if held.min() >= enough:
             closed, held = closed + 1, np.zeros(2)
-    return np.array([min(each, max(closed - 1, 0)) for each in group])[bins]
+    return np.asarray(np.minimum(group, max(closed - 1, 0))[bins], dtype=np.int64)
 
 
 def _rising(values: Floats, weights: Floats) -> Floats:

@@ -125,9 +125,12 @@ def _slope(
 
 
 def _caps(information: Floats, kept: Floats, policy: Policy) -> Floats:
-    """No period raises an alarm alone; and where shocks rule, their tails may be heavy."""
+    """`kept` is the share of the information that shocks leave. Their tails may be heavy."""
     wrong, tolerable = hypotheses(policy.tolerance)
     distance = np.outer(np.sqrt(information * kept), np.abs(wrong - tolerable))
     kept = kept[:, None]
     typical = distance**2 / 2.0 + 1.5 * (1.0 + kept) * distance
-    return np.asarray(np.minimum(typical, (0.35 + 0.55 * kept) * policy.alarm_level))
+    share = 0.35 + 0.55 * kept
+    if policy.periods_per_year < 53.0:  # One odd day is no alarm; a calm stream's odd week is.
+        share = share + 0.9 * kept**4
+    return np.asarray(np.minimum(typical, share * policy.alarm_level))

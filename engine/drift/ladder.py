@@ -25,6 +25,8 @@ class Challenger:
     first_period: int | None = None
     last_period: int | None = None
     rows: int = 0
+    support: float = 0.0
+    """What its terms gain on those rows, in nats."""
     accused: tuple[str, ...] = ()
     """The families of directions that alarms have named, or that this fit found as evident."""
     passed_over: Mapping[str, str] = field(default_factory=dict)
@@ -59,6 +61,7 @@ def climb(
         window.first,
         window.last,
         window.rows,
+        sum(term.gain for term in best.terms),
         tuple(sorted(found.union(accused))),
         {method: reason for method, reason in sorted(reasons.items()) if method not in used},
     )

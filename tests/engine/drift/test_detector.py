@@ -46,7 +46,7 @@ def literal_ratio(rows, direction, sign, beyond, policy):
             ratio += side * math.log(p if positive else 1 - p)
         information += x**2 / (2 + 2 * math.cosh(z))
     distance = (size - conceded) * math.sqrt(information)
-    return min(ratio, distance**2 / 2 + 3 * distance, 0.9 * policy.alarm_level)
+    return min(ratio, distance**2 / 2 + 3 * distance, 1.8 * policy.alarm_level)
 
 
 @pytest.mark.parametrize("tolerance", [0.0, 0.1])
@@ -126,6 +126,7 @@ def test_a_gap_within_the_tolerance_is_never_drift_and_one_just_beyond_it_is():
 
 @pytest.mark.parametrize("size", [-2.0, -0.7, 0.7, 3.0])
 @pytest.mark.parametrize("where", [lambda app: 1.0, lambda app: app])
-def test_one_period_far_off_changes_no_calibrator(size, where):
+@pytest.mark.parametrize("policy", [daily, weekly])
+def test_one_period_far_off_changes_no_calibrator(size, where, policy):
     periods = history(lambda z, app, t: z + size * where(app) * (t == 20), 32)
-    assert Monitor(daily(repair_segments=("channel",))).run(periods).proposals == []
+    assert Monitor(policy(repair_segments=("channel",))).run(periods).proposals == []
