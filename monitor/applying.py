@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from calwatch.arrays import codes, numbers
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.sums import Column
 from calwatch.errors import InputError
 from calwatch.files import Reading, identifier, open_table, stage, workspace, write_table
 from calwatch.files.sql import first_row
-from calwatch.rollups.pieces import codes
 
 if TYPE_CHECKING:
     from calwatch.files.sql import Database
@@ -85,5 +85,4 @@ def _calibrate(
         if calibrator := choice.by_version.get(name, choice.otherwise):
             within = {column: Column(values, of[own]) for column, (of, values) in columns.items()}
             probability[own] = calibrator.predict_rows(score[own], within)
-    p = pa.Array.from_buffers(pa.float64(), len(score), [None, pa.py_buffer(probability)])
-    return pa.table({"line": rows["line"], "p": p}), counts
+    return pa.table({"line": rows["line"], "p": numbers(probability)}), counts

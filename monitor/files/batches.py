@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from calwatch.arrays import numbers, texts
 from calwatch.engine.logodds import Ints
 from calwatch.errors import InputError
 
@@ -40,18 +41,8 @@ class Batches:
 def batch(
     lines: Ints, columns: Sequence[pa.Array], faults: Sequence[str] | None = None
 ) -> pa.RecordBatch:
-    numbers = pa.Array.from_buffers(pa.int64(), len(lines), [None, pa.py_buffer(lines)])
     fault = texts(faults) if faults else pa.nulls(len(lines), pa.string())
-    return pa.RecordBatch.from_arrays([numbers, fault, *columns], names=_names(len(columns)))
-
-
-def texts(values: Sequence[str]) -> pa.Array:
-    """An array of text, null where it is empty."""
-    encoded = [value.encode(errors="replace") for value in values]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    present = np.packbits(np.diff(offsets) > 0, bitorder="little")
-    buffers = [pa.py_buffer(part) for part in (present, offsets, b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+    return pa.RecordBatch.from_arrays([numbers(lines), fault, *columns], names=_names(len(columns)))
 
 
 def of_table(table: pa.Table, first_line: int = 1) -> Batches:

@@ -15,9 +15,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from calwatch.arrays import texts
 from calwatch.errors import InputError
 from calwatch.files import headers
-from calwatch.files.batches import Batches, batch, texts
+from calwatch.files.batches import Batches, batch
 
 _DELIMITERS = ";,\t|"
 """The first wins a tie, so that a lone column may hold decimal commas."""

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Database", "first_row", "identifier", "literal", "workspace"]
 
+_THREADS_UNDER_A_LIMIT = 2
+
 
 @contextmanager
 def workspace(memory_limit: str | None = None) -> Iterator[Database]:
@@ -30,7 +32,8 @@ def workspace(memory_limit: str | None = None) -> Iterator[Database]:
             "temp_directory": spill,
         }
         if memory_limit:
-            config["memory_limit"] = memory_limit
+            # Each thread needs its own buffers, so a thread for every core would not fit.
+            config |= {"memory_limit": memory_limit, "threads": _THREADS_UNDER_A_LIMIT}
         with duckdb.connect(config=config) as db:
             db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
             yield db

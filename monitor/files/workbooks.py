@@ -7,9 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
+from calwatch.arrays import texts
 from calwatch.errors import InputError
 from calwatch.files import headers
-from calwatch.files.batches import Batches, of_table, texts
+from calwatch.files.batches import Batches, of_table
 
 MAX_BYTES = 30 * 2**20
 """A sheet is held whole, at about ten times its size on disk."""

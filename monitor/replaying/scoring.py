@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from calwatch.arrays import codes
 from calwatch.engine.logodds import Floats
 from calwatch.engine.sums import Column
 from calwatch.ingest.intake import Intake
 from calwatch.judging.dossier import Dossier
 from calwatch.rollups.layout import LOGIT_UNIT, NEVER, Layout
-from calwatch.rollups.pieces import codes
 from calwatch.warehouse.entries import Entries
 
 _NO_OUTCOME = -1

@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
+from calwatch.arrays import codes, integers
 from calwatch.engine.logodds import Ints
 from calwatch.engine.tally import Tally, add
 from calwatch.rollups.layout import NEVER, SUMS, Kind, Layout
@@ -33,7 +34,7 @@ def pieces(batches: Iterable[pa.RecordBatch], layout: Layout) -> Iterator[Piece]
 
 def _parts(batch: pa.RecordBatch, layout: Layout) -> Iterator[Piece]:
     kinds, names = codes(batch["kind"])
-    periods = _periods(_numbers(batch["slot"]), layout.period)
+    periods = _periods(integers(batch["slot"]), layout.period)
     changes = np.flatnonzero((np.diff(kinds) != 0) | (np.diff(periods) != 0)) + 1
     for start, stop in zip([0, *changes], [*changes, len(batch)], strict=True):
         kind = cast(Kind, names[kinds[start]])
@@ -47,10 +48,10 @@ def _tally(batch: pa.RecordBatch, kind: Kind, layout: Layout) -> Tally:
         if key == "version" or key in layout.cell:
             keys[key], texts[key] = codes(batch[key])
         elif key in ("known", "predicted"):
-            keys[key] = _periods(_numbers(batch[key]), layout.period)
+            keys[key] = _periods(integers(batch[key]), layout.period)
         else:
-            keys[key] = _numbers(batch[key])
-    return Tally(keys, {name: _numbers(batch[name]) for name in SUMS[kind]}, texts)
+            keys[key] = integers(batch[key])
+    return Tally(keys, {name: integers(batch[name]) for name in SUMS[kind]}, texts)
 
 
 def _periods(slots: Ints, period: Period) -> Ints:
@@ -59,13 +60,3 @@ def _periods(slots: Ints, period: Period) -> Ints:
     distinct, which = np.unique(slots, return_inverse=True)
     months = [slot if slot == NEVER else period.of_slot(slot) for slot in distinct.tolist()]
     return np.array(months, dtype=np.int64)[which]
-
-
-def codes(texts: pa.Array) -> tuple[Ints, tuple[str, ...]]:
-    encoded = texts.dictionary_encode()
-    return _numbers(encoded.indices), tuple(encoded.dictionary.to_pylist())
-
-
-def _numbers(array: pa.Array) -> Ints:
-    # Not to_numpy(), which spends a third of a second importing pandas.
-    return np.from_dlpack(array).astype(np.int64)

@@ -11,6 +11,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from calwatch.arrays import numbers, texts
 from calwatch.store.schema import predictions
 
 _ARROW = {int: pa.int64(), float: pa.float64(), str: pa.string()}
@@ -65,17 +66,12 @@ def _query(connection: Connection, where: str, parameters: tuple[Any, ...]) -> p
 
 
 def _array(values: NDArray[np.object_], kind: pa.DataType) -> pa.Array:
-    """As pa.array, which would spend longer importing pandas than a whole cycle takes."""
     present = np.not_equal(values, np.array(None))
     if kind == pa.string():
-        encoded = [text.encode() for text in values[present]]
-        offsets = np.zeros(len(values) + 1, np.int32)
-        offsets[1:][present] = [*map(len, encoded)]
-        data = [offsets.cumsum(dtype=np.int32), b"".join(encoded)]
-    else:
-        data = [np.where(present, values, 0).astype(np.int64 if kind == pa.int64() else np.float64)]
-    buffers = map(pa.py_buffer, [np.packbits(present, bitorder="little"), *data])
-    return pa.Array.from_buffers(kind, len(values), [*buffers])
+        return texts(np.where(present, values, "").tolist())
+    return numbers(
+        np.where(present, values, 0).astype(int if kind == pa.int64() else float), present
+    )
 
 
 def _insert(cursor: Any, model: int, rows: pa.RecordBatch) -> None:
@@ -95,7 +91,7 @@ def _insert(cursor: Any, model: int, rows: pa.RecordBatch) -> None:
 def _copy(cursor: Any, model: int, rows: pa.RecordBatch, stored: Sequence[str]) -> None:
     if stored:
         cursor.execute("DELETE FROM predictions WHERE model = %s AND id = ANY(%s)", (model, stored))
-    rows = rows.append_column("model", _array(np.full(len(rows), model, object), pa.int64()))
+    rows = rows.append_column("model", numbers(np.full(len(rows), model)))
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
     into = f"COPY predictions ({', '.join(rows.schema.names)}) FROM STDIN (FORMAT csv)"

@@ -103,7 +103,6 @@ def _of_file(path: Path, column: str | None, version: str | None, at: str | None
 
 def _in_force(settings: "Config", model: "Model", version: str | None, at: str | None) -> "Choice":
     from calwatch.applying import Choice
-    from calwatch.certificates.standards import starting
     from calwatch.engine.calibrator import Calibrator
     from calwatch.store import Store, registry
 
@@ -112,7 +111,7 @@ def _in_force(settings: "Config", model: "Model", version: str | None, at: str |
         entries = registry.entries(connection, model.name)
         current = registry.current_version(connection, model.name, when)
     if not entries:
-        return Choice({}, starting(model))
+        return Choice({}, model.starting_calibrator().calibrator)
     known = {e.version: e.calibrator for e in entries if when is None or e.since <= when}
     if not known:
         raise InputError(f"{model.name} had no calibrator yet at {at}")
