@@ -19,6 +19,7 @@ _SIGMAS = 4.3
 _SIGMAS_IN_SUPPORT = 2.2
 _LEAD = 5.0
 """With this log-likelihood ratio over any step in the base rate, fewer sigmas are enough."""
+_NOTHING = 8.0
 _DEAD, _ALIVE = 0.1, 0.4
 """Where ages cannot tell, a flow nearer the first share of its level is a failed feed."""
 _SUSPECT, _CERTAIN = 2.0, 9.0
@@ -165,7 +166,8 @@ def _lead_over_drift(cohorts: Cohorts, curve: Floats, widths: Ints) -> Floats:
         return np.asarray(fit * (counts[1] < means[1]))
 
     noise = 1.0 + shock_variance(got, level * owed) * got.sum() / max(np.count_nonzero(owed), 1)
-    lead = gain(*by_step) - gain(got.cumsum(), owed.cumsum()).max()
+    # Where no drift fits either, the rival is that nothing happened: the commonest case of all.
+    lead = gain(*by_step) - max(gain(got.cumsum(), owed.cumsum()).max(), _NOTHING)
     return np.asarray(lead / np.sqrt(noise))
 
 
