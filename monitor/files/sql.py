@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Database
 
-__all__ = ["Database", "first_row", "identifier", "literal", "workspace"]
+__all__ = ["Database", "first_row", "identifier", "literal", "scratch_folder", "workspace"]
 
 _THREADS_UNDER_A_LIMIT = 2
 
@@ -37,6 +38,11 @@ def workspace(memory_limit: str | None = None) -> Iterator[Database]:
         with duckdb.connect(config=config) as db:
             db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
             yield db
+
+
+def scratch_folder(db: Database) -> Path:
+    """The workspace's private folder, which goes when it does."""
+    return Path(first_row(db, "SELECT current_setting('temp_directory')")[0])
 
 
 def literal(text: str) -> str:

@@ -2,19 +2,20 @@
 
 from dataclasses import replace
 
+import numpy as np
 from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.errors import RefusedError
 from calwatch.files import workspace
-from calwatch.files.sql import first_row
-from calwatch.ingest.delta import delta
+from calwatch.ingest.delta import delta, shelve
 from calwatch.ingest.intake import Intake
+from calwatch.ingest.slices import SLICE_ROWS
 from calwatch.rollups.layout import Layout
 from calwatch.store import bulk, marks, models, retention, rollups, shares
 from calwatch.store.models import Account
 
-MEMORY = "200MB"
+MEMORY = "160MB"
 """What DuckDB may hold during ingest; the rest spills to the temporary folder."""
 
 REBUILD = "Nothing was changed. Put the settings back, or see `calwatch rebuild`"
@@ -52,12 +53,16 @@ def rebuild(connection: Connection, model: Model, account: Account) -> Account:
         bulk.forget_anchors(connection, account.number)
     with workspace(MEMORY) as db:
         intake = Intake(db, model)
+        counts = np.zeros(3, int)
         for rows in () if model.warehouse else bulk.scan(connection, account.number):
             intake.recall(rows)
+            if sum(intake.counts("stored")) > SLICE_ROWS:
+                counts += intake.counts("stored")
+                shelve(intake, {"stored": 1})
+                intake.clear()
         vocabulary, pieces = delta(intake, {}, {"stored": 1})
         rollups.add_delta(connection, model.name, pieces)
-        counts = "count(score), count(label), count(*) - count(score)"
-        predictions, labels, unmatched = first_row(db, f"SELECT {counts} FROM stored")
+        predictions, labels, unmatched = (counts + intake.counts("stored")).tolist()
     rebuilt = replace(
         account,
         layout=intake.layout.to_dict(),

@@ -1,17 +1,24 @@
 """How far an intake moves the roll-ups."""
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Double, Select, Text, column, table
 from sqlalchemy.engine.default import DefaultDialect
 
+from calwatch.files.sql import first_row, literal, scratch_folder
 from calwatch.ingest.intake import Intake
-from calwatch.rollups.layout import Layout
+from calwatch.rollups.layout import NEVER, Layout
 from calwatch.rollups.pieces import Piece, pieces
 from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
 
+Weights = Mapping[str, int]
+"""Some of an intake's tables, each to be added (1) or taken away (-1)."""
+
 _ENTRIES_PER_BATCH = 20_000
+_ROWS_PER_SPAN = 200_000
+_SAMPLES_PER_SPAN = 50
 
 
 class _DuckDB(DefaultDialect):
@@ -19,16 +26,24 @@ class _DuckDB(DefaultDialect):
     supports_native_boolean = True
 
 
-def delta(
-    intake: Intake, vocabulary: Vocabulary, weights: Mapping[str, int]
-) -> tuple[Vocabulary, Iterator[Piece]]:
-    """Roll up some of the intake's tables, each added (1) or taken away (-1).
+def shelve(intake: Intake, weights: Weights) -> None:
+    """Put rows by on disk for a later `delta`, so that the intake can go on to its next slice."""
+    path = scratch_folder(intake.db) / f"shelved-{len(intake.shelved)}.parquet"
+    intake.db.execute(f"""
+        COPY (FROM ({_weighed(weights, intake.layout)}) ORDER BY ts) TO {literal(str(path))}
+        (FORMAT parquet, COMPRESSION lz4_raw, ROW_GROUP_SIZE 8192)""")
+    intake.shelved.append(path)
 
-    Returns the vocabulary too, widened by the segment values that they bring.
-    """
-    layout = intake.layout
-    parts = (_statements(name, weight, layout) for name, weight in weights.items())
-    intake.db.execute(f"CREATE OR REPLACE VIEW weighed AS {' UNION ALL '.join(parts)}")
+
+def delta(
+    intake: Intake, vocabulary: Vocabulary, weights: Weights
+) -> tuple[Vocabulary, Iterator[Piece]]:
+    """Roll up tables, and whatever is shelved. The vocabulary is widened by their values."""
+    layout, weighed = intake.layout, _weighed(weights, intake.layout)
+    if intake.shelved:
+        files = ", ".join(literal(str(path)) for path in intake.shelved)
+        weighed += f" UNION ALL FROM read_parquet([{files}])"
+    intake.db.execute(f"CREATE OR REPLACE VIEW weighed AS {weighed}")
     rows = table(
         "weighed",
         *(column(name, BigInteger) for name in ("ts", "anchor", "labelled_at", "weight")),
@@ -40,8 +55,28 @@ def delta(
     queries = {key: _sql(first_values(rows, key)) for key in layout.cell}
     found = {key: [v for (v,) in intake.db.execute(sql).fetchall()] for key, sql in queries.items()}
     vocabulary = widened(vocabulary, found)
-    batches = intake.stream(_sql(rollup(rows, layout, vocabulary)), _ENTRIES_PER_BATCH)
-    return vocabulary, pieces(batches, layout)
+    spans = (
+        rows.select().where(rows.c.ts >= a, rows.c.ts < b).subquery() for a, b in _spans(intake)
+    )
+    results = (
+        intake.stream(_sql(rollup(s, layout, vocabulary)), _ENTRIES_PER_BATCH) for s in spans
+    )
+    return vocabulary, (piece for batches in results for piece in pieces(batches, layout))
+
+
+def _spans(intake: Intake) -> list[tuple[int, int]]:
+    """Cut shelved rows by time. A span touches few periods, so its sums take little memory."""
+    cuts: list[int] = []
+    if intake.shelved:
+        count = first_row(intake.db, "SELECT count(*) FROM weighed")[0] // _ROWS_PER_SPAN + 1
+        sample = f"SELECT ts FROM weighed USING SAMPLE reservoir({count * _SAMPLES_PER_SPAN} ROWS)"
+        times = sorted(ts for (ts,) in intake.db.execute(sample).fetchall())
+        cuts = times[_SAMPLES_PER_SPAN::_SAMPLES_PER_SPAN]
+    return list(pairwise([-NEVER, *cuts, NEVER]))
+
+
+def _weighed(weights: Weights, layout: Layout) -> str:
+    return " UNION ALL ".join(_statements(name, sign, layout) for name, sign in weights.items())
 
 
 def _statements(name: str, weight: int, layout: Layout) -> str:

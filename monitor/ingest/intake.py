@@ -9,6 +9,7 @@ A replay is the same merge with nothing stored.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -46,6 +47,7 @@ class Intake:
         self.model = model
         self.layout = Layout.of(model)
         self.sources: list[str] = []
+        self.shelved: list[Path] = []
         self.fields = ("ts", "score", "version", *self.layout.cell, "anchor", "amount", "served")
         cell = "".join(f"{key} VARCHAR, " for key in self.layout.cell)
         prediction = f"""id VARCHAR, ts BIGINT, score DOUBLE, version VARCHAR, {cell}
@@ -133,9 +135,19 @@ class Intake:
                 OR l.labelled_at IS DISTINCT FROM s.labelled_at
                 OR l.earlier IS DISTINCT FROM s.earlier;
             DROP VIEW settled; DROP VIEW statements;
-            DROP TABLE arrived_predictions; DROP TABLE arrived_labels;
             DELETE FROM stored WHERE id NOT IN (SELECT id FROM merged WHERE was_stored);
         """)
+
+    def clear(self) -> None:
+        """Make way for the next slice of ids. What was set aside or shelved stays."""
+        for name in ("arrived_predictions", "arrived_labels", "stored"):
+            self.db.execute(f"CREATE OR REPLACE TABLE {name} AS FROM {name} LIMIT 0")
+        self.db.execute("DROP TABLE IF EXISTS merged; DROP TABLE IF EXISTS repeated")
+
+    def counts(self, table: str) -> tuple[int, int, int]:
+        """The predictions and labels in `stored` or `merged`, and the labels with no prediction."""
+        counts = "count(score), count(label), count(*) - count(score)"
+        return first_row(self.db, f"SELECT {counts} FROM {table}")
 
     def set_aside(self, size: int) -> Iterator[list[dict[str, Any]]]:
         """The rows set aside, as the store keeps them, a batch at a time."""

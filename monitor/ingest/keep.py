@@ -1,15 +1,20 @@
 """Writing an intake to the store: rows, roll-ups and counts, in the caller's transaction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import sub
 
 from sqlalchemy import Connection
 
 from calwatch.files.sql import first_row, literal
-from calwatch.ingest.delta import delta
+from calwatch.ingest.delta import delta, shelve
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.retired import drop_retired
+from calwatch.ingest.slices import slices
 from calwatch.store import bulk, models, rollups, set_aside
 from calwatch.store.models import Account
+
+_CHANGE = {"merged": 1, "stored": -1}
+_CORRECTIONS = "SELECT count(*) FROM stored s JOIN merged m USING (id) WHERE s.label <> m.label"
 
 
 @dataclass(frozen=True)
@@ -26,44 +31,54 @@ def keep(
     connection: Connection, intake: Intake, account: Account, now: int, again: bool = False
 ) -> Receipt:
     """`again` is for rows that were set aside: those that are still bad are on the list already."""
-    drop_retired(connection, intake, account)
-    if account.predictions or account.labels:
-        for ids in intake.ids(bulk.BATCH):
-            intake.recall(bulk.fetch(connection, account.number, ids))
-    intake.merge()
-    vocabulary, pieces = delta(intake, account.vocabulary, {"merged": 1, "stored": -1})
+    before, corrections = account, 0
+    for more in slices(intake):
+        drop_retired(connection, intake, before)
+        _merge(connection, intake, before)
+        account = _counted(account, intake)
+        corrections += first_row(intake.db, _CORRECTIONS)[0]
+        if more:
+            shelve(intake, _CHANGE)
+    vocabulary, pieces = delta(intake, account.vocabulary, _CHANGE)
     rollups.add_delta(connection, account.name, pieces)
-    for rows in intake.stream(_as_stored(intake), bulk.BATCH):
-        stored = rows["id"].filter(rows["was_stored"]).to_pylist()
-        bulk.put(connection, account.number, rows, stored)
     batches = () if again else intake.set_aside(bulk.BATCH // 10)
     refused = sum(set_aside.add(connection, account.name, rows, now) for rows in batches)
-
-    counts = "count(score), count(label), count(*) - count(score)"
-    after = first_row(intake.db, f"SELECT {counts} FROM merged")
-    before = first_row(intake.db, f"SELECT {counts} FROM stored")
-    predictions, labels, unmatched = (a - b for a, b in zip(after, before, strict=True))
-    (corrections,) = first_row(
-        intake.db, "SELECT count(*) FROM stored s JOIN merged m USING (id) WHERE s.label <> m.label"
-    )
-    (labels_to,) = first_row(
-        intake.db,
-        f"""
-        SELECT max(coalesce(labelled_at, coalesce(anchor, ts) + {intake.layout.maturity}))
-        FROM merged WHERE score NOT NULL AND label NOT NULL""",
-    )
     models.update(
         connection,
         account.name,
         vocabulary=vocabulary,
+        predictions=account.predictions,
+        labels=account.labels,
+        unmatched=account.unmatched,
+        set_aside=account.set_aside + refused,
+        labels_to=account.labels_to,
+        wake_at=None,
+    )
+    added = account.predictions - before.predictions, account.labels - before.labels
+    return Receipt(*added, corrections, refused)
+
+
+def _merge(connection: Connection, intake: Intake, account: Account) -> None:
+    if account.predictions or account.labels:
+        for ids in intake.ids(bulk.BATCH):
+            intake.recall(bulk.fetch(connection, account.number, ids))
+    intake.merge()
+    for rows in intake.stream(_as_stored(intake), bulk.BATCH):
+        stored = rows["id"].filter(rows["was_stored"]).to_pylist()
+        bulk.put(connection, account.number, rows, stored)
+
+
+def _counted(account: Account, intake: Intake) -> Account:
+    predictions, labels, unmatched = map(sub, intake.counts("merged"), intake.counts("stored"))
+    latest = f"max(coalesce(labelled_at, coalesce(anchor, ts) + {intake.layout.maturity}))"
+    query = f"SELECT {latest} FROM merged WHERE score NOT NULL AND label NOT NULL"
+    return replace(
+        account,
         predictions=account.predictions + predictions,
         labels=account.labels + labels,
         unmatched=account.unmatched + unmatched,
-        set_aside=account.set_aside + refused,
-        labels_to=max(labels_to or 0, account.labels_to or 0) or None,
-        wake_at=None,
+        labels_to=max(first_row(intake.db, query)[0] or 0, account.labels_to or 0) or None,
     )
-    return Receipt(predictions, labels, corrections, refused)
 
 
 def _as_stored(intake: Intake) -> str:

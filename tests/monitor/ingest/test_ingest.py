@@ -79,6 +79,29 @@ def test_any_order_of_batches_and_repeats_gives_the_same_store(any_site, tmp_pat
     assert counts == [(360, labels.id.nunique(), 0)] * 2
 
 
+def test_slices_and_a_rebuild_in_slices_give_the_same_store(any_site, tmp_path, monkeypatch):
+    predictions, labels = portfolio(days=6, per_day=100)
+    corrected = labels[::7].assign(label=1, timestamp=pd.Timestamp(day(9)))
+    (tmp_path / "whole").mkdir()
+    whole = Site(tmp_path / "whole", "sqlite:///whole.db").configure(segments=["channel"])
+    send(whole, predictions, pd.concat([labels, corrected]))
+
+    for name in ("slices.SLICE_ROWS", "account.SLICE_ROWS", "delta._ROWS_PER_SPAN"):
+        monkeypatch.setattr(f"calwatch.ingest.{name}", 250)
+    monkeypatch.setattr("calwatch.store.bulk.BATCH", 100)
+    any_site.configure(segments=["channel"], period="7d")
+    assert send(any_site, predictions[:400], labels) == Receipt(400, 600, 0, 0)
+    changed = (labels[::7].label == 0).sum()
+    assert send(any_site, predictions, corrected) == Receipt(200, 0, changed, 0)
+    assert rows(any_site) == rows(whole)
+    send(any_site.configure(segments=["channel"]))
+    assert any_site.rollups() == whole.rollups()
+    send(any_site, labels=labels.assign(label=0, timestamp=pd.Timestamp(day(11))))
+    send(whole, labels=labels.assign(label=0, timestamp=pd.Timestamp(day(11))))
+    assert any_site.rollups() == whole.rollups()
+    assert (account(any_site).predictions, account(any_site).unmatched) == (600, 0)
+
+
 def test_roll_ups_equal_a_pandas_group_by(site):
     predictions, labels = portfolio(days=5, per_day=300)
     send(site.configure(segments=["country"]), predictions, labels)
