@@ -68,7 +68,10 @@ def resend(store: Store, model: Model, path: Path, now: int) -> Resent:
             scored = raw.column(_header("score", "predictions", model))
             rows = _as_exported(raw.to_arrow(), path)
         intake = Intake(db, model)
-        intake.add("predictions" if scored else "labels", rows, path.name)
+        try:
+            intake.add("predictions" if scored else "labels", rows, path.name)
+        except InputError as error:
+            raise InputError(str(error).replace(" line ", " row ")) from None
         with store.write(model.name) as connection:
             keep(connection, intake, open_account(connection, model), now, again=True)
             bad = dict(db.execute("SELECT position, reason FROM refused ORDER BY 1").fetchall())

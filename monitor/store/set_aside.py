@@ -64,7 +64,7 @@ def announce(connection: Connection, model: str) -> list[News]:
     for feed, source, rows in sorted(connection.execute(by_source)):
         same = _c.model == model, _c.feed == feed, _c.source == source
         ever = connection.execute(select(func.count()).where(*same)).scalar_one()
-        first = select(_c.reason).where(*new, *same).order_by(_c.line).limit(1)
+        first = select(_c.reason).where(*new, *same).order_by(_c.line, _c.digest).limit(1)
         news.append(News(feed, source, rows, ever, connection.execute(first).scalar_one()))
     if news:
         connection.execute(set_aside.update().where(*new).values(state="told"))
@@ -76,7 +76,7 @@ def search(
 ) -> Iterator[Row]:
     """In the order in which they came."""
     query = select(set_aside).where(*_open(model, feed, source)).limit(limit)
-    query = query.order_by(_c.recorded, _c.feed.desc(), _c.source, _c.line)
+    query = query.order_by(_c.recorded, _c.feed.desc(), _c.source, _c.line, _c.digest)
     with connection.execute(query, execution_options={"yield_per": _BATCH}) as rows:
         for r in rows:
             cells = json.loads(r.content)

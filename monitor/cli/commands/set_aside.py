@@ -78,7 +78,8 @@ def export(
     if as_json:
         print_json({"rows": rows})
     elif rows:
-        say(f"Wrote {file} ({feed}: {rows:,}). Once it is mended: calwatch set-aside resend {file}")
+        say(f"Wrote {file} ({feed}: {rows:,}). Once it is mended:")
+        say(f"  calwatch set-aside resend {file}")
     else:
         say("No rows are set aside, so nothing was written.")
 

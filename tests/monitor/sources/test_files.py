@@ -257,6 +257,20 @@ def test_files_long_gone_cost_nothing_and_are_still_known(any_site, monkeypatch)
         }
 
 
+@pytest.mark.parametrize("name", ["l1.csv", "l3.csv"])
+def test_a_repeat_caught_half_written_does_not_undo_a_correction(site, name):
+    text = "id,label\na,0\nb,0\nc,1\n"
+    for file, rows_so_far in (
+        ("l1.csv", text),
+        ("l2.csv", "id,label\na,1\n"),
+        (name, text[:-2]),
+        (name, text),
+    ):
+        site.configure().drop(file, rows_so_far)
+        assert faults(site) == []
+    assert rows(site)["a"].label == 1
+
+
 def test_a_replaced_file_is_read_even_with_its_old_size_and_time(site):
     path = site.configure().drop("l.csv", "id,label\na,0\nb,0\n")
     before = path.stat()
