@@ -13,7 +13,6 @@ from calwatch.engine.drift.window import coarse
 
 _HALF_LIFE = 30.0  # Periods.
 _PATIENCE = 6
-_LEAST_SUPPORT = 3.5
 _AHEAD = 2
 """A calibrator stays in force for a while, so it aims this many periods ahead."""
 
@@ -42,10 +41,8 @@ def open_trial(watch: Watch, now: Period, charge: Charge, level_before: Level) -
         refining=before.refining and not charge.new,
     )
     with suppress(FitError):
-        first = fit(replace(watch, level=level_before), now, periods[:-1], accused)
-        # Without support of its own, it would win merely because this period raised the alarm.
-        if first.support > _LEAST_SUPPORT:
-            trial = replace(trial, challenger=first)
+        earlier = replace(watch, level=level_before)
+        trial = replace(trial, challenger=fit(earlier, now, periods[:-1], accused))
     return replace(watch, trial=trial)
 
 

@@ -25,8 +25,6 @@ class Challenger:
     first_period: int | None = None
     last_period: int | None = None
     rows: int = 0
-    support: float = 0.0
-    """What its terms gain on those rows, in nats."""
     accused: tuple[str, ...] = ()
     """The families of directions that alarms have named, or that this fit found as evident."""
     passed_over: Mapping[str, str] = field(default_factory=dict)
@@ -61,7 +59,6 @@ def climb(
         window.first,
         window.last,
         window.rows,
-        sum(term.gain for term in best.terms),
         tuple(sorted(found.union(accused))),
         {method: reason for method, reason in sorted(reasons.items()) if method not in used},
     )

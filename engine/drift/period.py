@@ -59,10 +59,10 @@ class Period:
             pool(parts, columns, weights), worth, periods[0], periods[-1], int(rows.sum())
         )
 
-    def advantage(self, sums: Sums, of: Floats, over: Floats) -> float:
+    def advantage(self, sums: Sums, of: Floats, over: Floats, most: float = 0.8) -> float:
         """By how many nats one set of log-odds beats another, once shocks are allowed for.
 
-        It is capped, so that no one period settles anything.
+        It is at most `most` of the alarm level, so that no one period settles anything.
         """
         shared, own = self.shocks.shared, self.shocks.largest_own
         gain = loss_given_shocks(sums, over, shared) - loss_given_shocks(sums, of, shared)
@@ -73,5 +73,5 @@ class Period:
         overall = shift**2 * total / (1.0 + shared * total)
         kept = (overall + contrast / (1.0 + own * total / 4.0)) / (overall + contrast + 1e-12)
         distance = np.sqrt(kept * (overall + contrast))
-        cap = min(distance**2 / 2.0 + 2.5 * distance, 0.8 * self.policy.alarm_level)
+        cap = min(distance**2 / 2.0 + 2.5 * distance, most * self.policy.alarm_level)
         return float(np.clip(gain * kept, -cap, cap))

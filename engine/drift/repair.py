@@ -28,7 +28,7 @@ def run_trial(watch: Watch, trial: Trial, now: Period) -> Decision:
     except FitError as error:
         refit, failure = None, str(error)
     score = contest.add(trial.score, tested.calibrator) if tested else Score()
-    trial = replace(trial, challenger=refit, score=score, lost=trial.lost - min(score.gain, 0.0))
+    trial = replace(trial, challenger=refit, score=score)
     watch = replace(
         watch,
         trial=trial,
@@ -65,7 +65,7 @@ def _demands(watch: Watch, trial: Trial, now: Period) -> tuple[float, float]:
         # A person may be looking at the proposal, so only a clear win replaces it.
         return now.policy.alarm_level, 0.06
     if not trial.refining:
-        return 1.0 + min(trial.lost, 3.0), 0.01
+        return 1.0, 0.01
     # The more often the calibrator has changed of late, the more another change must bring.
     return 1.5 - 1.1 * watch.level.moving, 0.04 + 0.012 * watch.churn + 0.003 * watch.churn**2
 
@@ -78,16 +78,24 @@ def _has_won(
     # A trickle of rows in a lull says little about those that will come when traffic is back.
     if not trial.score.beats(bar) or refit.rows < watch.volume:
         return False
-    # A period far off, in the fit or in the test, flatters a challenger that leans its way.
-    if not trial.refining and abs(contest.undershoot(tested.calibrator)) > 2.5:
-        return False
     move = contest.distance(refit.calibrator, watch.champion)
     return (
         move >= least
         # The refit takes the place of the challenger that was tested, so it must be much the same.
         and contest.distance(refit.calibrator, tested.calibrator) < 0.75 * move
         and not Ranking.of(map(now.evidence, now.since(trial.onset))).suspect
+        and (trial.refining or _outlasts_one_period(watch, trial, now, refit.calibrator))
     )
+
+
+def _outlasts_one_period(watch: Watch, trial: Trial, now: Period, repair: Calibrator) -> bool:
+    """Whether an alarm's worth of evidence for a repair is left without its best period."""
+    gains = []
+    for period in now.since(trial.onset):
+        if len(sums := coarse(now.evidence(period), priced_columns(watch, now))):
+            new, old = (c.log_odds(sums.logit, sums.columns) for c in (repair, watch.champion))
+            gains.append(now.advantage(sums, new, old, most=np.inf))
+    return sum(gains) - max(gains) > now.policy.alarm_level
 
 
 def _stand_in(watch: Watch, contest: Contest, winner: Challenger) -> Rival | None:

@@ -73,16 +73,6 @@ class Contest:
         these, those = self._log_odds(one), self._log_odds(other)
         return float(np.sqrt(mean((these - those) ** 2, residuals(self.sums, these)[1])))
 
-    def undershoot(self, calibrator: Calibrator) -> float:
-        """By how many standard errors the outcomes ask for still more of this calibrator's move."""
-        log_odds = self._log_odds(calibrator)
-        move = log_odds - self._to_beat
-        surplus, information = residuals(self.sums, log_odds)
-        shocks, sampling = self.now.shocks, information @ move**2
-        variance = sampling + shocks.shared * (information @ move) ** 2
-        variance += shocks.largest_own * sampling * information.sum() / 4.0
-        return float(surplus @ move / np.sqrt(variance + 1e-12))
-
     def add(self, score: Score, calibrator: Calibrator) -> Score:
         if score.gain <= 0.0:
             score = Score(first_period=self.now.number)
@@ -135,8 +125,6 @@ class Trial:
     score: Score = field(default_factory=Score)
     patience: int = 0
     """While an incident awaits its first repair: the periods left before failure is reported."""
-    lost: float = 0.0
-    """The nats by which its challengers have trailed so far."""
     refining: bool = False
     """A repair has won since the incident opened, so only a worthwhile gain justifies another."""
 
