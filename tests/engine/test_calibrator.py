@@ -22,7 +22,7 @@ from calwatch.engine.calibrator import (
 )
 from calwatch.engine.logodds import expit
 from calwatch.engine.sums import Column
-from tests.calibrators.samples import BENT, KINDS, SCORES, SEGMENTED
+from tests.calibrators import BENT, KINDS, SCORES, SEGMENTED
 
 every_kind = pytest.mark.parametrize("calibrator", KINDS.values(), ids=KINDS)
 bounds = st.sampled_from([0.0, 0.02, 0.3, 0.5, 1.0]) | st.floats(0.001, 0.999)

@@ -8,7 +8,7 @@ import pytest
 
 from calwatch.calibrators import Calibrator, to_sql
 from calwatch.engine.calibrator import Knots, Lines
-from tests.calibrators.samples import KINDS, SCORES
+from tests.calibrators import KINDS, SCORES
 
 AWKWARD = "it's {0}\\'; --"
 

@@ -12,7 +12,7 @@ import pytest
 from calwatch.calibrators import Calibrator, Versioned, dumps, read, write
 from calwatch.errors import InputError, SourceError
 from calwatch.serving import LiveCalibrator, WrongVersionError
-from tests.calibrators.samples import SEGMENTED
+from tests.calibrators import SEGMENTED
 
 FIRST, SECOND = (Versioned(Calibrator().shifted(by), "m", "v1") for by in (0.1, 0.2))
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit, logit
 
 from calwatch.calibrators import Calibrator, Versioned, write
-from tests.calibrators.samples import SEGMENTED
+from tests.calibrators import SEGMENTED
 from tests.sites import day, portfolio
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from calwatch.calibrators import Calibrator, Versioned
 from calwatch.engine.calibrator import ScoreStairs
-from tests.calibrators.samples import KINDS, SEGMENTED, miscalibrated
+from tests.calibrators import KINDS, SEGMENTED, miscalibrated
 
 
 def shifted(offset):

@@ -12,7 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from calwatch.calibrators import dumps, from_probcal, from_sklearn, loads
 from calwatch.errors import InputError
-from tests.calibrators.samples import SCORES, miscalibrated
+from tests.calibrators import SCORES, miscalibrated
 
 S, Y = miscalibrated(1500)
 PROBES = np.concatenate([SCORES, S, np.nextafter(S, 0), np.nextafter(S, 1)])

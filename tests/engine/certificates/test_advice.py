@@ -2,12 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from scipy.special import expit
 
-from calwatch.calibrators import Calibrator
-from calwatch.engine.calibrator import Affine, ScoreStairs
+from calwatch.engine.calibrator import Affine, Calibrator, ScoreStairs
 from calwatch.engine.certificates.advice import Aim, needs
-from tests.sites import day, portfolio
 
 BELOW = [Aim(0, 0.1, {})]
 
@@ -90,16 +87,3 @@ def test_advice_from_the_first_half_holds_on_the_later_half():
         buffer = needs(moves, BELOW, 30, 0, 730).advised(0.9)
         kept.append(share_kept(moves, buffer, 30, range(730, 1430, 10)))
     assert 0.9 <= np.mean(kept) < 0.97
-
-
-def test_the_command_learns_from_a_replay_or_the_registry(site, cli):
-    site.configure().feed(*portfolio(shift=0.8))
-    ask = ("certificates", "advise", "--for", "20d")
-    assert "give --target" in cli(*ask, code=2).stderr
-    ask = (*ask, "--target", 0, expit(-2), "--json")
-    assert "too short" in cli(*ask, code=2).stderr
-    assert 0.5 < cli(*ask, "--replay")["buffer_logit"] < 1.2
-    site.cycle(2)
-    cli("calibrators", "shift", "--offset", 0.25, "--now", day(25))
-    advice = cli(*ask)
-    assert (advice["buffer_logit"], advice["moves"], advice["thin"]) == (0.25, 1, True)

@@ -10,7 +10,7 @@ from calwatch.calibrators import Calibrator
 from calwatch.certificates import reading
 from calwatch.certificates.parsing import parse
 from calwatch.certificates.records import Certificate
-from tests.calibrators.samples import SEGMENTED
+from tests.calibrators import SEGMENTED
 
 
 @pytest.fixture(scope="module")
