@@ -81,6 +81,7 @@ class Level:
     means: Floats
     covariances: Floats
     period: int | None = None
+    readings: int = 0
 
     @classmethod
     def unknown(cls) -> "Level":
@@ -102,7 +103,7 @@ class Level:
         kept = _kept(1.0 / periods_per_year)
         long_run = _SIZE**2 * (1.0 + kept) / (1.0 - kept)
         order = np.argsort(long_run, kind="stable")
-        calm = self.weights[_SIZE == 0.0].sum() > _CALM_PRIOR + 0.02
+        calm = self.readings >= 3 and self.weights[_SIZE == 0.0].sum() > _CALM_PRIOR + 0.02
         quantile = _QUANTILE_IF_CALM if calm else _QUANTILE
         chosen = order[np.searchsorted(np.cumsum(self.weights[order]), quantile)]
         return float(_SIZE[chosen]), float(long_run[chosen])
@@ -154,7 +155,7 @@ class Level:
         forget = min(0.1 * years, 0.5)  # A stream may change its character.
         weights = ((1.0 - forget) * self.weights + forget * _PRIOR) * likelihood
         symmetric = (covariances + covariances.transpose(0, 2, 1)) / 2.0
-        return Level(weights / weights.sum(), means + step, symmetric, period)
+        return Level(weights / weights.sum(), means + step, symmetric, period, self.readings + 1)
 
 
 def _read(sums: Sums, log_odds: Floats, expected: float) -> tuple[float, float]:

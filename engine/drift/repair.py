@@ -14,7 +14,7 @@ from calwatch.engine.drift.trial import Contest, Proposal, Rival, Score, Trial
 from calwatch.engine.drift.watch import Decision, Watch
 from calwatch.engine.drift.window import coarse
 
-STOP_LOSS = 0.0015
+STOP_LOSS = 0.001
 """Repairs that have cost this share of about a year's log loss are undone, luck or not."""
 
 _ADRIFT = 0.9
