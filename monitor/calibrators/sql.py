@@ -137,7 +137,8 @@ def _formula(stages: list[_Stage], start: float, score: str) -> str:
 
 
 def _offset(column: str, by_value: Mapping[str, float]) -> str:
-    lines = [f"CASE COALESCE(CAST({_name(column)} AS VARCHAR), '')"]
+    """Values are trimmed, as they were when the offsets were fitted."""
+    lines = [f"CASE COALESCE(TRIM(CAST({_name(column)} AS VARCHAR)), '')"]
     lines += [f"WHEN {_text(value)} THEN {_number(by)}" for value, by in by_value.items()]
     return "\n  ".join([*lines, "ELSE 0"]) + "\nEND"
 

@@ -60,3 +60,10 @@ def test_a_chain_of_tables_grows_by_their_sum_and_not_their_product():
     x, z = np.linspace(0.01, 0.99, 100), np.linspace(-5, 5, 100)
     chain = Calibrator((Lines(x, x**2), Knots(z, z + np.sin(z) / 2)))
     assert to_sql(chain).count("WHEN") < 210
+
+
+def test_a_padded_segment_value_gets_its_offset_as_it_does_in_a_table(evaluate):
+    calibrator = Calibrator().with_offsets({'a "b': {"web": 0.5, "": -0.25}})
+    rows = [(0.3, value) for value in ("web  ", " web", " ")]
+    expected = [calibrator.for_segment({'a "b': v}).predict_proba(s)[0] for s, v in rows]
+    assert evaluate(to_sql(calibrator), rows) == pytest.approx(expected, abs=1e-11)
