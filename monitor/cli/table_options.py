@@ -93,7 +93,7 @@ def reading_options(context: typer.Context) -> ReadingOptions:
     if wrong := [value for value in words.values() if value not in ("0", "1")]:
         raise InputError(f"--label-value takes 0 or 1 after the = sign, not {wrong[0]!r}")
     return {
-        "columns": _pairs(given["columns"], "--column", "score=p_fraud"),
+        "columns": renamed(given["columns"]),
         "label_values": {word: int(value) for word, value in words.items()},
         "score_scale": given["score_scale"],
         "date_order": given["date_order"],
@@ -102,6 +102,10 @@ def reading_options(context: typer.Context) -> ReadingOptions:
         "sheet": given["sheet"],
         "encoding": given["encoding"],
     }
+
+
+def renamed(columns: list[str] | None) -> dict[str, str]:
+    return _pairs(columns, "--column", "score=p_fraud")
 
 
 def money(context: typer.Context) -> dict[str, float]:

@@ -58,3 +58,13 @@ def test_what_would_be_wrong_is_refused(cli, tmp_path, text, document, out, mess
     assert message in cli("apply", "in.csv", "--calibrator", "c.json", "-o", out, code=2).stderr
     assert (tmp_path / "in.csv").read_text() == text
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_a_column_is_renamed_as_check_would_take_it(cli, tmp_path):
+    (tmp_path / "in.csv").write_text("p\n0.25\n")
+    write(tmp_path / "c.json", Calibrator())
+    command = ("apply", "in.csv", "--calibrator", "c.json", "-o", "out.csv", "--column")
+    cli(*command, "score = p")
+    assert (tmp_path / "out.csv").read_text() == "p,probability\n0.25,0.25\n"
+    for broken in ("score", "score="):
+        assert "--column score=p_fraud" in cli(*command, broken, code=2).stderr

@@ -61,7 +61,7 @@ def apply(
         choice = _of_file(calibrator, segment_column, version, at)
     else:
         choice = _in_force(settings, settings.model(model), version, at)
-    renamed = {ours: theirs for ours, _, theirs in (pair.partition("=") for pair in columns or ())}
+    renamed = table.renamed(columns)
     if not all(renamed.values()):
         raise InputError("write --column as OURS=YOURS, such as --column score=p_fraud")
     reading = replace(
