@@ -91,8 +91,7 @@ class Book:
         rows["score"][margin] = expit(rows["score"][margin])
         for end in ("raw_lo", "raw_hi"):
             rows[end][~margin] = logit(rows[end][~margin].clip(0, 1))
-        bands = {(c.band, *c.own_target) for c in certificates if c.band and c.own_target}
-        return cls(rows, tuple(contexts), tuple(sorted(bands)))
+        return cls(rows, tuple(contexts), bands_of(certificates))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -137,6 +136,12 @@ class Book:
                 calibrator, at = standard.calibrators[version], slice(None) if own.all() else own
                 offsets = [calibrator.segment_offset(dict(segment)) for _, segment in self.contexts]
                 yield at, self.terms.at(at), calibrator, np.array(offsets)[self.rows["context"][at]]
+
+
+def bands_of(certificates: Sequence[Certificate]) -> tuple[Band, ...]:
+    """The grades that they aimed at."""
+    bands = {(c.band, *c.own_target) for c in certificates if c.band and c.own_target}
+    return tuple(sorted(bands))
 
 
 def _obstacle(certificate: Certificate) -> int:

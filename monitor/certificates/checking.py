@@ -11,9 +11,8 @@ import numpy as np
 
 from calwatch.certificates.book import Band, Book, Standard
 from calwatch.certificates.provenance import NOTES, Makers, Provenance
-from calwatch.certificates.records import NEVER, Certificate, Interval
+from calwatch.certificates.records import Certificate, Interval
 from calwatch.engine.certificates.verdicts import Kind, Reason, Status, headroom
-from calwatch.times import iso
 
 AFFECTED: tuple[Status, ...] = ("invalid", "at_risk", "reopened")
 
@@ -79,8 +78,6 @@ class Checked(NamedTuple):
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON: an interval's open end is null."""
         certificate, given = self.certificate, self.certificate.given
-        dated = given.expires and (certificate.made_at or not given.expires[-1].isalpha())
-        expiry = certificate.expiry(0) if dated else NEVER
         return {
             "id": certificate.id,
             "status": self.status,
@@ -98,7 +95,7 @@ class Checked(NamedTuple):
             "raw_interval": self.resolve_for and [finite(end) for end in self.resolve_for],
             "made_by": certificate.made_by,
             "provenance": self.provenance,
-            "expires": given.expires if expiry == NEVER else iso(expiry),
+            "expires": certificate.spelt_expiry(),
         }
 
 

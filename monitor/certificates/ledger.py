@@ -1,8 +1,7 @@
 """The stored certificates of a model, and what a calibrator does to them.
 
 Each is judged by the calibrator of its own model version, for as long as that version serves.
-Each function takes an open connection, so that a promotion and its
-verdicts are one transaction.
+Each function takes an open connection, so that a promotion and its verdicts are one transaction.
 """
 
 from collections.abc import Iterator, Mapping

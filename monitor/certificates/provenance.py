@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 from calwatch.certificates.records import Certificate, Interval
-from calwatch.engine.calibrator import Calibrator, UnreachableTargetError
+from calwatch.engine.calibrator import Calibrator, Scale, UnreachableTargetError
 from calwatch.engine.certificates.verdicts import Kind
 from calwatch.engine.sums import Segment
 
@@ -74,7 +74,7 @@ class Makers:
         maker = self._find(fingerprint, segment)
         assert maker is not None
         try:
-            space: Literal["logit", "probability"] = "logit" if margin else "probability"
+            space: Scale = "logit" if margin else "probability"
             return maker.interval_inverse(*target, space=space, buffer_logit=buffer)
         except UnreachableTargetError:
             return None

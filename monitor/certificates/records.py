@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from calwatch.engine.calibrator import segment_text
 from calwatch.engine.certificates.verdicts import Kind, Reason
 from calwatch.engine.sums import Segment
-from calwatch.times import DAY, duration, instant
+from calwatch.times import DAY, duration, instant, iso
 
 Interval = tuple[float, float]
 
@@ -19,7 +19,7 @@ MAX_TEXT = 512
 
 
 class BrokenRecordError(ValueError):
-    """One record cannot be used. Its message completes "it is refused: "."""
+    """One record cannot be used. The message is a clause about it, such as "its id is missing"."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +99,13 @@ class Certificate(NamedTuple):
             return NEVER
         relative, value = _expiry(self.given.expires)
         return value + (self.made_at or now) * relative
+
+    def spelt_expiry(self) -> str | None:
+        """As a time, unless it is a duration from a making whose time is unknown."""
+        if self.given.expires is None:
+            return None
+        relative, _ = _expiry(self.given.expires)
+        return self.given.expires if relative and not self.made_at else iso(self.expiry(0))
 
     def dumps(self) -> str:
         """All but the original. Infinite bounds are spelt as Python's json spells them."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from calwatch.certificates.book import bands_of
 from calwatch.certificates.checking import Checked, Checker, Masterscale
 from calwatch.certificates.records import Certificate, Refusal
 from calwatch.errors import InputError
@@ -20,8 +21,7 @@ def check(records: Iterable[Certificate | Refusal], checker: Checker) -> list[Ou
     if found and not sound:
         raise nothing_usable([r for r in found if isinstance(r, Refusal)], len(found))
     if not checker.masterscale.bands:
-        bands = {(c.band, *c.own_target) for c in sound if c.band and c.own_target}
-        checker = replace(checker, masterscale=Masterscale(tuple(sorted(bands))))
+        checker = replace(checker, masterscale=Masterscale(bands_of(sound)))
     verdicts = checker.check(sound)
     return [record if isinstance(record, Refusal) else next(verdicts) for record in found]
 

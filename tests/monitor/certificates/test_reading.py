@@ -179,3 +179,9 @@ def test_the_export_holds_the_affected_and_no_formula(check, tmp_path):
     assert float(row["raw_hi"]) == pytest.approx(-0.25)
     (record,) = json.loads((tmp_path / "out.json").read_text())["certificates"]
     assert (record["subject"], record["status"]) == ("=1+1", "invalid")
+
+
+def test_an_expiry_is_shown_as_a_time_wherever_it_names_one(check):
+    spellings = ["2026-06-30T02:00:00+02:00", "2026-06-30T00:00:00Z", "2026-06-29", "90d"]
+    found = check([{"score": 0.05, "hi": 0.1, "expires": spelt} for spelt in spellings])
+    assert [each["expires"] for each in found] == [*["2026-06-30T00:00:00+00:00"] * 3, "90d"]
