@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from calwatch.cli.app import time_or_now
+from calwatch.cli.opening import opened
 
 if TYPE_CHECKING:
     from calwatch.acts import Act
@@ -29,10 +30,7 @@ def acting(
     version: str | None = None,
 ) -> Iterator["Act"]:
     from calwatch.acts import Act
-    from calwatch.config import load
-    from calwatch.store import Store
 
-    settings = load(config)
-    chosen, at = settings.model(model), time_or_now(now)
-    with Store(settings.store) as store:
+    at = time_or_now(now)
+    with opened(config, model) as (store, settings, chosen):
         yield Act(store, settings, chosen, at, actor or getpass.getuser(), reason, version)

@@ -22,9 +22,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document an
 ModelName = Annotated[
     str | None, typer.Option("--model", "-m", help="The model; needed if there are several.")
 ]
+OnlyModel = Annotated[str | None, typer.Option("--model", "-m", help="Only this model.")]
 ModelVersion = Annotated[
     str | None,
     typer.Option("--model-version", help="The model's version; by default the current one."),
+]
+SegmentColumn = Annotated[
+    str | None, typer.Option(metavar="COL", help="The column of a probcal file's segments.")
 ]
 Now = Annotated[
     str | None, typer.Option("--now", metavar="TIME", help="Act as if it were this ISO 8601 time.")
@@ -36,3 +40,7 @@ def time_or_now(text: str | None) -> int:
         return clock() if text is None else instant(text)
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def time_if_given(text: str | None) -> int | None:
+    return time_or_now(text) if text else None

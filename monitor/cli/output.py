@@ -54,6 +54,11 @@ def progress(what: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
+def fixed(value: float | None, form: str) -> str | None:
+    """A table's cell, in a format of its own."""
+    return None if value is None else format(value, form)
+
+
 def _cell(value: object) -> str:
     if value is None:
         return "-"

@@ -11,9 +11,12 @@ from calwatch.cli.app import (
     ModelName,
     ModelVersion,
     Now,
+    OnlyModel,
+    SegmentColumn,
     app,
-    time_or_now,
+    time_if_given,
 )
+from calwatch.cli.opening import opened
 from calwatch.cli.output import print_json, print_table, say
 from calwatch.cli.telling import moment, print_events
 from calwatch.errors import InputError
@@ -35,7 +38,7 @@ _SAMPLE_SCORES = (0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.9)
 @group.command("list")
 def list_(
     config: ConfigPath = DEFAULT_CONFIG,
-    model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model's.")] = None,
+    model: OnlyModel = None,
     as_json: AsJson = False,
 ) -> None:
     """List every calibrator that has been in force, oldest first.
@@ -50,19 +53,19 @@ def list_(
     with Store(settings.store) as store, store.read() as connection:
         entries = [entry for name in names for entry in registry.entries(connection, name)]
     latest = {(entry.model, entry.version): entry for entry in entries}
-    listed = [e.to_dict() | {"in_force": latest[e.model, e.version] is e} for e in entries]
+    listed = [(entry, latest[entry.model, entry.version] is entry) for entry in entries]
     if as_json:
-        print_json({"calibrators": listed})
+        print_json({"calibrators": [e.to_dict() | {"in_force": flag} for e, flag in listed]})
         return
     rows = (
         [
             f"{entry.model} {entry.version}".strip(),
             moment(entry.since),
-            row["fingerprint"][:12] + " *" * row["in_force"],
+            entry.calibrator.fingerprint()[:12] + " *" * in_force,
             entry.origin if entry.actor == "calwatch" else f"{entry.origin} by {entry.actor}",
-            row["description"],
+            entry.calibrator.describe(),
         ]
-        for entry, row in zip(entries, listed, strict=True)
+        for entry, in_force in listed
     )
     print_table(["model", "since", "fingerprint", "origin", "calibrator"], rows)
     say("* in force")
@@ -124,15 +127,14 @@ def export(
     """
     import json
 
-    from calwatch.atomic import replacing
+    from calwatch.atomic import write_text
     from calwatch.calibrators import dumps, to_sql
 
     entry = _find(config, model, version, fingerprint, at)
     document = dumps(entry.versioned())
     text = to_sql(entry.calibrator, score=score) + "\n" if sql else document
     if output:
-        with replacing(output) as draft:
-            draft.write_text(text, encoding="utf-8")
+        write_text(output, text)
     if as_json:
         print_json({"sql": text} if sql else json.loads(document))
     elif not output:
@@ -145,9 +147,7 @@ def import_(
     config: ConfigPath = DEFAULT_CONFIG,
     model: ModelName = None,
     version: ModelVersion = None,
-    segment_column: Annotated[
-        str | None, typer.Option(help="The column that a segmented probcal file goes by.")
-    ] = None,
+    segment_column: SegmentColumn = None,
     by: Actor = None,
     reason: Reason = "",
     now: Now = None,
@@ -240,17 +240,15 @@ def rollback(
 def _find(
     config: Path, model: str | None, version: str | None, fingerprint: str | None, at: str | None
 ) -> "Entry":
-    from calwatch.config import load
-    from calwatch.store import Store, registry
+    from calwatch.store import registry
 
-    settings = load(config)
-    name = settings.model(model).name
-    with Store(settings.store) as store, store.read() as connection:
+    with opened(config, model) as (store, _, chosen), store.read() as connection:
+        name = chosen.name
         if fingerprint:
             entries = reversed(registry.entries(connection, name, version))
             entry = next((e for e in entries if registry.names(fingerprint, e.calibrator)), None)
         else:
-            entry = registry.in_force(connection, name, version, time_or_now(at) if at else None)
+            entry = registry.in_force(connection, name, version, time_if_given(at))
     if entry is None:
         asked = f" {fingerprint}" if fingerprint else f" in force{f' at {at}' if at else ''}"
         raise InputError(f"{name} has no calibrator{asked}; see `calwatch calibrators list`")

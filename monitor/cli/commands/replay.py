@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app
 from calwatch.cli.output import print_json, print_table, progress, say
 from calwatch.cli.telling import print_events
 
@@ -11,7 +11,7 @@ from calwatch.cli.telling import print_events
 @app.command()
 def replay(
     config: ConfigPath = DEFAULT_CONFIG,
-    model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model.")] = None,
+    model: OnlyModel = None,
     scored: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write each prediction as it would have been served."),
@@ -32,9 +32,7 @@ def replay(
     if scored:
         result.write_scored(scored)
     if html:
-        from calwatch.report import write_html
-
-        write_html(result, html)
+        result.write_html(html)
     if as_json:
         print_json(result.to_dict())
         return

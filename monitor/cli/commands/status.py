@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app, time_or_now
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app, time_if_given
 from calwatch.cli.output import print_json, print_table, say
 from calwatch.cli.telling import print_events
 from calwatch.errors import InputError
@@ -42,7 +42,7 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None
 @app.command()
 def events(
     config: ConfigPath = DEFAULT_CONFIG,
-    model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model's.")] = None,
+    model: OnlyModel = None,
     kind: Annotated[list[str] | None, typer.Option(help="Only this kind; repeatable.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only from this time.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the latest so many.")] = None,
@@ -62,9 +62,7 @@ def events(
     with Store(settings.store) as store, store.read() as connection:
         if model and not models.find(connection, model):
             settings.model(model)
-        found = events.search(
-            connection, model, kind or (), time_or_now(since) if since else None, limit
-        )
+        found = events.search(connection, model, kind or (), time_if_given(since), limit)
     print_events(found, as_json)
 
 
