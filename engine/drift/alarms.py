@@ -25,7 +25,13 @@ def resolve_healed(watch: Watch, now: Period) -> News:
     followed = [
         i.followed(now, watch.calibrator, watch.changed, watch.known) for i in watch.incidents
     ]
-    ended = [i for i in followed if i.healing >= HEALED and not _would_reopen(i, watch, now)]
+    followed = [incident.under(now.policy) for incident in followed]
+    ended = [
+        incident
+        for incident in followed
+        if not incident.watched(now.policy)
+        or (incident.healing >= HEALED and not _would_reopen(incident, watch, now))
+    ]
     left = tuple(incident for incident in followed if incident not in ended)
     watch = replace(watch, incidents=left)
     if not ended:
@@ -39,7 +45,7 @@ def resolve_healed(watch: Watch, now: Period) -> News:
     if not any(incident.repairable for incident in left):
         watch = watch.withdrawn()
         watch = replace(watch, trial=watch.trial.won() if watch.trial and watch.rivals else None)
-    return News(watch, tuple(incident.resolution() for incident in ended))
+    return News(watch, tuple(incident.resolution(now.policy) for incident in ended))
 
 
 def _would_reopen(incident: Incident, watch: Watch, now: Period) -> bool:
@@ -94,6 +100,17 @@ def _open(
     if now.policy.repair and not any(incident.repairable for incident in opened):
         findings += map(wording.unrepairable, opened)
     return opened, tuple(findings)
+
+
+def neglected(watch: Watch) -> Charge | None:
+    """An incident that was reported while its repair was not allowed."""
+    explained = {term.direction.segment for term in watch.known}
+    for incident in watch.incidents if watch.trial is None else ():
+        untouched = watch.changed is None or watch.changed < incident.opened
+        if incident.repairable and (untouched or incident.segment in explained):
+            families = frozenset(term.direction.family for term in incident.fault)
+            return Charge(incident.onset, families or frozenset({"base_rate", "shape"}), new=True)
+    return None
 
 
 def check_limits(watch: Watch, now: Period) -> News:

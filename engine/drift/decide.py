@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from functools import cache
 
-from calwatch.engine.drift.alarms import answer_alarm, check_limits, resolve_healed
+from calwatch.engine.drift.alarms import answer_alarm, check_limits, neglected, resolve_healed
 from calwatch.engine.drift.challenge import open_trial
 from calwatch.engine.drift.detector import log_ratios
 from calwatch.engine.drift.directions import Basis, families, moved, pooled_directions
@@ -41,7 +41,7 @@ def decide(watch: Watch, period: int, evidence: Evidence, policy: Policy) -> Dec
 
     if not _may_repair(watch, policy):
         return Decision(replace(watch.withdrawn(), trial=None), findings)
-    if charge := alarm.charge or breach.charge:
+    if charge := alarm.charge or breach.charge or neglected(watch):
         watch = open_trial(watch, now, charge, healed.watch.level)
     if watch.trial is None:
         return Decision(watch, findings)

@@ -161,6 +161,6 @@ def _is_sure(cause: Cause, now: Period) -> bool:
 
 def repairable(segment: Segment, sums: Sums, now: Period) -> bool:
     """Moving everyone for the sake of a minority would only spread the error."""
-    if {column for column, _ in segment} <= set(now.policy.repair_segments):
+    if now.policy.may_price(segment):
         return True
     return bool(inside(sums, segment) @ sums.rows > _MOST_ROWS * sums.rows.sum())

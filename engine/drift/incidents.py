@@ -9,6 +9,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift import limits
 from calwatch.engine.drift.directions import Term, moved
 from calwatch.engine.drift.period import Period
+from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.ranking import Ranking
 from calwatch.engine.drift.window import inside
 from calwatch.engine.findings import Finding
@@ -33,6 +34,14 @@ class Incident:
     @property
     def key(self) -> str:
         return ":".join([self.kind, str(self.opened), *("=".join(pair) for pair in self.segment)])
+
+    def watched(self, policy: Policy) -> bool:
+        return not self.segment or tuple(column for column, _ in self.segment) in policy.watched
+
+    def under(self, policy: Policy) -> "Incident":
+        """The user may have allowed its segment's repair since it opened."""
+        allowed = self.kind == "drift" and policy.may_price(self.segment)
+        return replace(self, repairable=True) if allowed else self
 
     def followed(
         self, now: Period, calibrator: Calibrator, changed: int | None, known: tuple[Term, ...]
@@ -65,12 +74,14 @@ class Incident:
         healthy, faulty = (moved(sums, log_odds, terms) for terms in (others, others + lesser))
         return now.advantage(sums, healthy, faulty)
 
-    def resolution(self) -> Finding:
+    def resolution(self, policy: Policy) -> Finding:
         summary = {
             "drift": "The outcomes agree with the probabilities again.",
             "limit": "The figures are back within their limits.",
             "inverted": "Higher scores go with more positives again.",
         }[self.kind]
+        if not self.watched(policy):
+            summary = "This segment is no longer watched."
         details = {"opened_period": self.opened}
         return Finding("resolved", self.cause, summary, self.segment, self.key, self.onset, details)
 

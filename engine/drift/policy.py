@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from calwatch.engine.sums import Segment
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -38,3 +40,7 @@ class Policy:
     def watched(self) -> tuple[tuple[str, ...], ...]:
         """A column that may be repaired is always watched."""
         return tuple(dict.fromkeys([*self.segments, *((c,) for c in self.repair_segments)]))
+
+    def may_price(self, segment: Segment) -> bool:
+        """Whether a probability may depend on being in this segment."""
+        return all(column in self.repair_segments for column, _ in segment)

@@ -105,7 +105,7 @@ def start(calibrator: Calibrator) -> Watch:
     return Watch(calibrator, origin=calibrator)
 
 
-def promote(watch: Watch, period: int, *_: object) -> Watch:
+def promote(watch: Watch, period: int) -> Watch:
     """Put the proposal in force from the period after this one."""
     if watch.proposal is None:
         raise ValueError("there is no proposal to promote")

@@ -122,3 +122,20 @@ def test_odd_periods_give_finite_findings_and_a_monotone_calibrator(periods, tol
     records = [each.details for _, each in monitor.findings + monitor.proposals]
     json.dumps([monitor.watch.to_dict(), records], allow_nan=False)
     assert (np.diff(monitor.watch.calibrator.predict_proba(np.linspace(0, 1, 101))) >= 0).all()
+
+
+@pytest.mark.parametrize("before", [daily(), daily(repair=False, repair_segments=("channel",))])
+def test_an_open_incident_is_repaired_once_the_user_allows_it(before):
+    periods = history(lambda z, app, t: z + 0.8 * app * (t >= 5), 25)
+    monitor = Monitor(before).run(periods[:15])
+    monitor.policy = daily(repair_segments=("channel",))
+    monitor.run(periods[15:])
+    assert monitor.only("drift")[0].incident == monitor.only("resolved")[0].incident
+    assert monitor.move([-3.0], channel="app") == pytest.approx(0.8, abs=0.1)
+
+
+def test_an_incident_ends_when_its_column_is_no_longer_watched():
+    periods = history(lambda z, app, t: z + 0.8 * app * (t >= 15), 21)
+    monitor = Monitor(daily(repair=False)).run(periods[:20])
+    monitor.policy = daily(repair=False, segments=(("country",),))
+    assert "no longer watched" in monitor.run(periods[20:]).only("resolved")[0].summary
