@@ -31,3 +31,8 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def write_text(path: str | Path, text: str, errors: str = "strict") -> None:
+    with replacing(Path(path)) as draft:
+        draft.write_text(text, encoding="utf-8", errors=errors)

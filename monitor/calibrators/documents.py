@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calwatch.atomic import replacing
+from calwatch.atomic import write_text
 from calwatch.calibrators.probcal import from_probcal
 from calwatch.engine.calibrator import Calibrator, CalibratorError
 from calwatch.errors import InputError
@@ -36,8 +36,7 @@ def dumps(document: Versioned | Calibrator) -> str:
 
 def write(path: str | Path, document: Versioned | Calibrator) -> None:
     """Replace the file in one step, so that a reader sees the old calibrator or the new."""
-    with replacing(Path(path)) as draft:
-        draft.write_text(dumps(document), encoding="utf-8")
+    write_text(path, dumps(document))
 
 
 def read(path: str | Path, *, segment_column: str | None = None) -> Versioned:

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from calwatch.cli.output import print_table, say
+from calwatch.cli.output import fixed, print_table, say
 from calwatch.cli.telling import moment
 from calwatch.errors import InputError
 
@@ -145,10 +145,10 @@ def print_refusals(refusals: Sequence[Refusal], total: int) -> None:
 
 
 def print_found(found: Found) -> None:
-    shown = found.checked.to_dict()
-    segment = ", ".join(
-        f"{name}={value or '(missing)'}" for name, value in shown["segment"].items()
-    )
+    from calwatch.events import segment_name
+
+    shown, given = found.checked.to_dict(), found.checked.certificate.given
+    segment = segment_name(given.segment) if given.segment else None
     expiry = shown["expires"] and f"{'expires' if found.live else 'expired'} {shown['expires']}"
     version = shown["model_version"] and f"model version {shown['model_version']}"
     facts = ", ".join(filter(None, (shown["kind"], segment, version, expiry)))
@@ -185,4 +185,4 @@ def print_advice(advice: Advice) -> None:
 
 
 def _room(headroom: float | None) -> str | None:
-    return None if headroom is None else f"{headroom:+.2f}"
+    return fixed(headroom, "+.2f")

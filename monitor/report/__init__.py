@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from markupsafe import escape
 from matplotlib.figure import Figure
 
-from calwatch.atomic import replacing
+from calwatch.atomic import write_text
 from calwatch.checking import Check
 from calwatch.gating import Gate
 from calwatch.report.checked import Checked
@@ -30,9 +30,7 @@ def to_html(result: Result) -> str:
 
 
 def write_html(result: Result, path: str | Path) -> None:
-    text = to_html(result)
-    with replacing(Path(path)) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace")
+    write_text(path, to_html(result), errors="replace")
 
 
 def notebook_html(result: Result) -> str:

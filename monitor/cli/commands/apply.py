@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from calwatch.cli import table_options as table
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, app, time_or_now
+from calwatch.cli.app import (
+    DEFAULT_CONFIG,
+    AsJson,
+    ConfigPath,
+    ModelName,
+    SegmentColumn,
+    app,
+    time_if_given,
+)
 from calwatch.cli.output import print_json, say
 from calwatch.errors import InputError
 
@@ -22,9 +30,7 @@ def apply(
     calibrator: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Use this one; no config is needed.")
     ] = None,
-    segment_column: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column of a probcal file's segments.")
-    ] = None,
+    segment_column: SegmentColumn = None,
     version: Annotated[
         str | None,
         typer.Option("--model-version", help="Of rows that name none; by default the current."),
@@ -106,7 +112,7 @@ def _in_force(settings: "Config", model: "Model", version: str | None, at: str |
     from calwatch.engine.calibrator import Calibrator
     from calwatch.store import Store, registry
 
-    when = time_or_now(at) if at else None
+    when = time_if_given(at)
     with Store(settings.store) as store, store.read() as connection:
         entries = registry.entries(connection, model.name)
         current = registry.current_version(connection, model.name, when)

@@ -15,9 +15,11 @@ from calwatch.cli.app import (
     ModelName,
     ModelVersion,
     Now,
+    SegmentColumn,
     app,
     time_or_now,
 )
+from calwatch.cli.opening import opened
 from calwatch.cli.output import print_json, say
 from calwatch.errors import InputError
 
@@ -49,16 +51,14 @@ Export = Annotated[
 
 
 @contextmanager
-def _opened(
+def _connected(
     config: Path, name: str | None, write: bool = False
 ) -> Iterator[tuple["Connection", "Model"]]:
-    from calwatch.config import load
-    from calwatch.store import Store
-
-    settings = load(config)
-    model = settings.model(name)
-    with Store(settings.store) as store, store.write(model.name) if write else store.read() as c:
-        yield c, model
+    with (
+        opened(config, name) as (store, _, model),
+        store.write(model.name) if write else store.read() as connection,
+    ):
+        yield connection, model
 
 
 @group.command()
@@ -88,7 +88,7 @@ def add(
     from calwatch.certificates.provenance import NOTES
     from calwatch.certificates.storeless import nothing_usable
 
-    with _opened(config, model, write=True) as (connection, chosen):
+    with _connected(config, model, write=True) as (connection, chosen):
         found = beside.records(
             context, files, intake.columns_of(connection, chosen), chosen.reading
         )
@@ -114,9 +114,7 @@ def check(
     calibrator: Annotated[
         Path | None, _file(help="calwatch's JSON or probcal's; by default the one in force.")
     ] = None,
-    segment_column: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column of a probcal file's segments.")
-    ] = None,
+    segment_column: SegmentColumn = None,
     made_by: Annotated[
         list[Path] | None, _file(help="A calibrator that made some of them.")
     ] = None,
@@ -175,7 +173,7 @@ def check(
                 "stored certificates by giving them to `calwatch certificates add` again"
             )
         name = model or (candidate.model if candidate else None)
-        with _opened(config, name) as (connection, chosen):
+        with _connected(config, name) as (connection, chosen):
             standard = standards.previewed(connection, chosen, candidate)
             checker = lookup.checker(connection, chosen, standard, *makers)
             if not files:
@@ -205,7 +203,7 @@ def list_(
     from calwatch.certificates import lookup
 
     view = verdicts.View.of(status, limit, export, as_json)
-    with _opened(config, model) as (connection, chosen):
+    with _connected(config, model) as (connection, chosen):
         checker = lookup.checker(connection, chosen)
         view.show_ledger(connection, chosen.name, checker, time_or_now(now))
 
@@ -224,7 +222,7 @@ def show(
     """
     from calwatch.certificates import lookup
 
-    with _opened(config, model) as (connection, chosen):
+    with _connected(config, model) as (connection, chosen):
         found = lookup.find(connection, chosen, subject, time_or_now(now))
     if not found:
         raise InputError(
@@ -267,7 +265,7 @@ def advise(
         raise InputError(f"--for: {error}") from None
     if not 0 < share <= 1 or length <= 0:
         raise InputError("--share must be above 0 and at most 1, as 0.95 is; --for above 0")
-    with _opened(config, model) as (connection, chosen):
+    with _connected(config, model) as (connection, chosen):
         aims = advising.aims_of(connection, chosen, target, time_or_now(now))
         past = advising.registered(connection, chosen, version, time_or_now(now))
     if replay:

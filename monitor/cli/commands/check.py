@@ -1,12 +1,10 @@
-"""`calwatch check`."""
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
-from calwatch.cli.output import print_table, say
+from calwatch.cli.output import fixed, print_table, say
 from calwatch.cli.pricing import print_money_and_grades
 
 if TYPE_CHECKING:
@@ -141,7 +139,7 @@ def _print_figures(title: str, named: list[tuple[str, "Figures"]], latest: bool 
             f.n,
             percent(f.mean_probability),
             percent(f.observed_rate),
-            *map(_fixed, (f.intercept, f.slope, f.ece, f.auc), ("+.2f", ".2f", ".3f", ".3f")),
+            *map(fixed, (f.intercept, f.slope, f.ece, f.auc), ("+.2f", ".2f", ".3f", ".3f")),
         ]
         for name, f in (named[-_MOST_ROWS:] if latest else named[:_MOST_ROWS])
     ]
@@ -171,7 +169,3 @@ def _print_buckets(result: "Check") -> None:
     width = len(header) - (not result.coverage.unlabelled)
     say()
     print_table(header[:width], [row[:width] for row in rows])
-
-
-def _fixed(value: float | None, form: str) -> str | None:
-    return None if value is None else format(value, form)

@@ -1,5 +1,3 @@
-"""`calwatch gate`."""
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +5,7 @@ import typer
 
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
-from calwatch.cli.output import print_json, print_table, say
+from calwatch.cli.output import fixed, print_json, print_table, say
 from calwatch.cli.pricing import print_money_and_grades
 
 if TYPE_CHECKING:
@@ -137,7 +135,7 @@ def _print(result: "Gate") -> None:
             s.figures.n,
             percent(s.figures.mean_probability),
             percent(s.figures.observed_rate),
-            None if s.figures.intercept is None else f"{s.figures.intercept:+.2f}",
+            fixed(s.figures.intercept, "+.2f"),
             s.outcome.replace("_", " "),
         ]
         for s in listed[:_MOST_ROWS]

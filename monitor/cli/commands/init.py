@@ -1,5 +1,3 @@
-"""`calwatch init`."""
-
 import sys
 from typing import Annotated
 
@@ -34,14 +32,13 @@ def init(
       calwatch init predictions.csv labels.csv --model loans
       calwatch init export.xlsx --column score=PD --config loans.toml
     """
-    from calwatch.atomic import replacing
+    from calwatch.atomic import write_text
     from calwatch.proposal import propose
 
     options = opt.reading_options(context)
     text = propose(predictions, labels, model=model, folder=config.parent, options=options)
     if written := not config.exists():
-        with replacing(config) as draft:
-            draft.write_text(text, encoding="utf-8")
+        write_text(config, text)
     if as_json:
         print_json({"config": text, "written": str(config) if written else None})
         return

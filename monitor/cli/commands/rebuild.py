@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, Now, app, time_or_now
+from calwatch.cli.opening import opened
 from calwatch.cli.telling import print_events
 
 
@@ -20,12 +21,9 @@ def rebuild(
 
     Example: calwatch rebuild -m fraud --drop-history
     """
-    from calwatch.config import load
     from calwatch.ingest.rebuilding import rebuild_on_request
-    from calwatch.store import Store
 
-    settings = load(config)
-    with Store(settings.store) as store:
-        chosen, at = settings.model(model), time_or_now(now)
+    at = time_or_now(now)
+    with opened(config, model) as (store, settings, chosen):
         events = rebuild_on_request(store, settings, chosen, drop_history, at)
     print_events(events, as_json, none="Rebuilt from the stored rows; nothing was lost.")

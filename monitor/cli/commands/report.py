@@ -1,18 +1,16 @@
-"""`calwatch report`."""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, app, time_or_now
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, OnlyModel, app, time_or_now
 from calwatch.cli.output import print_json, say
 
 
 @app.command()
 def report(
     config: ConfigPath = DEFAULT_CONFIG,
-    model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model.")] = None,
+    model: OnlyModel = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", "--html", metavar="FILE", help="Where to write it.")
     ] = Path("calwatch-report.html"),

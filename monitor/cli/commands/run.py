@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, app, time_or_now
+from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, app, time_if_given
 from calwatch.cli.output import print_json, say
 from calwatch.cli.telling import print_events
 from calwatch.errors import CalwatchError, InputError
@@ -37,7 +37,7 @@ def run(
     if not once and (now or as_json):
         raise InputError("--now and --json are for a single cycle; add --once")
     if once:
-        _run_once(config, time_or_now(now) if now else None, as_json)
+        _run_once(config, time_if_given(now), as_json)
     else:
         _run_daemon(config, listen)
 
