@@ -15,7 +15,8 @@ BUCKETS = 10
 
 _QUANTILES = np.linspace(0.0, 1.0, BUCKETS + 1)
 _EPSILON = float(np.finfo(np.float64).eps)  # scikit-learn's clip for log loss
-_FARTHEST = float(-logit(SCORE_FLOOR))
+FARTHEST = float(-logit(SCORE_FLOOR))
+"""Log-odds are held within this of 0, as they are in roll-ups."""
 
 
 class Bucket(NamedTuple):
@@ -75,7 +76,7 @@ def figures(ranked: Ranked) -> list[Figures]:
     with np.errstate(all="ignore"):
         design = Design(z, ranked.rows, ranked.bounds)
         guess = np.nan_to_num(logit(positives / n) - logit(expected / n), posinf=0.0, neginf=0.0)
-        guess = np.clip(guess, -_FARTHEST, _FARTHEST)
+        guess = np.clip(guess, -FARTHEST, FARTHEST)
         intercept = fit(design, positives[None], guess, (positives > 0) & (negatives > 0))
         # No finite slope fits outcomes that the scores separate.
         slope = fit(design, np.array([positives, moment]), intercept[0], (right > 0) & (wrong > 0))
@@ -120,7 +121,7 @@ def _totals(ranked: Ranked, cuts: Ints, z: Floats) -> Floats:
         n, good = (x[block.entries].astype(np.float64) for x in (ranked.rows, ranked.positives))
         q, bad, expected = 1.0 - p, n - good, n * p
         log_p, log_q = (np.log(np.clip(x, _EPSILON, 1 - _EPSILON)) for x in (p, q))
-        log_odds = np.clip(log_p - log_q, -_FARTHEST, _FARTHEST, out=z[block.entries])
+        log_odds = np.clip(log_p - log_q, -FARTHEST, FARTHEST, out=z[block.entries])
         outranked = np.cumsum(bad) + seen
         seen = outranked[-1]
         block.add(

@@ -1,14 +1,13 @@
 """Intervals and tests for an observed rate."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from calwatch.engine.logodds import Floats
 
 Z95 = 1.959963984540054
 
 MIN_EXPECTED = 5.0
-"""The Jeffreys test is not run on fewer expected events than this."""
 
 
 def wilson(positives: ArrayLike, rows: ArrayLike, z: float = Z95) -> tuple[Floats, Floats]:
@@ -21,14 +20,19 @@ def wilson(positives: ArrayLike, rows: ArrayLike, z: float = Z95) -> tuple[Float
     return np.clip(centre - half, 0.0, rate), np.clip(centre + half, rate, 1.0)
 
 
+def testable(positives: Floats, rows: Floats, expected: Floats) -> NDArray[np.bool_]:
+    """Whether MIN_EXPECTED events were expected or seen, and as many non-events."""
+    events, others = np.maximum(expected, positives), rows - np.minimum(expected, positives)
+    return np.minimum(events, others) >= MIN_EXPECTED
+
+
 def jeffreys(positives: ArrayLike, rows: ArrayLike, probability: ArrayLike) -> Floats:
     """The one-sided p-value against "the true rate is at most `probability`".
 
-    It is NaN where under MIN_EXPECTED events, or non-events, are expected and too few were
-    seen: there the prior decides, and one row at 0.1% with no event would be significant.
+    It is NaN where the rows are not `testable`: there the prior decides, and one row at 0.1%
+    with no event would be significant.
     """
     from scipy.special import betainc
 
     k, n, p = (np.asarray(x, dtype=np.float64) for x in (positives, rows, probability))
-    enough = (np.maximum(n * p, k) >= MIN_EXPECTED) & (np.maximum(n - n * p, n - k) >= MIN_EXPECTED)
-    return np.where(enough, betainc(k + 0.5, n - k + 0.5, p), np.nan)
+    return np.where(testable(k, n, n * p), betainc(k + 0.5, n - k + 0.5, p), np.nan)

@@ -13,7 +13,7 @@ from calwatch.checking.parts import percent, segment_name
 from calwatch.checking.verdict import RISK
 from calwatch.engine.logodds import logit
 from calwatch.engine.measures import Figures, wilson
-from calwatch.engine.measures.intervals import MIN_EXPECTED
+from calwatch.engine.measures.intervals import testable
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import Shift
 from calwatch.engine.sums import Segment
@@ -187,8 +187,7 @@ class Calibration:
 def _cells(rates: Rates, z: float) -> Iterator[Cell | None]:
     n, k, predicted = rates.rows, rates.positives, rates.predicted
     nearest = np.clip(predicted, *wilson(k, n, z))
-    enough = np.minimum(np.maximum(k, rates.expected), np.maximum(n - k, n - rates.expected))
-    sure = (nearest != predicted) & (enough >= MIN_EXPECTED)
+    sure = (nearest != predicted) & testable(k, n, rates.expected)
     for i, observed in enumerate(rates.observed):
         shade = "thin" if n[i] < _FEW_ROWS else ""
         if sure[i]:

@@ -33,7 +33,7 @@ from calwatch.report.outcomes import Outcomes
 from calwatch.report.served import Window
 from calwatch.report.timeline import Timeline
 from calwatch.rollups.layout import NEVER
-from calwatch.times import DAY
+from calwatch.times import DAY, SECOND
 
 Losses = tuple[float | None, float | None]
 """The log loss of the raw scores, and of the probabilities that were in force."""
@@ -192,7 +192,8 @@ class Monitored:
     def labels(self) -> list[Chart]:
         found, maturity = [], self.model.maturity
         if curve := self.feed.get("delay_curve"):
-            ages, shares = np.array([(p["age_seconds"] / 86_400, p["share"]) for p in curve]).T
+            seconds, shares = np.array([(p["age_seconds"], p["share"]) for p in curve]).T
+            ages = seconds / (DAY / SECOND)
             fixed = None if maturity.column else maturity.plus / DAY
             draw = partial(charts.delays, named={"positives": (ages, shares)}, maturity=fixed)
             found.append(Chart("How long labels take", draw))

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from calwatch.engine.logodds import Floats, Ints, logit
+from calwatch.engine.logodds import Floats, Ints, expit, logit
 from calwatch.engine.measures import wilson
+from calwatch.engine.measures.figures import FARTHEST
 from calwatch.engine.sums import SCORE_FLOOR, Column, Segment, Sums
 
 _FINE = 64
 """Fine bins per unit of log-odds."""
-_FARTHEST = float(-logit(SCORE_FLOOR))
-_BINS = int(2 * _FARTHEST * _FINE) + 1
+_BINS = int(2 * FARTHEST * _FINE) + 1
 
 _EVENTS_PER_BUCKET = 12
 _BUCKETS = (3, 10)
@@ -136,13 +136,13 @@ class Outcomes:
 
     def by_probability(self, segments: Sequence[Segment]) -> Iterator[Rates]:
         """In fine bins, to be merged into buckets."""
-        log_odds = np.clip(logit(self.probability), -_FARTHEST, _FARTHEST)
-        return self.by(((log_odds + _FARTHEST) * _FINE).astype(np.int64), _BINS, segments)
+        log_odds = np.clip(logit(self.probability), -FARTHEST, FARTHEST)
+        return self.by(((log_odds + FARTHEST) * _FINE).astype(np.int64), _BINS, segments)
 
 
 def lower_edges(bins: Ints) -> Floats:
     """The probability at which each fine bin begins."""
-    return np.where(bins > 0, 1 / (1 + np.exp(_FARTHEST - bins / _FINE)), 0.0)
+    return np.where(bins > 0, expit(bins / _FINE - FARTHEST), 0.0)
 
 
 def _joined(columns: Sequence[Column]) -> Column:
