@@ -168,7 +168,7 @@ def _post(url: str, body: bytes, headers: Mapping[str, str], seconds: float) -> 
     try:
         # Streamed, so that an endless answer is never read. Redirects are not followed.
         with httpx.stream(
-            "POST", url, content=body, headers=headers, timeout=seconds, verify=_certificates()
+            "POST", url, content=body, headers=headers, timeout=seconds, verify=_tls_context()
         ) as answer:
             status = answer.status_code
     except httpx.TimeoutException:
@@ -182,7 +182,7 @@ def _post(url: str, body: bytes, headers: Mapping[str, str], seconds: float) -> 
 
 
 @cache
-def _certificates() -> SSLContext:
+def _tls_context() -> SSLContext:
     import httpx
 
     return httpx.create_ssl_context()

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from calwatch.acts import Act
-from calwatch.api.context import Context, NamedModel, Served, Version
+from calwatch.api.context import AppContext, Context, NamedModel, Version
 from calwatch.config import Model
 from calwatch.events import Event
 from calwatch.store import registry
@@ -43,13 +43,13 @@ class Rollback(Signed):
 
 @router.get("/calibrator", responses={304: {"description": "It has not changed"}})
 def calibrator_in_force(
-    served: Served,
+    context: AppContext,
     model: NamedModel,
     version: Version = None,
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """The document that `calwatch.serving.LiveCalibrator` follows."""
-    with served.store.read() as connection:
+    with context.store.read() as connection:
         entry = registry.in_force(connection, model.name, version)
     if entry is None:
         which = f"the version {version!r} of {model.name}" if version else model.name
@@ -66,42 +66,44 @@ def calibrator_in_force(
 
 @router.get("/calibrators")
 def calibrator_history(
-    served: Served, model: NamedModel, version: str | None = None
+    context: AppContext, model: NamedModel, version: str | None = None
 ) -> dict[str, Any]:
     """Those that have been in force, oldest first; of every version unless one is named."""
-    with served.store.read() as connection:
+    with context.store.read() as connection:
         entries = registry.entries(connection, model.name, version)
     latest = {entry.version: entry for entry in entries}
     return {"calibrators": [e.to_dict() | {"in_force": latest[e.version] is e} for e in entries]}
 
 
 @router.post("/approve")
-def approve(served: Served, model: NamedModel, body: Approval) -> dict[str, Any]:
+def approve(context: AppContext, model: NamedModel, body: Approval) -> dict[str, Any]:
     """Promote the challenger that waits. 409 if another has replaced it."""
-    return _told(_act(served, model, body, body.version).approve(body.fingerprint))
+    return _told(_act(context, model, body, body.version).approve(body.fingerprint))
 
 
 @router.post("/rollback")
-def rollback(served: Served, model: NamedModel, body: Rollback | None = None) -> dict[str, Any]:
+def rollback(
+    context: AppContext, model: NamedModel, body: Rollback | None = None
+) -> dict[str, Any]:
     """Return to an earlier calibrator, and pause repairs. Name one to make a retry harmless."""
     body = body or Rollback()
-    return _told(_act(served, model, body, body.version).roll_back(body.fingerprint))
+    return _told(_act(context, model, body, body.version).roll_back(body.fingerprint))
 
 
 @router.post("/pause")
-def pause(served: Served, model: NamedModel, body: Signed | None = None) -> dict[str, Any]:
+def pause(context: AppContext, model: NamedModel, body: Signed | None = None) -> dict[str, Any]:
     """Hold repairs. The model is still watched."""
-    return _told(_act(served, model, body or Signed()).pause())
+    return _told(_act(context, model, body or Signed()).pause())
 
 
 @router.post("/resume")
-def resume(served: Served, model: NamedModel, body: Signed | None = None) -> dict[str, Any]:
+def resume(context: AppContext, model: NamedModel, body: Signed | None = None) -> dict[str, Any]:
     """Release repairs."""
-    return _told(_act(served, model, body or Signed()).resume())
+    return _told(_act(context, model, body or Signed()).resume())
 
 
-def _act(served: Context, model: Model, body: Signed, version: str | None = None) -> Act:
-    return Act(served.store, served.config, model, clock(), body.by, body.reason, version)
+def _act(context: Context, model: Model, body: Signed, version: str | None = None) -> Act:
+    return Act(context.store, context.config, model, clock(), body.by, body.reason, version)
 
 
 def _told(events: list[Event]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request
 
-from calwatch.api.context import NamedModel, Served
+from calwatch.api.context import AppContext, NamedModel
 from calwatch.api.uploads import too_large
 from calwatch.certificates import intake, ledger, lookup
 from calwatch.certificates.reading import Record, read_bytes
@@ -23,26 +23,28 @@ _CONTENT: dict[str, Any] = {
 
 
 @router.post("", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
-async def add_certificates(request: Request, served: Served, model: NamedModel) -> dict[str, Any]:
+async def add_certificates(
+    request: Request, context: AppContext, model: NamedModel
+) -> dict[str, Any]:
     """Keep and judge certificates: one, a list, JSON Lines, or a batch that treecf saved."""
-    limit = served.config.max_batch_rows
+    limit = context.config.max_batch_rows
 
     def work(body: Path) -> dict[str, Any]:
-        with served.store.read() as connection:
+        with context.store.read() as connection:
             columns = intake.columns_of(connection, model)
         found = read_bytes(body.read_bytes(), "the request", columns=columns)
         records: list[Record] = list(islice(found, limit + 1))
         if len(records) > limit:
             raise too_large(f"{limit:,} certificates")
-        with served.store.write(model.name) as connection:
+        with context.store.write(model.name) as connection:
             return intake.add(connection, model, records, clock()).to_dict()
 
-    return await served.uploads.take(request, work)
+    return await context.uploads.take(request, work)
 
 
 @router.get("")
 def live_certificates(
-    served: Served,
+    context: AppContext,
     model: NamedModel,
     status: Annotated[list[Status] | None, Query(description="Only these verdicts.")] = None,
     limit: Annotated[int, Query(ge=0, le=10_000)] = 100,
@@ -50,7 +52,7 @@ def live_certificates(
 ) -> dict[str, Any]:
     """Counts of the live certificates by verdict, and a page of them in order of arrival."""
     now = clock()
-    with served.store.read() as connection:
+    with context.store.read() as connection:
         checker = lookup.checker(connection, model)
         live = lookup.live(connection, model.name, checker.standard, now, status or STATUSES)
         return {
@@ -62,9 +64,9 @@ def live_certificates(
 
 
 @router.get("/{subject:path}")
-def subject_certificates(served: Served, model: NamedModel, subject: str) -> dict[str, Any]:
+def subject_certificates(context: AppContext, model: NamedModel, subject: str) -> dict[str, Any]:
     """The certificates of a subject, or the one with this id, each with its verdicts over time."""
-    with served.store.read() as connection:
+    with context.store.read() as connection:
         found = lookup.find(connection, model, subject, clock())
     if not found:
         raise HTTPException(HTTPStatus.NOT_FOUND, "no certificate has that subject or id")

@@ -25,12 +25,12 @@ async def _context(request: Request) -> Context:
     return context
 
 
-Served = Annotated[Context, Depends(_context)]
+AppContext = Annotated[Context, Depends(_context)]
 
 
-async def _model(model: str, served: Served) -> Model:
+async def _model(model: str, context: AppContext) -> Model:
     try:
-        return served.config.model(model)
+        return context.config.model(model)
     except InputError as error:
         raise HTTPException(HTTPStatus.NOT_FOUND, str(error)) from None
 

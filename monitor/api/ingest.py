@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request
 from sqlalchemy import Connection
 
 from calwatch.api import batches
-from calwatch.api.context import Context, NamedModel, Served
+from calwatch.api.context import AppContext, Context, NamedModel
 from calwatch.config import Model
 from calwatch.errors import RefusedError
 from calwatch.files import workspace
@@ -49,39 +49,43 @@ class Acknowledgement:
 
 
 @router.post("/predictions", openapi_extra=_BODY)
-async def add_predictions(request: Request, served: Served, model: NamedModel) -> Acknowledgement:
+async def add_predictions(
+    request: Request, context: AppContext, model: NamedModel
+) -> Acknowledgement:
     """Store rows of `id`, `timestamp`, `score` and any segments. Sending twice is harmless."""
-    return await _accept(request, served, model, "predictions")
+    return await _accept(request, context, model, "predictions")
 
 
 @router.post("/labels", openapi_extra=_BODY)
-async def add_labels(request: Request, served: Served, model: NamedModel) -> Acknowledgement:
+async def add_labels(request: Request, context: AppContext, model: NamedModel) -> Acknowledgement:
     """Store rows of `id`, `label` and, if known, `timestamp`. A changed label is a correction."""
-    return await _accept(request, served, model, "labels")
+    return await _accept(request, context, model, "labels")
 
 
-async def _accept(request: Request, served: Context, model: Model, table: Table) -> Acknowledgement:
+async def _accept(
+    request: Request, context: Context, model: Model, table: Table
+) -> Acknowledgement:
     if model.warehouse:
         raise RefusedError(f"{model.name} is rolled up in its warehouse; write the rows there")
-    suffix, config = batches.format_of(request.headers.get("content-type", "")), served.config
+    suffix, config = batches.format_of(request.headers.get("content-type", "")), context.config
 
     def work(body: Path) -> Acknowledgement:
         file = batches.as_file(body, suffix, config.max_batch_rows, config.max_batch_mb << 20)
-        return _store(served, model, table, file) if file else Acknowledgement()
+        return _store(context, model, table, file) if file else Acknowledgement()
 
-    return await served.uploads.take(request, work)
+    return await context.uploads.take(request, work)
 
 
-def _store(served: Context, model: Model, table: Table, file: Path) -> Acknowledgement:
+def _store(context: Context, model: Model, table: Table, file: Path) -> Acknowledgement:
     """It returns only once the transaction has committed."""
     with workspace(MEMORY) as db:
         intake = Intake(db, model)
         intake.add(table, file, batches.NAME)
-        with served.store.write(model.name) as connection:
+        with context.store.write(model.name) as connection:
             now = clock()
             receipt = keep(connection, intake, open_account(connection, model), now)
             if not _told_lately(connection, model, now):
-                tell_set_aside(connection, served.config, model, now)
+                tell_set_aside(connection, context.config, model, now)
         # The receipt counts only new bad rows, and a sender who tries again must still be told.
         (set_aside,) = first_row(db, "SELECT count(*) FROM refused")
         bad = next(intake.set_aside(_REASONS_SHOWN), []) if set_aside else []
