@@ -14,15 +14,7 @@ from numpy.typing import ArrayLike
 
 from calwatch.engine.calibrator.inverse import UnreachableTargetError, buffered, preimage
 from calwatch.engine.calibrator.merging import merged
-from calwatch.engine.calibrator.steps import (
-    STEPS,
-    Affine,
-    CalibratorError,
-    Scale,
-    ScoreStairs,
-    Stairs,
-    Step,
-)
+from calwatch.engine.calibrator.steps import STEPS, Affine, CalibratorError, Scale, Step
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.sums import MISSING, Column, Segment
 
@@ -184,10 +176,6 @@ class Calibrator:
         return total
 
     # What it is.
-
-    @property
-    def continuous(self) -> bool:
-        return not any(isinstance(step, Stairs | ScoreStairs) for step in self.steps)
 
     def describe(self) -> str:
         curve = ", then ".join(step.describe() for step in self.steps)

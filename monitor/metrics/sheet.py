@@ -24,9 +24,6 @@ class Sheet:
     def __init__(self, *families: Metric) -> None:
         self._families = {family.name: family for family in families}
 
-    def __len__(self) -> int:
-        return sum(len(family.samples) for family in self._families.values())
-
     def add(self, name: str, labels: Labels, value: float | None) -> None:
         """An undefined figure has no series."""
         if value is None:

@@ -153,7 +153,7 @@ def test_years_of_repairs_stay_two_steps_and_equal_the_chain():
         calibrator, expected = calibrator.then(step), step(expected)
         assert calibrator.curve(z) == pytest.approx(expected, abs=1e-9)
     assert len(calibrator.steps) == 2
-    assert not calibrator.continuous
+    assert isinstance(calibrator.steps[-1], Stairs)
 
 
 @given(st.lists(st.floats(-30, 30), min_size=3, max_size=60, unique=True))

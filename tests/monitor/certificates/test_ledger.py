@@ -8,6 +8,7 @@ from scipy.special import logit
 from calwatch.calibrators import Calibrator, write
 from calwatch.certificates import blocks, intake, ledger, lookup
 from calwatch.certificates.parsing import parse
+from calwatch.engine.calibrator import ScoreStairs, Stairs
 from calwatch.store import registry
 from calwatch.times import instant
 from tests.sites import day, portfolio
@@ -219,4 +220,4 @@ def test_repairs_stay_continuous_under_live_certificates(site, act):
     with site.read() as connection:
         repairs = [e.calibrator for e in registry.entries(connection, "m") if e.origin == "repair"]
     assert repairs
-    assert all(repair.continuous for repair in repairs)
+    assert not any(isinstance(s, Stairs | ScoreStairs) for r in repairs for s in r.steps)
