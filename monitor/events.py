@@ -45,7 +45,7 @@ class Event:
     @classmethod
     def from_dict(cls, body: Mapping[str, Any]) -> Self:
         core = {f.name: body[f.name] for f in fields(cls) if f.name != "details"}
-        parsed = {
+        parsed: dict[str, Any] = {
             "time": instant(body["time"]),
             "segment": tuple((column, value or "") for column, value in body["segment"].items()),
             "version": body["version"] or "",

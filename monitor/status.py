@@ -7,12 +7,13 @@ from sqlalchemy import Connection
 
 from calwatch.certificates import ledger
 from calwatch.config import Config
+from calwatch.engine.certificates.verdicts import Status
 from calwatch.events import Event
 from calwatch.store import events, models
 from calwatch.store.models import Account
 from calwatch.times import iso
 
-_BEFORE_ANY_CYCLE = {
+_BEFORE_ANY_CYCLE: dict[str, Any] = {
     "state": "waiting",
     "version": None,
     "calibrator": None,
@@ -26,7 +27,7 @@ _BEFORE_ANY_CYCLE = {
 class ModelStatus:
     account: Account
     incidents: tuple[Event, ...]
-    certificates: dict[str, int]
+    certificates: dict[Status, int]
     """The live ones, by verdict."""
 
     @property
@@ -56,7 +57,7 @@ def status(connection: Connection, config: Config, now: int) -> dict[str, ModelS
         name: ModelStatus(
             accounts.get(name) or Account(name, 0, {}, {}),
             tuple(event for event in incidents if event.model == name),
-            dict(ledger.counts(connection, name, now)),
+            ledger.counts(connection, name, now),
         )
         for name in config.models
     }

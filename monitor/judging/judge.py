@@ -14,6 +14,7 @@ from calwatch.judging.policy import needs_approval, policy_of
 from calwatch.judging.track import Track
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import NEVER, SUMS, WAIT_UNIT
+from calwatch.store.registry import Origin
 from calwatch.times import DAY, instant
 
 _RECENT = 30 * DAY
@@ -74,7 +75,7 @@ class Judge:
         why = self._with_case(
             Finding("promoted", proposal.method, proposal.summary), track, proposal
         )
-        origin = "approval" if approved else "repair"
+        origin: Origin = "approval" if approved else "repair"
         self.dossier.install(track.version, proposal.calibrator, origin, why, when)
         track.watch = drift.promote(track.watch, track.judged)
 

@@ -22,7 +22,7 @@ def policy_of(model: Model) -> Policy:
         decision_region=decision_region(model),
         repair=model.repair != "off",
         repair_segments=model.repair_segments,
-        limits=model.limits and Limits(**model.limits.model_dump()),
+        limits=Limits(**model.limits.model_dump()) if model.limits else None,
     )
 
 

@@ -15,7 +15,7 @@ from calwatch.events import dated, segment_dict
 from calwatch.judging import labels
 from calwatch.judging.judge import Judge
 from calwatch.judging.track import Track
-from calwatch.times import iso
+from calwatch.times import Period, iso
 
 State = Literal["waiting", "ok", "warning", "drift", "no_data"]
 
@@ -111,19 +111,22 @@ def _version_summary(judge: Judge, track: Track) -> VersionSummary:
         judged_to=None if track.evidence_to is None else iso(period.end(track.evidence_to)),
         evidence=standing.evidence,
         shock_sd=standing.shock_sd,
-        challenger=proposal
-        and {
-            **dated(proposal.details, period),
-            "fingerprint": proposal.calibrator.fingerprint(),
-            "description": proposal.calibrator.describe(),
-            "method": proposal.method,
-            "shift": proposal.shift,
-            "summary": proposal.summary,
-        },
+        challenger=_challenger(proposal, period) if proposal else None,
         labels=labels.describe(
             track.feed, judge.history, track.version, track.closed, track.watch.calibrator
         ),
     )
+
+
+def _challenger(proposal: drift.Proposal, period: Period) -> dict[str, Any]:
+    return {
+        **dated(proposal.details, period),
+        "fingerprint": proposal.calibrator.fingerprint(),
+        "description": proposal.calibrator.describe(),
+        "method": proposal.method,
+        "shift": proposal.shift,
+        "summary": proposal.summary,
+    }
 
 
 def _state(judge: Judge, track: Track) -> State:

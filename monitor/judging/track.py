@@ -39,7 +39,7 @@ class Track:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        parts = {
+        parts: dict[str, Any] = {
             "watch": Watch.from_dict(stored["watch"]),
             "feed": Feed.from_dict(stored["feed"]),
             "incidents": {key: Event.from_dict(body) for key, body in stored["incidents"].items()},
