@@ -14,7 +14,7 @@ from calwatch.times import HOUR
 
 
 class NotJudgedError(InputError):
-    """No cycle has judged the model under its present settings."""
+    """No cycle has judged the model under its present settings and roll-ups."""
 
 
 def overdue(account: models.Account, config: Config, now: int) -> bool:
@@ -33,6 +33,10 @@ def load(
     if account.layout != Layout.of(model).to_dict():
         raise NotJudgedError(
             f"models.{model.name}: its settings changed after the last cycle; {remedy}"
+        )
+    if stored.former_tracks(connection, account):
+        raise NotJudgedError(
+            f"models.{model.name}: its roll-ups were rebuilt after the last cycle; {remedy}"
         )
     judge = Judge(stored.load(connection, model, account, now), rollups.history(connection, model))
     verdicts: dict[str, int] = {**ledger.counts(connection, model.name, now)}  # type: ignore[dict-item]

@@ -77,3 +77,11 @@ def test_each_version_is_drawn_under_its_own_calibrator():
     )
     outcomes, rows = _monitored(replay)[0].timeline.outcomes, replay.models[0].rows
     assert outcomes.rows @ outcomes.probability == pytest.approx(rows.probability.sum(), rel=0.002)
+
+
+def test_a_rebuilt_model_is_not_reported_as_new(site, cli):
+    site.configure().feed(*portfolio(days=10)).cycle(12)
+    cli("rebuild")
+    assert "roll-ups were rebuilt after the last cycle" in cli("report", code=2).stderr
+    site.cycle(12)
+    assert cli("report", "--json")["models"]["m"].startswith("No drift")
