@@ -36,10 +36,7 @@ def run_cycle(store: Store, config: Config, at: int | None = None) -> Cycle:
     started, now = time.perf_counter(), clock() if at is None else at
     with store.read() as connection:
         pulses = models.pulses(connection)
-        departed = any(p.settings for name, p in pulses.items() if name not in config.models)
-        publishing = any(model.publish for model in config.models.values())
-        accounts = models.every(connection) if departed or publishing else {}
-    events, failures = release_departed(store, config, accounts, now), {}
+    events, failures = release_departed(store, config, pulses, now), {}
     folders = Folders(config)
     for name, model in config.models.items():
         try:
@@ -49,8 +46,7 @@ def run_cycle(store: Store, config: Config, at: int | None = None) -> Cycle:
             if model.has_tables or inbox.glance(model) != pulse.glance:
                 events += collect(store, config, model, inbox, now)
                 pulse = _pulse(store, model)
-            published = name not in accounts or is_published(model, accounts[name])
-            if pulse.is_idle(model.digest, now) and published:
+            if pulse.is_idle(model.digest, now) and is_published(model, pulse):
                 continue
             events += _decide(store, config, model, now, live=at is None)
             publish(store, model)

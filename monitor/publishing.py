@@ -7,7 +7,7 @@ from calwatch import calibrators
 from calwatch.config import Model
 from calwatch.errors import ConfigError
 from calwatch.store import Store, registry
-from calwatch.store.models import Account
+from calwatch.store.models import Pulse
 
 _PLACEHOLDER = "{version}"
 
@@ -29,12 +29,11 @@ def publish(store: Store, model: Model) -> None:
                 _write(path, document, model)
 
 
-def is_published(model: Model, account: Account) -> bool:
+def is_published(model: Model, pulse: Pulse) -> bool:
     """A quick look, for an idle cycle: does the file hold the calibrator of the last summary?"""
-    if model.publish is None or account.summary is None:
+    if model.publish is None or pulse.calibrator is None:
         return True
-    path = _path(model.publish, account.summary["version"] or "")
-    return account.summary["calibrator"] in _content(path)
+    return pulse.calibrator in _content(_path(model.publish, pulse.version or ""))
 
 
 def _path(pattern: Path, version: str) -> Path:

@@ -6,18 +6,19 @@ from calwatch.config import Config, Model
 from calwatch.events import Event
 from calwatch.judging import stored
 from calwatch.store import Store, models
-from calwatch.store.models import Account
+from calwatch.store.models import Pulse
 
 
 def release_departed(
-    store: Store, config: Config, accounts: Mapping[str, Account], now: int
+    store: Store, config: Config, pulses: Mapping[str, Pulse], now: int
 ) -> list[Event]:
     events = []
-    for name, account in accounts.items():
-        if name in config.models or account.settings is None:
+    for name, pulse in pulses.items():
+        if name in config.models or pulse.settings is None:
             continue
         model = Model.model_validate({"name": name, "maturity": "0d"})
         with store.write(name) as connection:
+            account = models.every(connection)[name]
             dossier = stored.load(connection, model, account, now)
             for version in dossier.tracks:
                 summary = "The model has left the config, and is no longer watched."

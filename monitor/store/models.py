@@ -44,6 +44,9 @@ class Pulse(NamedTuple):
     judged_at: int | None = None
     wake_at: int | None = None
     glance: str | None = None
+    version: str | None = None
+    calibrator: str | None = None
+    """The fingerprint of the one in force."""
 
     def is_idle(self, settings: str, now: int) -> bool:
         if self.judged_at is None or self.wake_at is None:
@@ -53,7 +56,10 @@ class Pulse(NamedTuple):
 
 _ACCOUNTS = select(*(models.c[field.name] for field in fields(Account)))
 _PULSES = select(
-    models.c.name, models.c.settings, models.c.judged_at, models.c.wake_at, marks.c.mark
+    *models.c["name", "settings", "judged_at", "wake_at"],
+    marks.c.mark,
+    models.c.version,
+    models.c.summary["calibrator"].as_string(),
 ).outerjoin_from(models, marks, (marks.c.model == models.c.name) & (marks.c.source == GLANCE))
 
 
