@@ -16,7 +16,7 @@ from calwatch.judging.departure import release_departed
 from calwatch.publishing import is_published, publish
 from calwatch.sources.inbox import Folders
 from calwatch.store import Store, models
-from calwatch.store.models import Pulse
+from calwatch.store.models import Bookmark
 from calwatch.times import clock
 from calwatch.warehouse.refresh import refresh
 
@@ -35,18 +35,18 @@ def run_cycle(store: Store, config: Config, at: int | None = None) -> Cycle:
     """Bring every model up to the present, or a time. One's failure leaves the others running."""
     started, now = time.perf_counter(), clock() if at is None else at
     with store.read() as connection:
-        pulses = models.pulses(connection)
-    events, failures = release_departed(store, config, pulses, now), {}
+        bookmarks = models.bookmarks(connection)
+    events, failures = release_departed(store, config, bookmarks, now), {}
     folders = Folders(config)
     for name, model in config.models.items():
         try:
-            pulse, inbox = pulses.get(name, Pulse()), folders.inbox(model)
+            bookmark, inbox = bookmarks.get(name, Bookmark()), folders.inbox(model)
             if model.warehouse:
                 events += refresh(store, config, model, now)
-            if model.has_tables or inbox.glance(model) != pulse.glance:
+            if model.has_tables or inbox.glance(model) != bookmark.glance:
                 events += collect(store, config, model, inbox, now)
-                pulse = _pulse(store, model)
-            if pulse.is_idle(model.digest, now) and is_published(model, pulse):
+                bookmark = _bookmark(store, model)
+            if bookmark.is_idle(model.digest, now) and is_published(model, bookmark):
                 continue
             events += _decide(store, config, model, now, live=at is None)
             publish(store, model)
@@ -59,9 +59,9 @@ def run_cycle(store: Store, config: Config, at: int | None = None) -> Cycle:
     return Cycle(tuple(events), failures, time.perf_counter() - started)
 
 
-def _pulse(store: Store, model: Model) -> Pulse:
+def _bookmark(store: Store, model: Model) -> Bookmark:
     with store.read() as connection:
-        return models.pulses(connection, model.name).get(model.name, Pulse())
+        return models.bookmarks(connection, model.name).get(model.name, Bookmark())
 
 
 def _decide(store: Store, config: Config, model: Model, now: int, live: bool) -> list[Event]:

@@ -59,7 +59,8 @@ def segment_dict(segment: Segment) -> dict[str, str | None]:
     return {column: value or None for column, value in segment}
 
 
-def segment_name(segment: Segment) -> str:
+def segment_label(segment: Segment) -> str:
+    """For a metric, an alert's title or a log line, where it must be easy to match."""
     return ", ".join(f"{column}={value or '(missing)'}" for column, value in segment) or "all rows"
 
 

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 from calwatch import calibrators
 from calwatch.config import Model
-from calwatch.errors import ConfigError
+from calwatch.errors import ConfigError, InputError
 from calwatch.store import Store, registry
-from calwatch.store.models import Pulse
+from calwatch.store.models import Bookmark
 
 _PLACEHOLDER = "{version}"
 
@@ -29,11 +29,11 @@ def publish(store: Store, model: Model) -> None:
                 _write(path, document, model)
 
 
-def is_published(model: Model, pulse: Pulse) -> bool:
+def is_published(model: Model, bookmark: Bookmark) -> bool:
     """A quick look, for an idle cycle: does the file hold the calibrator of the last summary?"""
-    if model.publish is None or pulse.calibrator is None:
+    if model.publish is None or bookmark.calibrator is None:
         return True
-    return pulse.calibrator in _content(_path(model.publish, pulse.version or ""))
+    return bookmark.calibrator in _content(_path(model.publish, bookmark.version or ""))
 
 
 def _path(pattern: Path, version: str) -> Path:
@@ -51,7 +51,6 @@ def _content(path: Path) -> str:
 
 def _write(path: Path, document: calibrators.Versioned, model: Model) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         calibrators.write(path, document)
-    except OSError as error:
-        raise ConfigError(f"models.{model.name}.publish: {path}: {error.strerror}") from None
+    except InputError as error:
+        raise ConfigError(f"models.{model.name}.publish: {error}") from None

@@ -2,14 +2,13 @@ import json
 import os
 import subprocess
 import sys
-import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from sqlalchemy import NullPool, create_engine, make_url
 
 from tests.sites import Site
+from tests.upstream import new_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -17,12 +16,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def streams():
-    """The folder of real streams, which is not part of the repository."""
-    beside = Path(__file__).parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("CALWATCH_STREAMS", beside))
-    if not folder.is_dir():
-        pytest.skip("the real streams are absent; set CALWATCH_STREAMS")
-    return folder
+    """The folder of public streams, which is not part of the repository."""
+    if "CALWATCH_STREAMS" not in os.environ:
+        pytest.skip("no public streams; set CALWATCH_STREAMS")
+    return Path(os.environ["CALWATCH_STREAMS"]).absolute()
 
 
 @pytest.fixture
@@ -51,14 +48,8 @@ def postgres():
     """The URL of a new, empty database on the server that CALWATCH_TEST_POSTGRES names."""
     if "CALWATCH_TEST_POSTGRES" not in os.environ:
         pytest.skip("no PostgreSQL server; set CALWATCH_TEST_POSTGRES")
-    server = make_url(os.environ["CALWATCH_TEST_POSTGRES"]).set(drivername="postgresql+psycopg")
-    name = f"calwatch_{uuid.uuid4().hex}"
-    engine = create_engine(server, isolation_level="AUTOCOMMIT", poolclass=NullPool)
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-    yield server.set(database=name).render_as_string(hide_password=False)
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    with new_database(os.environ["CALWATCH_TEST_POSTGRES"]) as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -82,8 +73,15 @@ def any_site(tmp_path, store_url):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI installs every server, so there a skip means that something failed to start."""
+    """CI installs every server, so there a skip means that something failed to start.
+
+    The public streams are the exception: they cannot be installed.
+    """
     report = yield
-    if report.skipped and os.environ.get("CALWATCH_NO_SKIPS"):
+    if (
+        report.skipped
+        and os.environ.get("CALWATCH_NO_SKIPS")
+        and "STREAMS" not in report.longreprtext
+    ):
         report.outcome = "failed"
     return report

@@ -3,7 +3,7 @@
 from typing import Any
 
 from calwatch.alerts.messages import Message
-from calwatch.events import segment_name
+from calwatch.events import segment_label
 from calwatch.times import HOUR, SECOND, YEAR, iso
 
 _NEWS = HOUR // 4
@@ -28,7 +28,7 @@ def alert(told: Message, now: int) -> dict[str, Any]:
         "version": event.version,
         "kind": event.kind,
         "cause": event.cause,
-        "segment": segment_name(event.segment) if event.segment else "all",
+        "segment": segment_label(event.segment) if event.segment else "all",
         # Without it, a late resolution would end the next incident in the same segment.
         "event": event.id,
     }

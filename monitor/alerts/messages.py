@@ -6,7 +6,7 @@ from typing import Literal
 
 from calwatch.config import Config
 from calwatch.engine.findings import Kind
-from calwatch.events import Event, segment_name
+from calwatch.events import Event, segment_label
 from calwatch.times import as_datetime
 
 Severity = Literal["critical", "warning", "info"]
@@ -111,7 +111,7 @@ def message(event: Event, config: Config, opening: Event | None = None) -> Messa
     what = wording.what + (f" ({_WORDINGS[opening.kind].what.lower()})" if opening else "")
     where = event.model + (f" {event.version}" if event.version else "")
     if event.segment or event.kind == "drift":
-        where += f", {segment_name(event.segment)}"
+        where += f", {segment_label(event.segment)}"
     lines = {
         "Where": where,
         "Since": None if event.onset is None else _moment(event.onset),

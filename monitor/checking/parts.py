@@ -12,7 +12,8 @@ from calwatch.checking.rows import Rows
 from calwatch.engine.measures import Figures, measure_rows
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import Part, Shift
-from calwatch.engine.sums import Column, Segment
+from calwatch.engine.sums import Column
+from calwatch.wording import count, percent, segment_name
 
 if TYPE_CHECKING:
     from calwatch.checking.result import Result
@@ -40,12 +41,6 @@ def segment_parts(results: Iterable[Result], region: Region | None) -> list[Part
         if item.region and (item.region.n or not item.segment):
             parts.append(Part(item.segment, region, item.region))
     return parts
-
-
-def segment_name(segment: Segment) -> str:
-    return (
-        ", ".join(f"{column} = {value or '(missing)'}" for column, value in segment) or "all rows"
-    )
 
 
 def part_name(part: Part, region: Region | None) -> str:
@@ -76,15 +71,3 @@ def describe(shift: Shift, region: Region | None) -> str:
         f"{subject(shift, region)}: {rates(figures)} in {count(figures.n, 'row')};"
         f" {shift.outcome.replace('_', ' ')} by {size} log-odds."
     )
-
-
-def percent(share: float | None) -> str:
-    """With enough digits to tell rare events apart."""
-    if share is None:
-        return "-"
-    near = min(share, 1 - share)
-    return f"{share:.{1 if near == 0 or near >= 0.1 else 2 if near >= 0.001 else 4}%}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

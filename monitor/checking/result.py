@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from calwatch.checking.coverage import Coverage
-from calwatch.checking.parts import segment_name
 from calwatch.checking.rows import Rows
 from calwatch.checking.settings import Settings
 from calwatch.checking.verdict import Verdict
@@ -18,8 +17,10 @@ from calwatch.engine.measures.grades import Grade
 from calwatch.engine.measures.shifts import Shift
 from calwatch.engine.money import Effect
 from calwatch.engine.sums import Segment
+from calwatch.events import segment_dict
 from calwatch.times import Period, iso
 from calwatch.viewable import Viewable
+from calwatch.wording import segment_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,10 +124,6 @@ class Check(Viewable):
             )
             for result in self.results
         ]
-
-
-def segment_dict(segment: Segment) -> dict[str, str | None]:
-    return {column: value or None for column, value in segment}
 
 
 def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from calwatch.checking.coverage import Coverage
-from calwatch.checking.parts import count, describe, percent, rates, segment_name
+from calwatch.checking.parts import describe, rates
 from calwatch.checking.rows import Rows
 from calwatch.checking.settings import Settings
 from calwatch.engine.measures import Figures
 from calwatch.engine.measures.shifts import Shift
 from calwatch.times import iso
+from calwatch.wording import count, percent, segment_name
 
 RISK = 0.05
 """The most that a model within tolerance risks being called miscalibrated, over all its parts."""

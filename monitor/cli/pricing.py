@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def print_money_and_grades(result: "Check") -> None:
-    from calwatch.checking.parts import percent
+    from calwatch.wording import percent
 
     if result.grades:
         header = ["grade", "up to", "rows", "events", "predicted", "observed", "Jeffreys p"]

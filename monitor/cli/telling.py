@@ -20,7 +20,7 @@ def moment(at: int) -> str:
 def print_events(
     events: Sequence["Event"], as_json: bool = False, none: str = "No events."
 ) -> None:
-    from calwatch.events import segment_name
+    from calwatch.wording import segment_name
 
     if as_json:
         print_json({"events": [event.to_dict() for event in events]})

@@ -111,11 +111,13 @@ def stream_json(head: Mapping[str, Any], certificates: Iterable[Mapping[str, Any
     """One JSON document, written in parts so that a ledger is never held whole."""
     from pydantic_core import to_json
 
-    write = sys.stdout.buffer.write
-    write(to_json({**head, "certificates": []}).removesuffix(b"]}"))
+    def write(part: bytes) -> None:
+        sys.stdout.write(part.decode())
+
+    write(to_json({**head, "certificates": []}, ensure_ascii=True).removesuffix(b"]}"))
     stream, comma = iter(certificates), b""
     while part := list(islice(stream, 256)):
-        write(comma + to_json(part)[1:-1])
+        write(comma + to_json(part, ensure_ascii=True)[1:-1])
         comma = b","
     write(b"]}\n")
 
@@ -145,7 +147,7 @@ def print_refusals(refusals: Sequence[Refusal], total: int) -> None:
 
 
 def print_found(found: Found) -> None:
-    from calwatch.events import segment_name
+    from calwatch.wording import segment_name
 
     shown, given = found.checked.to_dict(), found.checked.certificate.given
     segment = segment_name(given.segment) if given.segment else None

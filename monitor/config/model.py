@@ -138,6 +138,13 @@ class Model(Section):
             raise ValueError("a crossing needs at least one column")
         return tuple(dict.fromkeys(tuple(dict.fromkeys(columns)) for columns in segments))
 
+    @field_validator("masterscale")
+    @classmethod
+    def _distinct_grades(cls, bounds: dict[str, float]) -> dict[str, float]:
+        if len({0, *bounds.values()}) <= len(bounds):
+            raise ValueError("each grade needs an upper bound of its own, above 0")
+        return bounds
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:

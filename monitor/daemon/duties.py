@@ -10,7 +10,7 @@ from calwatch.config import Config
 from calwatch.cycle import run_cycle
 from calwatch.daemon.schedule import Schedule
 from calwatch.errors import StoreError
-from calwatch.events import segment_name
+from calwatch.events import segment_label
 from calwatch.memory import heavy_work
 from calwatch.metrics import Exposition
 from calwatch.metrics.health import Health
@@ -61,7 +61,7 @@ class Duties:
             for event in cycle.events:
                 about = {"event": event.id, "model": event.model, "kind": event.kind}
                 log.info(
-                    "%s", event.summary, extra=about | {"segment": segment_name(event.segment)}
+                    "%s", event.summary, extra=about | {"segment": segment_label(event.segment)}
                 )
             for name, why in cycle.failures.items():
                 log.error("%s", why, extra={"model": name})

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from calwatch.certificates.checking import Checked
 from calwatch.demo import lender
 from calwatch.demo.staging import Outcome
-from calwatch.events import segment_name
 from calwatch.times import DAY, as_datetime
+from calwatch.wording import segment_name
 
 
 def story(outcome: Outcome) -> Iterator[tuple[str, str]]:

@@ -71,6 +71,7 @@ def rebuild(connection: Connection, model: Model, account: Account) -> Account:
         predictions=predictions,
         labels=labels,
         unmatched=unmatched,
+        closed=None,
         wake_at=None,
     )
     models.update(connection, **vars(rebuilt))

@@ -1,5 +1,7 @@
 """Bringing a stored model's decisions up to the present."""
 
+from dataclasses import replace
+
 from sqlalchemy import Connection
 
 from calwatch.certificates import ledger
@@ -14,11 +16,15 @@ from calwatch.judging.summary import recent_figures, summarise
 from calwatch.store import models, rollups
 from calwatch.store.models import Account
 
+_BACKFILL = 1.1
+
 
 def advance(
     connection: Connection, config: Config, model: Model, account: Account, now: int, live: bool
 ) -> list[Event]:
     """Close every period that has ended since the last cycle, and store what was decided."""
+    if _backfilled(connection, account):
+        account = replace(account, generation=account.generation + 1)
     dossier = stored.load(connection, model, account, now)
     judge = Judge(dossier, rollups.history(connection, model), now, live)
     if account.settings != model.digest:
@@ -32,12 +38,20 @@ def advance(
         for period in judge.pending(last):
             judge.close(period)
     else:
-        catch_up(judge, judge.pending(last), stored.former_tracks(connection, account))
+        catch_up(judge, judge.pending(last), stored.former_tracks(connection, account), now)
         stored.drop_former_tracks(connection, account)
     if not dossier.entries:
         dossier.begin("", Calibrator(), now)
     record(connection, judge, config, now, wake_at)
-    models.update(connection, model.name, settings=model.digest, judged_at=now)
+    models.update(
+        connection,
+        model.name,
+        generation=account.generation,
+        settings=model.digest,
+        judged_at=now,
+        closed=last,
+        weight=rollups.weight(connection, model.name, last),
+    )
     return dossier.events
 
 
@@ -56,6 +70,13 @@ def record(
         wake_at=wake_at,
     )
     ledger.refresh(connection, dossier.model.name, now)
+
+
+def _backfilled(connection: Connection, account: Account) -> bool:
+    """Whether so much has come for closed periods that the history must be met anew."""
+    if account.closed is None:
+        return False
+    return rollups.weight(connection, account.name, account.closed) > _BACKFILL * account.weight
 
 
 def _last_closed(model: Model, account: Account, now: int) -> tuple[int, int]:

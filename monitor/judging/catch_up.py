@@ -4,50 +4,51 @@ from collections.abc import Sequence
 
 from calwatch.engine.findings import Finding
 from calwatch.events import Event
+from calwatch.judging.dossier import Dossier, Occasion
 from calwatch.judging.judge import Judge
 from calwatch.judging.track import Track
 
 
-def catch_up(judge: Judge, periods: Sequence[int], former: Sequence[Track] = ()) -> None:
-    """Close old periods with repairs held back to the last, and drop what is over and done.
+def catch_up(judge: Judge, periods: Sequence[int], former: Sequence[Track], now: int) -> None:
+    """Close old periods with repairs held back to the end, and drop what is over and done.
 
-    `former` are the tracks from before the roll-ups were rebuilt. Their incidents carry on
-    where the new evidence bears them out, and are resolved where it does not.
+    `former` are the tracks from when this history was last met. Their incidents carry on where
+    the new evidence bears them out, and are resolved where it does not.
     """
     dossier = judge.dossier
     earlier, dossier.events = dossier.events, []
-    for period in periods[:-1]:
+    for period in periods:
         judge.close(period, repair=False)
         for track in former:
             _spare_new_calibrator(judge, track)
-    past, dossier.events = dossier.events, []
-    dossier.events = [event for event in past if _still_stands(judge, event)]
-    for period in periods[-1:]:
-        judge.close(period)
+    past = {event.id for event in dossier.events}
+    dossier.events = [event for event in dossier.events if _still_stands(dossier, event, past)]
+    for track in judge.watched():
+        judge.dispose(track, Occasion(now, now))
     for track in former:
-        _carry_incidents(judge, track)
+        _carry_incidents(dossier, track, now)
     dossier.events[:0] = earlier
 
 
-def _still_stands(judge: Judge, event: Event) -> bool:
-    track = judge.dossier.tracks[event.version]
+def _still_stands(dossier: Dossier, event: Event, past: set[str]) -> bool:
+    track = dossier.tracks[event.version]
+    if event.kind == "resolved":
+        return event.details["resolves"] not in past
     if event.incident:
         return track.incidents.get(event.incident) is event
-    return event.cause == "new_version" and track is judge.dossier.current
+    return event.kind == "data_quality" and track is dossier.current
 
 
 def _spare_new_calibrator(judge: Judge, former: Track) -> None:
-    """Rows that came due before a change of calibrator do not count against the new one."""
-    latest = judge.dossier.history_of(former.version)[-1]
+    """Rows that were judged before a change of calibrator do not count against the new one."""
     track = judge.dossier.tracks.get(former.version)
-    if track and latest.origin != "start" and judge.now is not None:
-        changed = judge.dossier.model.period.containing(min(latest.since, judge.now))
-        track.judged = max(track.judged, changed - 1)
+    if track and former.changed is not None and track.changed is None:
+        spared = judge.dossier.model.period.containing(former.changed - 1)
+        track.changed, track.judged = former.changed, max(track.judged, spared)
+        track.evidence_to = next(reversed(judge.history.periods("due", last=spared)), None)
 
 
-def _carry_incidents(judge: Judge, former: Track) -> None:
-    dossier = judge.dossier
-    assert judge.now is not None
+def _carry_incidents(dossier: Dossier, former: Track, now: int) -> None:
     track = dossier.tracks.get(former.version)
     fresh = {(e.kind, e.segment): key for key, e in track.incidents.items()} if track else {}
     for event in former.incidents.values():
@@ -55,6 +56,5 @@ def _carry_incidents(judge: Judge, former: Track) -> None:
             dossier.events.remove(track.incidents[key])
             track.incidents[key] = event
         else:
-            summary = "The model's settings changed, and under the new ones this is not found."
-            finding = Finding("resolved", "settings_changed", summary, event.segment)
-            dossier.resolve(event, finding, judge.now)
+            summary = "The history was judged again, with new settings or rows, and this is gone."
+            dossier.resolve(event, Finding("resolved", "judged_again", summary, event.segment), now)

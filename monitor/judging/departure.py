@@ -6,15 +6,15 @@ from calwatch.config import Config, Model
 from calwatch.events import Event
 from calwatch.judging import stored
 from calwatch.store import Store, models
-from calwatch.store.models import Pulse
+from calwatch.store.models import Bookmark
 
 
 def release_departed(
-    store: Store, config: Config, pulses: Mapping[str, Pulse], now: int
+    store: Store, config: Config, bookmarks: Mapping[str, Bookmark], now: int
 ) -> list[Event]:
     events = []
-    for name, pulse in pulses.items():
-        if name in config.models or pulse.settings is None:
+    for name, bookmark in bookmarks.items():
+        if name in config.models or bookmark.settings is None:
             continue
         model = Model.model_validate({"name": name, "maturity": "0d"})
         with store.write(name) as connection:

@@ -44,7 +44,7 @@ class Dossier:
     paused: bool = False
     ledger: Ledger | None = None
     generation: int = 0
-    """How often the roll-ups have been rebuilt; a finding made again after that is a new event."""
+    """How often the history has been met anew; a finding made again after that is a new event."""
     events: list[Event] = field(default_factory=list)
     """Those not yet stored."""
 
@@ -125,7 +125,7 @@ class Dossier:
             )
         )
         if track := self.tracks.get(version):
-            track.changed, track.waiting = track.judged, None
+            track.changed, track.waiting = self.model.period.end(track.judged), None
         if impact and impact.invalidated:
             summary = (
                 f"The new calibrator invalidates {impact.invalidated:,} of {impact.live:,} live"

@@ -66,7 +66,20 @@ class Judge:
             for due in self._ready(track, period, when):
                 self._decide(track, due, when, repair)
             if repair:
-                self._dispose(track, when)
+                self.dispose(track, when)
+
+    def dispose(self, track: Track, when: Occasion) -> None:
+        """Promote a winning challenger, or say once why it must wait for a person."""
+        proposal = track.watch.proposal
+        if proposal is None:
+            track.waiting = None
+        elif self._free(track):
+            hold = needs_approval(self.dossier, self.history, track, proposal)
+            if hold is None:
+                self.promote(track, when)
+            elif track.waiting != proposal.calibrator.fingerprint():
+                track.waiting = proposal.calibrator.fingerprint()
+                self.dossier.tell(track.version, self._with_case(hold, track, proposal), when.time)
 
     def promote(self, track: Track, when: Occasion, *, approved: bool = False) -> None:
         """Put the challenger that the track proposes in force."""
@@ -99,7 +112,9 @@ class Judge:
         length = min(max(_RECENT // self.dossier.model.period.length, fewest), most)
         first = track.evidence_to - length + 1
         if track.changed is not None:
-            first = min(max(first, track.changed + 1), track.evidence_to)
+            first = min(
+                max(first, self.dossier.model.period.containing(track.changed)), track.evidence_to
+            )
         periods = self.history.periods("due", first, track.evidence_to)
         return [period for period in periods if not track.feed.distrusts(period)]
 
@@ -176,19 +191,6 @@ class Judge:
         made = period.containing(period.start(finding.onset) + period.length // 2 - wait)
         details = {**finding.details, "onset_due_period": finding.onset}
         return replace(finding, onset=made, details=details)
-
-    def _dispose(self, track: Track, when: Occasion) -> None:
-        """Promote a winning challenger, or say once why it must wait for a person."""
-        proposal = track.watch.proposal
-        if proposal is None:
-            track.waiting = None
-        elif self._free(track):
-            hold = needs_approval(self.dossier, track.version, proposal)
-            if hold is None:
-                self.promote(track, when)
-            elif track.waiting != proposal.calibrator.fingerprint():
-                track.waiting = proposal.calibrator.fingerprint()
-                self.dossier.tell(track.version, self._with_case(hold, track, proposal), when.time)
 
     def _with_case(self, finding: Finding, track: Track, proposal: drift.Proposal) -> Finding:
         """Add a challenger's trial, and what it does to the recent decisions."""

@@ -55,7 +55,8 @@ def staked(history: History, due: Tally) -> tuple[Sums, Floats]:
     cells = due.by(*layout.cell, "bin", "stake")
     cells = cells.where(cells["rows"] > 0)
     rows, positives = (cells[name].astype(np.float64) for name in ("rows", "positives"))
-    columns = dict(zip(layout.segments, map(cells.column, layout.cell), strict=True))
     # One unit down, so that rounding never lifts a score that sits on a threshold above it.
     log_odds = (cells["logit"] / rows - 1) / LOGIT_UNIT
-    return Sums(log_odds, rows, positives, columns), cells["amount"] / AMOUNT_UNIT / rows
+    return Sums(log_odds, rows, positives, layout.columns(cells)), cells[
+        "amount"
+    ] / AMOUNT_UNIT / rows

@@ -1,10 +1,15 @@
 """What a model's settings ask of the engine, and which repairs they keep for a person."""
 
+import numpy as np
+
 from calwatch.config import Model
 from calwatch.engine.drift import Limits, Policy, Proposal
 from calwatch.engine.findings import Finding
+from calwatch.engine.logodds import expit
 from calwatch.judging.dossier import Dossier
 from calwatch.judging.money import decision_region
+from calwatch.judging.track import Track
+from calwatch.rollups.history import History
 from calwatch.times import DAY, YEAR
 
 _USUAL_LEAD = 30 * DAY
@@ -26,10 +31,12 @@ def policy_of(model: Model) -> Policy:
     )
 
 
-def needs_approval(dossier: Dossier, version: str, proposal: Proposal) -> Finding | None:
+def needs_approval(
+    dossier: Dossier, history: History, track: Track, proposal: Proposal
+) -> Finding | None:
     """Why a winning challenger may not be promoted unattended, if there is a reason."""
     model = dossier.model
-    impact = dossier.ledger.impact(version, proposal.calibrator) if dossier.ledger else None
+    impact = dossier.ledger.impact(track.version, proposal.calibrator) if dossier.ledger else None
     share = impact.share_invalidated if impact else 0.0
     if model.repair == "approve":
         cause, why = "approve", 'repair is set to "approve"'
@@ -39,6 +46,12 @@ def needs_approval(dossier: Dossier, version: str, proposal: Proposal) -> Findin
     elif model.max_invalidated is not None and share > model.max_invalidated:
         cause = "max_invalidated"
         why = f"it invalidates {share:.1%} of standing plans, over {model.max_invalidated:.1%}"
+    elif _could_be_a_dead_feed(history, track, proposal):
+        cause = "labels_without_time"
+        why = (
+            "it lowers probabilities, as a label feed that had stopped would, and the labels have"
+            " no timestamp to rule that out; check the feed, and give them one"
+        )
     else:
         return None
     details = {
@@ -48,3 +61,20 @@ def needs_approval(dossier: Dossier, version: str, proposal: Proposal) -> Findin
     }
     summary = f"A challenger waits for approval because {why}. {proposal.summary}"
     return Finding("awaiting_approval", cause, summary, details=details)
+
+
+def _could_be_a_dead_feed(history: History, track: Track, proposal: Proposal) -> bool:
+    """Where silence means no event, undated labels that stop look like a slowly falling rate."""
+    model, last = history.model, track.evidence_to
+    if model.unlabelled != "negative" or last is None:
+        return False
+    if model.maturity.plus <= model.period.length and not model.maturity.column:
+        return False  # the stop would be sudden, and the review of the labels sees that
+    latest = history.periods("arrivals", last=track.closed)[-1:]
+    if any(history.tally("arrivals", track.version, period)["stamped"].any() for period in latest):
+        return False
+    sums = history.evidence(track.version, last, track.closed)
+    new, old = (
+        c.log_odds(sums.logit, sums.columns) for c in (proposal.calibrator, track.watch.calibrator)
+    )
+    return bool(np.dot(sums.rows, expit(new) - expit(old)) < 0)

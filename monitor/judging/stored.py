@@ -42,7 +42,7 @@ def load(connection: Connection, model: Model, account: Account, now: int) -> Do
 
 
 def former_tracks(connection: Connection, account: Account) -> list[Track]:
-    """The tracks that were drawn from roll-ups since rebuilt."""
+    """The tracks from before the history was last met anew."""
     return _tracks(connection, account, current=False)
 
 

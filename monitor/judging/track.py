@@ -23,7 +23,7 @@ class Track:
     evidence_to: int | None = None
     """The latest due period that held evidence."""
     changed: int | None = None
-    """What `judged` was when the calibrator last changed."""
+    """The due time up to which rows had been judged when the calibrator last changed."""
     feed: Feed = field(default_factory=Feed)
     incidents: dict[str, Event] = field(default_factory=dict)
     """The open ones by key, each as the event that opened it."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, get_args
 
 from calwatch.engine.findings import Kind
-from calwatch.events import segment_dict, segment_name
+from calwatch.events import segment_dict, segment_label
 from calwatch.judging.summary import State
 from calwatch.metrics.sheet import Labels, Sheet
 from calwatch.status import ModelStatus
@@ -101,7 +101,7 @@ def _worst_first(segments: Sequence[Figures], alarmed: Collection[object]) -> di
 
     named: dict[str, Figures] = {}
     for found in sorted((s for s in segments if s["segment"]), key=badness, reverse=True):
-        named.setdefault(_short(segment_name(tuple(found["segment"].items()))), found)
+        named.setdefault(_short(segment_label(tuple(found["segment"].items()))), found)
     return named
 
 

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 from sqlalchemy import Connection
 
-from calwatch.checking.parts import count
 from calwatch.config import Config
 from calwatch.events import Event
 from calwatch.report.stored import overdue
 from calwatch.status import ModelStatus, status
 from calwatch.store import events, models
+from calwatch.wording import count
 
 _WORST_FIRST = ("drift", "no_data", "warning", "ok", "waiting")
 _LATEST = 12

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from calwatch.errors import InputError
-from calwatch.events import Event, segment_name
+from calwatch.events import Event
 from calwatch.files import workspace, write_table
 from calwatch.judging.judge import Judge
 from calwatch.judging.summary import Summary, summarise
 from calwatch.replaying.scoring import Scored
 from calwatch.times import as_datetime
 from calwatch.viewable import Viewable
+from calwatch.wording import segment_name
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -29,6 +29,8 @@ from calwatch.sources.inbox import Folders
 from calwatch.warehouse.entries import MEMORY, Entries
 from calwatch.warehouse.reading import look
 
+_EMPTY = "SELECT NOT EXISTS (FROM arrived_predictions), NOT EXISTS (FROM arrived_labels)"
+
 Progress = Callable[[int, int], None]
 
 
@@ -73,9 +75,14 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
         return _of_warehouse(Dossier(model), progress)
     with Arrivals(model, {}, now=0) as arrivals:
         arrivals.read_rows(Folders(config).inbox(model))
-        if arrivals.notices:
-            raise InputError(arrivals.notices[0].finding.summary)
-        return _of_rows(Dossier(model), arrivals.intake, progress)
+        dossier = Dossier(model)
+        for finding in (notice.finding for notice in arrivals.notices):
+            # As in the daemon, a refused file stops nothing, unless it leaves nothing to judge.
+            if any(first_row(arrivals.intake.db, _EMPTY)):
+                raise InputError(finding.summary)
+            (first,) = first_row(arrivals.intake.db, "SELECT min(ts) FROM arrived_predictions")
+            dossier.tell("", finding, first, finding.summary)
+        return _of_rows(dossier, arrivals.intake, progress)
 
 
 def _of_rows(dossier: Dossier, intake: Intake, progress: Progress | None) -> ModelReplay:

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from calwatch.checking import Result
-from calwatch.checking.parts import percent, segment_name
 from calwatch.checking.verdict import RISK
 from calwatch.engine.logodds import logit
 from calwatch.engine.measures import Figures, wilson
@@ -21,6 +20,7 @@ from calwatch.report import charts
 from calwatch.report.drawing import CARD, Chart
 from calwatch.report.outcomes import Outcomes, Rates, lower_edges
 from calwatch.report.scales import Scale
+from calwatch.wording import percent, segment_name
 
 MOST_SEGMENTS = 30
 

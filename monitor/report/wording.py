@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from calwatch.checking.parts import count
 from calwatch.events import Event
 from calwatch.report.rendering import moment
+from calwatch.wording import count
 
 
 def standing(state: str, incidents: Sequence[Event]) -> str:

@@ -72,8 +72,7 @@ class History:
         cells = cells.where(cells["rows"] > 0)
         rows = cells["rows"].astype(float)
         positives = cells.sums.get("positives", np.zeros(len(cells))).astype(float)
-        columns = dict(zip(self.layout.segments, map(cells.column, self.layout.cell), strict=True))
-        return Sums(cells["logit"] / LOGIT_UNIT / rows, rows, positives, columns)
+        return Sums(cells["logit"] / LOGIT_UNIT / rows, rows, positives, self.layout.columns(cells))
 
     def _tally(self, kind: Kind, version: str, period: int) -> Tally:
         if self.periods(kind, period, period):

@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from calwatch.config import Model
+from calwatch.engine.sums import Column
+from calwatch.engine.tally import Tally
 from calwatch.times import Period
 
 Kind = Literal["due", "scores", "arrivals"]
@@ -78,6 +80,10 @@ class Layout:
     def cell(self) -> tuple[str, ...]:
         """The segment columns' names in SQL and in tallies; users' own names stay out of SQL."""
         return tuple(f"s{i}" for i in range(len(self.segments)))
+
+    def columns(self, tally: Tally) -> dict[str, Column]:
+        """A tally's segment columns, under the user's names."""
+        return dict(zip(self.segments, map(tally.column, self.cell), strict=True))
 
     def keys(self, kind: Kind) -> tuple[str, ...]:
         return {

@@ -29,15 +29,17 @@ class Account:
     paused: bool = False
     settings: str | None = None
     judged_at: int | None = None
+    closed: int | None = None
+    weight: int = 0
     wake_at: int | None = None
     summary: dict[str, Any] | None = None
 
     def is_idle(self, settings: str, now: int) -> bool:
         """Whether nothing has come, changed or fallen due since the model was last judged."""
-        return Pulse(self.settings, self.judged_at, self.wake_at).is_idle(settings, now)
+        return Bookmark(self.settings, self.judged_at, self.wake_at).is_idle(settings, now)
 
 
-class Pulse(NamedTuple):
+class Bookmark(NamedTuple):
     """The little of an account that an idle cycle needs."""
 
     settings: str | None = None
@@ -55,7 +57,7 @@ class Pulse(NamedTuple):
 
 
 _ACCOUNTS = select(*(models.c[field.name] for field in fields(Account)))
-_PULSES = select(
+_BOOKMARKS = select(
     *models.c["name", "settings", "judged_at", "wake_at"],
     marks.c.mark,
     models.c.version,
@@ -72,9 +74,9 @@ def every(connection: Connection) -> dict[str, Account]:
     return {row.name: Account(**row._mapping) for row in connection.execute(_ACCOUNTS)}
 
 
-def pulses(connection: Connection, only: str | None = None) -> dict[str, Pulse]:
-    query = _PULSES if only is None else _PULSES.where(models.c.name == only)
-    return {name: Pulse(*rest) for name, *rest in connection.execute(query).all()}
+def bookmarks(connection: Connection, only: str | None = None) -> dict[str, Bookmark]:
+    query = _BOOKMARKS if only is None else _BOOKMARKS.where(models.c.name == only)
+    return {name: Bookmark(*rest) for name, *rest in connection.execute(query).all()}
 
 
 def figures(connection: Connection, name: str) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from calwatch.config import Model
 from calwatch.engine.tally import Tally, add
@@ -34,7 +34,15 @@ def add_delta(connection: Connection, model: str, delta: Iterable[Piece]) -> Non
             tally = add([_unpack(stored.header, stored.numbers), tally])
             connection.execute(_DELETE, key)
         if len(tally):
-            connection.execute(rollups.insert(), key | _pack(tally))
+            connection.execute(
+                rollups.insert(), key | _pack(tally) | {"weight": _weigh(piece, tally)}
+            )
+
+
+def weight(connection: Connection, model: str, last: int) -> int:
+    """The predictions due up to a period, plus those of their labels that were stamped in time."""
+    mine = rollups.c.model == model, rollups.c.kind == "due", rollups.c.period <= last
+    return int(connection.scalar(select(func.sum(rollups.c.weight)).where(*mine)) or 0)
 
 
 def clear(connection: Connection, model: str) -> None:
@@ -52,6 +60,12 @@ def _periods(connection: Connection, model: str) -> dict[Kind, list[int]]:
 def _read(connection: Connection, model: str, kind: Kind, period: int) -> Tally:
     row = connection.execute(_READ, {"model": model, "kind": kind, "period": period}).one()
     return _unpack(row.header, row.numbers)
+
+
+def _weigh(piece: Piece, tally: Tally) -> int:
+    if piece.kind != "due":
+        return 0
+    return int(tally["rows"].sum() + tally["rows"][tally["known"] <= piece.period].sum())
 
 
 def _pack(tally: Tally) -> dict[str, object]:

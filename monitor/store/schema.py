@@ -28,7 +28,7 @@ models = Table(
     Column("name", Text, primary_key=True),
     Column("number", Integer, nullable=False, unique=True),  # the name in `predictions`
     Column("layout", Document, nullable=False),  # the settings that shaped the roll-ups
-    Column("generation", Integer, nullable=False),  # how often they have been rebuilt
+    Column("generation", Integer, nullable=False),  # how often the history has been met anew
     Column("vocabulary", Document, nullable=False),  # the segment values that they tell apart
     Column("predictions", BigInteger, nullable=False),
     Column("labels", BigInteger, nullable=False),
@@ -39,6 +39,8 @@ models = Table(
     Column("paused", Boolean, nullable=False),
     Column("settings", Text),  # a digest of the config that `summary` was made under
     Column("judged_at", BigInteger),
+    Column("closed", BigInteger),  # the latest period that has been closed
+    Column("weight", BigInteger, nullable=False),  # that of the roll-ups up to it, at that time
     Column("wake_at", BigInteger),  # until then a cycle has nothing to do; null means at once
     Column("summary", Document),
     Column("figures", Document),  # the larger part of the summary: every segment and bucket
@@ -70,6 +72,7 @@ rollups = Table(
     Column("model", Text, primary_key=True),
     Column("kind", Text, primary_key=True),
     Column("period", BigInteger, primary_key=True),
+    Column("weight", BigInteger, nullable=False),  # see `rollups.weight`
     Column("header", Document, nullable=False),  # the names of the columns in `numbers`
     Column("numbers", LargeBinary, nullable=False),  # little-endian int64 columns, in Zstandard
 )

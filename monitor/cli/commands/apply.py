@@ -20,6 +20,7 @@ from calwatch.errors import InputError
 if TYPE_CHECKING:
     from calwatch.applying import Applied, Choice
     from calwatch.config import Config, Model
+    from calwatch.wording import count
 
 
 @app.command()
@@ -88,7 +89,7 @@ def apply(
         counts = {"rows": applied.rows, "unreadable": applied.unreadable}
         print_json({**counts, "versions": versions, "notes": notes})
         return
-    say(f"Wrote {applied.rows:,} rows to {out}, with the column {name}.")
+    say(f"Wrote {count(applied.rows, 'row')} to {out}, with the column {name}.")
     for note in notes:
         say(note, style="yellow")
 

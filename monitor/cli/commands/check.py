@@ -108,7 +108,7 @@ def _print(result: "Check") -> None:
 
 
 def _print_segments(result: "Check") -> None:
-    from calwatch.checking.parts import segment_name
+    from calwatch.wording import segment_name
 
     found = [r for r in result.results if r.period is None]
     _print_figures("segment", [(segment_name(r.segment), r.figures) for r in found])
@@ -131,7 +131,7 @@ def _print_periods(result: "Check") -> None:
 
 
 def _print_figures(title: str, named: list[tuple[str, "Figures"]], latest: bool = False) -> None:
-    from calwatch.checking.parts import percent
+    from calwatch.wording import percent
 
     rows = [
         [
@@ -151,7 +151,7 @@ def _print_figures(title: str, named: list[tuple[str, "Figures"]], latest: bool 
 
 
 def _print_buckets(result: "Check") -> None:
-    from calwatch.checking.parts import percent
+    from calwatch.wording import percent
 
     header = ["probability", "rows", "predicted", "observed", "95% interval", "unlabelled"]
     rows = [

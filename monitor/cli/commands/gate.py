@@ -121,7 +121,8 @@ def _number_or_name(text: str | None) -> float | str | None:
 
 
 def _print(result: "Gate") -> None:
-    from calwatch.checking.parts import part_name, percent
+    from calwatch.checking.parts import part_name
+    from calwatch.wording import percent
 
     say(result.headline, _STYLES[result.status])
     for reason in result.reasons:

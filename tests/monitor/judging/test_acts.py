@@ -40,6 +40,14 @@ def test_a_held_challenger_is_promoted_by_its_fingerprint(shifted, cli, settings
     assert "none is waiting" in cli(*act, code=2).stderr
 
 
+@pytest.mark.parametrize(("shift", "kind"), [(-0.8, "awaiting_approval"), (0.8, "promoted")])
+def test_undated_labels_cannot_lower_probabilities_unattended(site, shift, kind):
+    predictions, labels = portfolio(shift=shift)
+    site.configure(unlabelled="negative", maturity="10d")
+    site.feed(predictions, labels.loc[labels.label == 1, ["id", "label"]])
+    assert kinds(site.cycle(60)) == ["drift", kind]
+
+
 def test_an_approval_is_stale_once_the_calibrator_has_changed(shifted, cli):
     shifted.configure(repair="approve").cycle(55)
     fingerprint = challenger(shifted)["fingerprint"]

@@ -53,6 +53,23 @@ def test_a_first_cycle_is_silent_about_what_is_over(site):
     assert (site.status()["state"], offset(site)) == ("ok", 0)
 
 
+@pytest.mark.parametrize("first", ["the end", "the beginning", "the last labels"])
+def test_a_history_that_comes_in_two_parts_is_judged_whole_at_once(site, first):
+    predictions, labels = portfolio(shift=0.8)
+    part = (
+        predictions.timestamp < day(20)
+        if first == "the beginning"
+        else predictions.timestamp >= day(59)
+    )
+    site.configure().feed(
+        predictions if first == "the last labels" else predictions[part], labels[part]
+    )
+    told = site.cycle(62.5) + site.feed(predictions, labels, tag="2").cycle(62.5)
+    assert [kind for kind in kinds(told) if kind in ("drift", "promoted")] == ["drift", "promoted"]
+    assert offset(site) == pytest.approx(0.8, abs=0.15)
+    assert site.cycle(62.5) == []
+
+
 def test_nothing_stamped_after_now_is_judged(shifted):
     assert shifted.cycle(29) == []
     assert shifted.status()["state"] == "ok"

@@ -65,6 +65,14 @@ def test_frames_with_an_odd_index_give_the_same_replay():
     assert results[0].scored().equals(results[1].scored())
 
 
+def test_a_refused_file_stops_a_replay_only_if_nothing_else_was_read(site, cli):
+    site.configure().drop("pbad.csv", "id,timestamp,score\na,zz,9\nb,zz,9\n")
+    assert "pbad.csv" in cli("replay", code=2).stderr
+    site.feed(*portfolio(days=5))
+    (event,) = cli("replay", "--json")["events"]
+    assert (event["kind"], event["source"]) == ("data_quality", "inbox/pbad.csv")
+
+
 def test_a_glob_that_matches_nothing_is_named(site, cli):
     site.configure()
     assert "predictions" in cli("replay", code=2).stderr

@@ -1,0 +1,20 @@
+"""How segments, shares and counts are written for people."""
+
+from calwatch.engine.sums import Segment
+
+
+def segment_name(segment: Segment) -> str:
+    named = (f"{column} = {value or '(missing)'}" for column, value in segment)
+    return ", ".join(named) or "all rows"
+
+
+def percent(share: float | None) -> str:
+    """With enough digits to tell rare events apart."""
+    if share is None:
+        return "-"
+    near = min(share, 1 - share)
+    return f"{share:.{1 if near == 0 or near >= 0.1 else 2 if near >= 0.001 else 4}%}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
