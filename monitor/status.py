@@ -1,30 +1,24 @@
 """Where each model stands. It reads what the last cycle stored, and computes nothing."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection
 
 from calwatch.certificates import ledger
-from calwatch.config import Config
+from calwatch.config import Config, Model
 from calwatch.engine.certificates.verdicts import Status
+from calwatch.errors import InputError
 from calwatch.events import Event
 from calwatch.store import events, models
 from calwatch.store.models import Account
 from calwatch.times import iso
 
-_BEFORE_ANY_CYCLE: dict[str, Any] = {
-    "state": "waiting",
-    "version": None,
-    "calibrator": None,
-    "description": None,
-    "promotions": 0,
-    "versions": [],
-}
-
 
 @dataclass(frozen=True)
 class ModelStatus:
+    model: Model
     account: Account
     incidents: tuple[Event, ...]
     certificates: dict[Status, int]
@@ -33,7 +27,13 @@ class ModelStatus:
     @property
     def summary(self) -> dict[str, Any]:
         """See `judging.summary.Summary`."""
-        return self.account.summary or _BEFORE_ANY_CYCLE
+        if self.account.summary:
+            return self.account.summary
+        summary: dict[str, Any] = dict.fromkeys(("version", "calibrator", "description"))
+        with suppress(InputError):  # the cycle reports a file that cannot be read
+            start = self.model.starting_calibrator().calibrator
+            summary |= {"calibrator": start.fingerprint(), "description": start.describe()}
+        return {"state": "waiting", **summary, "promotions": 0, "versions": []}
 
     def to_dict(self) -> dict[str, Any]:
         account = self.account
@@ -55,9 +55,10 @@ def status(connection: Connection, config: Config, now: int) -> dict[str, ModelS
     incidents = events.open_incidents(connection)
     return {
         name: ModelStatus(
+            model,
             accounts.get(name) or Account(name, 0, {}, {}),
             tuple(event for event in incidents if event.model == name),
             ledger.counts(connection, name, now),
         )
-        for name in config.models
+        for name, model in config.models.items()
     }

@@ -29,7 +29,7 @@ def advance(
     judge = Judge(dossier, rollups.history(connection, model), now, live)
     if account.settings != model.digest:
         take_configured(dossier, now)
-    last, wake_at = _last_closed(model, account, now)
+    last, wake_at = _last_closed(model, account, now, model.patience if live else 0)
     for track in dossier.tracks.values():
         # A clock that was wrongly ahead must not leave the model unwatched until that date.
         if track.closed > model.period.containing(now):
@@ -79,14 +79,15 @@ def _backfilled(connection: Connection, account: Account) -> bool:
     return rollups.weight(connection, account.name, account.closed) > _BACKFILL * account.weight
 
 
-def _last_closed(model: Model, account: Account, now: int) -> tuple[int, int]:
+def _last_closed(model: Model, account: Account, now: int, patience: int) -> tuple[int, int]:
     """The latest period that can be closed, and the time at which that next changes by itself.
 
     A period's labels are often delivered some hours after its end. So it is closed once the
-    label feed has come to its last tenth, or else when the model's patience runs out.
+    label feed has come to its last tenth, or else when patience runs out. A cycle at a given time
+    has none: like a replay, it takes the files to be complete up to then.
     """
     period = model.period
     ended = period.containing(now) - 1
-    reached = max((account.labels_to or 0) + period.length // 10, now - model.patience)
+    reached = max((account.labels_to or 0) + period.length // 10, now - patience)
     last = min(ended, period.containing(reached) - 1)
-    return last, period.end(last + 1) + (model.patience if last < ended else 0)
+    return last, period.end(last + 1) + (patience if last < ended else 0)

@@ -139,7 +139,8 @@ def _state(judge: Judge, track: Track) -> State:
         return "no_data"
     if "drift" in kinds:
         return "drift"
-    if _overdue(history.periods("scores", track.first, track.last), track.last, track.closed):
+    scored = history.periods("scores", track.first, track.last)
+    if judge.now is not None and _overdue(scored, track.last, track.closed):  # a replay just ends
         return "no_data"
     return "warning" if kinds else "ok"
 

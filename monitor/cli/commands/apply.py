@@ -132,11 +132,11 @@ def _in_force(settings: "Config", model: "Model", version: str | None, at: str |
 
 def _notes(applied: "Applied", choice: "Choice", from_registry: bool) -> list[str]:
     notes = []
-    for version, count in applied.by_version.items():
+    for version, rows in applied.by_version.items():
         if choice.by_version and version not in choice.by_version:
             fate = "keep their raw score" if from_registry else "are left empty"
             notes.append(
-                f"{count:,} rows of the version {version!r} have no calibrator, and {fate}."
+                f"{rows:,} rows of the version {version!r} have no calibrator, and {fate}."
             )
     if applied.unreadable:
         notes.append(f"{applied.unreadable:,} rows are left empty, such as {applied.first_fault}.")

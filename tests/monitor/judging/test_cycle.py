@@ -8,6 +8,7 @@ from calwatch import calibrators
 from calwatch.engine.calibrator import Calibrator
 from calwatch.replaying import replay_config
 from calwatch.store import events, registry
+from calwatch.times import instant
 from tests.sites import Site, day, portfolio
 
 
@@ -91,13 +92,17 @@ def test_a_stopped_feed_is_no_data_and_resolves_nothing(shifted):
     assert drift.id in [event["id"] for event in status["incidents"]]
 
 
-def test_a_period_waits_for_labels_that_are_delivered_the_next_morning(site):
+def test_a_period_waits_for_labels_that_are_delivered_the_next_morning(site, monkeypatch, cli):
+    def judged_to(now):
+        monkeypatch.setattr("calwatch.cycle.clock", lambda: instant(day(now)))
+        cli("run", "--once")
+        return site.status()["versions"][0]["judged_to"]
+
     predictions, labels = portfolio(days=20)
-    site.configure().feed(predictions, labels[labels.timestamp < day(9.1)]).cycle(10.01)
-    assert site.status()["versions"][0]["judged_to"] == day(9)
+    site.configure().feed(predictions, labels[labels.timestamp < day(9.1)])
+    assert judged_to(10.01) == day(9)
     site.drop("l2.parquet", labels[labels.timestamp < day(10.1)])
-    site.cycle(10.2)
-    assert site.status()["versions"][0]["judged_to"] == day(10)
+    assert judged_to(10.2) == day(10)
 
 
 def test_a_clock_that_jumped_ahead_leaves_no_blind_spell(site):
