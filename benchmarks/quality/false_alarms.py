@@ -8,7 +8,7 @@ from benchmarks.quality.streams import Stream, print_row, runs, shocks
 SEGMENTS = ["channel", "country"]
 ACTS = ("drift", "promoted", "data_quality")
 PEER_RUNS = 3
-"""probcal refits on its whole history every day, so the peers see only the first few years."""
+"""The peers are slow on a year of days, so they see only the first few."""
 
 
 def report(random: np.random.Generator, effort: float) -> None:

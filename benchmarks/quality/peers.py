@@ -9,7 +9,9 @@ def probcal(stream: Stream) -> Iterator[int]:
     from probcal.monitor import CalibrationMonitor
 
     # The grid serves only its confidence sequence, which takes most of its time.
-    monitor = CalibrationMonitor(alpha=0.05, delta_ci_grid=(-3.0, 3.0, 3))
+    # Without a window it refits on all history every period, which is too slow for daily ones.
+    window = 14 if stream.days == 1 else None
+    monitor = CalibrationMonitor(alpha=0.05, delta_ci_grid=(-3.0, 3.0, 3), plug_in_window=window)
     for period, (scores, outcomes) in enumerate(stream.batches()):
         if monitor.update(outcomes, scores).alarm:
             yield period

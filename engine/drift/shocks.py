@@ -48,10 +48,11 @@ class Contrasts:
         """Given the shared shocks' standard deviation and long-run variance.
 
         Where those are large, a family's own are expected too, and are taken to linger as long.
+        Small ones tell nothing of that: they may be one segment's step, seen from above.
         """
         unlike = np.log((np.sqrt(_VARIANCES) + 0.05) / (size / 2.0 + 0.05))
         prior = np.exp(-0.8 * unlike**2) + 0.02 if size else _IF_CALM
-        linger = max(shared / size**2 if size else 0.0, _LINGER)
+        linger = max(shared / size**2 if size > 0.2 else 0.0, _LINGER)
         own = {}
         for family in families:
             weights = np.cumsum(prior * self.weights.get(family, _FLAT))
