@@ -3,6 +3,7 @@
 from calwatch.engine.drift.decide import decide
 from calwatch.engine.drift.policy import Limits, Policy
 from calwatch.engine.drift.trial import Proposal
+from calwatch.engine.drift.update import update
 from calwatch.engine.drift.watch import Decision, Standing, Watch, adopt, promote, standing, start
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "promote",
     "standing",
     "start",
+    "update",
 ]

@@ -96,7 +96,7 @@ def _open(
             repairable(cause.segment, diagnosis.window.sums, now),
         )
         opened.append(incident)
-        findings.append(wording.drift(incident, cause, diagnosis))
+        findings.append(wording.drift(incident, cause, diagnosis.window.sums, diagnosis.log_odds))
     if now.policy.repair and not any(incident.repairable for incident in opened):
         findings += map(wording.unrepairable, opened)
     return opened, tuple(findings)

@@ -26,11 +26,10 @@ def decide(watch: Watch, period: int, evidence: Evidence, policy: Policy) -> Dec
         return Decision(watch)
     watch = _advance(watch, period, evidence(period), policy)
     # These shocks were learnt before the period, as a bet must be placed before its outcome.
-    shocks = watch.contrasts.shocks(*watch.level.shock(policy.periods_per_year), families(policy))
-    now = Period(period, evidence, watch.seen, shocks, policy)
+    now = period_of(watch, period, evidence, policy)
 
     healed = resolve_healed(watch, now)
-    watch, now = healed.watch, _trusted(healed.watch, now)
+    watch, now = healed.watch, trusted(healed.watch, now)
     if not len(now.sums):
         return Decision(watch, healed.findings)
 
@@ -69,7 +68,12 @@ def _advance(watch: Watch, period: int, sums: Sums, policy: Policy) -> Watch:
     )
 
 
-def _trusted(watch: Watch, now: Period) -> Period:
+def period_of(watch: Watch, period: int, evidence: Evidence, policy: Policy) -> Period:
+    shocks = watch.contrasts.shocks(*watch.level.shock(policy.periods_per_year), families(policy))
+    return Period(period, evidence, watch.seen, shocks, policy)
+
+
+def trusted(watch: Watch, now: Period) -> Period:
     """The same period without the rows whose scores look inverted."""
     evidence = now.evidence
     if any(incident.kind == "inverted" for incident in watch.incidents):

@@ -17,6 +17,7 @@ from calwatch.engine.drift.window import coarse
 STOP_LOSS = 0.001
 """Repairs that have cost this share of about a year's log loss are undone, luck or not."""
 
+_RECENT = 8  # Periods.
 _ADRIFT = 0.9
 """With this chance that the offset keeps moving, passing an old calibrator is no return to it."""
 
@@ -47,6 +48,33 @@ def run_trial(watch: Watch, trial: Trial, now: Period) -> Decision:
     if rival := _outright_winner(watch, contest, refit):
         return _return_to(watch, trial, contest, rival)
     return _wait(watch, trial, failure)
+
+
+def refreshed(watch: Watch, now: Period) -> Watch:
+    """Test the waiting proposal on the latest periods, and put a refit in its place."""
+    if watch.proposal is None or watch.trial is None:
+        return watch
+    waiting, trial, plain = watch.proposal.calibrator, watch.trial, watch.withdrawn()
+    since = watch.proposal.details["tested_on"]["last_period"] + 1
+    later = [period for period in now.since(since) if len(now.evidence(period))][-_RECENT:]
+    contests = [_contest(plain, replace(now, number=period)) for period in later]
+    score = Score()
+    for contest in contests:
+        score = contest.add(score, waiting)
+    if not score.beats(0.0):
+        return watch
+    try:
+        refit = fit(plain, now, now.since(trial.onset), trial.accused)
+    except FitError:
+        return watch
+    # The latest period is left out, since the refit may have been misled by it.
+    trails = sum(
+        replace(contest, champion=refit.calibrator).add(Score(), waiting).gain
+        for contest in contests[:-1]
+    )
+    if trails > now.policy.alarm_level or refit.calibrator == watch.calibrator:
+        return watch
+    return _propose(plain, trial, contests[-1], refit, score).watch
 
 
 def _contest(watch: Watch, now: Period) -> Contest:
@@ -152,7 +180,7 @@ def _propose(
 
 
 def _largest_move(watch: Watch, now: Period, calibrator: Calibrator) -> float:
-    recent = (coarse(now.evidence(p), priced_columns(watch, now)) for p in now.seen[-8:])
+    recent = (coarse(now.evidence(p), priced_columns(watch, now)) for p in now.seen[-_RECENT:])
     moves = (
         calibrator.log_odds(sums.logit, sums.columns)
         - watch.calibrator.log_odds(sums.logit, sums.columns)

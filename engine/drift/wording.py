@@ -19,9 +19,9 @@ def name(segment: Segment) -> str:
     return " and ".join(f"{c} = {'(missing)' if v == MISSING else v}" for c, v in segment)
 
 
-def drift(incident: Incident, cause: Cause, diagnosis: Diagnosis) -> Finding:
-    member = inside(diagnosis.window.sums, cause.segment) > 0
-    sums, log_odds = diagnosis.window.sums.where(member), diagnosis.log_odds[member]
+def drift(incident: Incident, cause: Cause, sums: Sums, log_odds: Floats) -> Finding:
+    member = inside(sums, cause.segment) > 0
+    sums, log_odds = sums.where(member), log_odds[member]
     rates, main = _rates(sums, log_odds), _size(cause.terms[0])
     where = f" for {name(cause.segment)}" if cause.segment else ""
     summary = (

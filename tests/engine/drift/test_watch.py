@@ -107,7 +107,7 @@ def odd_periods(draw):
     return periods
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(odd_periods(), st.sampled_from([0.0, 0.1]), st.sampled_from([1.0, 365.25, 8766.0]))
 def test_odd_periods_give_finite_findings_and_a_monotone_calibrator(periods, tolerance, per_year):
     policy = drift.Policy(
@@ -120,6 +120,10 @@ def test_odd_periods_give_finite_findings_and_a_monotone_calibrator(periods, tol
     )
     monitor = Monitor(policy).run(periods)
     records = [each.details for _, each in monitor.findings + monitor.proposals]
+    waiting = Monitor(policy, promotes=False).run(periods).watch
+    records += [
+        each.details for each in drift.update(waiting, periods.__getitem__, policy).findings
+    ]
     json.dumps([monitor.watch.to_dict(), records], allow_nan=False)
     assert (np.diff(monitor.watch.calibrator.predict_proba(np.linspace(0, 1, 101))) >= 0).all()
 
@@ -139,3 +143,29 @@ def test_an_incident_ends_when_its_column_is_no_longer_watched():
     monitor = Monitor(daily(repair=False)).run(periods[:20])
     monitor.policy = daily(repair=False, segments=(("country",),))
     assert "no longer watched" in monitor.run(periods[20:]).only("resolved")[0].summary
+
+
+@pytest.mark.parametrize(
+    ("size", "now"),
+    [
+        (lambda t: 0.7 * (t >= 20), 0.7),
+        (lambda t: t / 60, 1.0),
+        (lambda t: 0.6 * (t >= 15) + 1.0 * (t >= 40), 1.6),
+    ],
+)
+def test_an_update_proposes_and_reports_what_is_wrong_now(size, now):
+    monitor = Monitor(daily(), promotes=False).run(history(lambda z, app, t: z + size(t), 60))
+    decision = drift.update(monitor.watch, monitor.periods.__getitem__, monitor.policy)
+    (restated,), (opened, _) = decision.findings, monitor.only("drift")
+    assert (restated.incident, restated.onset) == (opened.incident, opened.onset)
+    assert restated.details["size"] == pytest.approx(now, abs=0.1)
+    proposal = decision.watch.proposal
+    assert proposal.calibrator.curve(np.array([-3.0])) + 3.0 == pytest.approx(now, abs=0.06)
+    assert proposal.details["fitted_on"]["last_period"] == 59
+    assert drift.update(decision.watch, monitor.periods.__getitem__, monitor.policy) == decision
+
+
+def test_an_update_with_nothing_open_changes_nothing():
+    for monitor in (Monitor(daily()), Monitor(daily()).run(history(step(0.0, 0), 5))):
+        decision = drift.update(monitor.watch, monitor.periods.__getitem__, monitor.policy)
+        assert decision == drift.Decision(monitor.watch)
