@@ -46,6 +46,8 @@ class Act:
                 feed = track.feed.accepted()
                 judge.dossier.paused |= feed != track.feed  # so that the act is recorded
                 track.feed = feed
+                if judge.dossier.paused and track.waiting is None:
+                    judge.update(track)
             self._switch(judge.dossier, version, paused=False)
         return judge.dossier.events
 

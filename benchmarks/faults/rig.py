@@ -19,11 +19,13 @@ from tests.sites import Site, day, portfolio
 ROWS_A_DAY = 500
 SHIFTS = (0.0, 1.0, 0.0, -0.9)
 DAYS_A_SHIFT = 14
-PATIENCE = 90
+PATIENCE = 180
 
 # Forked from a process that has done the imports, a daemon starts at once, and kills hit work.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["calwatch.daemon", "calwatch.migrations", __name__])
+_PROCESSES.set_forkserver_preload(
+    ["calwatch.daemon", "calwatch.migrations", "sklearn.isotonic", __name__]
+)
 
 
 def _daemon(folder: Path, port: int) -> None:

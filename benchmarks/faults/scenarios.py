@@ -26,7 +26,8 @@ def kills(folder: Path, kind: str, seed: int, count: int = 200) -> str:
         with ThreadPoolExecutor(1) as pool:
             living = pool.submit(live)
             for done in range(1, count + 1):  # noqa: B007
-                time.sleep(chance.uniform(0.05, 1.2))
+                # Mostly short lives, and a few long ones, so that even a slow step gets done.
+                time.sleep(0.05 + chance.lognormvariate(-0.8, 1))
                 assert rig.process.is_alive(), "the daemon died by itself"
                 rig.kill()
                 rig.start()

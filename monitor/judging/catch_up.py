@@ -23,7 +23,8 @@ def catch_up(judge: Judge, periods: Sequence[int], former: Sequence[Track], now:
             _spare_new_calibrator(judge, track)
     past = {event.id for event in dossier.events}
     dossier.events = [event for event in dossier.events if _still_stands(dossier, event, past)]
-    for track in judge.watched():
+    for track in judge.watched() if periods else ():
+        _restate(judge, track)
         judge.dispose(track, Occasion(now, now))
     for track in former:
         _carry_incidents(dossier, track, now)
@@ -37,6 +38,16 @@ def _still_stands(dossier: Dossier, event: Event, past: set[str]) -> bool:
     if event.incident:
         return track.incidents.get(event.incident) is event
     return event.kind == "data_quality" and track is dossier.current
+
+
+def _restate(judge: Judge, track: Track) -> None:
+    """Nobody has heard of these incidents yet, so they are told as they stand now."""
+    dossier = judge.dossier
+    untold = {event.incident for event in dossier.events if event.version == track.version}
+    for finding in judge.update(track):
+        if finding.incident and finding.incident in untold:
+            dossier.events.remove(track.incidents.pop(finding.incident))
+            dossier.tell(track.version, finding, dossier.model.period.end(track.closed))
 
 
 def _spare_new_calibrator(judge: Judge, former: Track) -> None:

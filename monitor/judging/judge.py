@@ -68,6 +68,12 @@ class Judge:
             if repair:
                 self.dispose(track, when)
 
+    def update(self, track: Track) -> list[Finding]:
+        """Refit a challenger that has been held back, and restate each drift at its size now."""
+        decision = drift.update(track.watch, self.evidence(track), self.policy)
+        track.watch = decision.watch
+        return [self._backdated(finding, track) for finding in decision.findings]
+
     def dispose(self, track: Track, when: Occasion) -> None:
         """Promote a winning challenger, or say once why it must wait for a person."""
         proposal = track.watch.proposal

@@ -44,6 +44,14 @@ def test_a_first_cycle_reports_and_repairs_what_is_wrong_now(shifted):
     assert shifted.status() == before
 
 
+def test_a_first_cycle_tells_and_repairs_the_size_of_now(site):
+    first, second = portfolio(shift=0.6, shift_from=15), portfolio(shift=1.6, shift_from=15)
+    labels = second[1].where(second[0].timestamp >= day(35), first[1])
+    drift, _ = site.configure().feed(first[0], labels).cycle(61)
+    assert drift.details["size"] == pytest.approx(1.6, abs=0.2)
+    assert offset(site) == pytest.approx(1.6, abs=0.15)
+
+
 def test_a_first_cycle_is_silent_about_what_is_over(site):
     early = portfolio(days=40, shift=0.9, shift_from=20)
     late = portfolio(days=110, seed=1, prefix="q")
