@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from calwatch.calibrators import Versioned
 from calwatch.checking import Check
 from calwatch.checking.parts import part_name
-from calwatch.checking.result import segment_dict
 from calwatch.engine.measures.ranking import Comparison, Top
 from calwatch.engine.measures.shifts import Shift
+from calwatch.events import segment_dict
 from calwatch.viewable import Viewable
 
 if TYPE_CHECKING:

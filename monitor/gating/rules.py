@@ -17,6 +17,7 @@ from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import Part, Shift, judge
 from calwatch.errors import InputError
 from calwatch.gating.result import Gate, Status
+from calwatch.wording import count, segment_name
 
 _ONE_SIDED_95 = 1.6448536269514722
 _TOP_SHARES = (0.01, 0.05, 0.1)
@@ -52,7 +53,7 @@ def rank(rows: Rows, ks: Sequence[int], name: str) -> Ranking:
         raise InputError("precision at k needs a k of 1 or more")
     if rows.incumbent is not None and (missing := int(np.isnan(rows.incumbent).sum())):
         raise InputError(
-            f"{name}: the incumbent's score is missing in {parts.count(missing, 'row')}; score"
+            f"{name}: the incumbent's score is missing in {count(missing, 'row')}; score"
             " every row with both models, or give the incumbent's AUC as a number"
         )
     whole = measure_rows(rows.probability, rows.label)[0].figures
@@ -108,7 +109,7 @@ def _miscalibration(shifts: Sequence[Shift], region: Region | None) -> Iterator[
     shown.sort(key=lambda s: (s is not shifts[0], bool(s.segment and s.band), -s.least))
     yield from (parts.describe(shift, region) for shift in shown[:_MOST_REASONS])
     if len(shown) > _MOST_REASONS:
-        yield f"Also off: {parts.count(len(shown) - _MOST_REASONS, 'more part')} of the rows."
+        yield f"Also off: {count(len(shown) - _MOST_REASONS, 'more part')} of the rows."
 
 
 def _poor_ranking(ranking: Ranking, demands: Demands) -> Iterator[str]:
@@ -129,7 +130,7 @@ def _poor_ranking(ranking: Ranking, demands: Demands) -> Iterator[str]:
 def _too_few(shift: Shift, region: Region | None, precision: float) -> str:
     figures = shift.figures
     sentence = (
-        f"{parts.subject(shift, region)}: {parts.count(figures.n, 'row')} cannot measure an error"
+        f"{parts.subject(shift, region)}: {count(figures.n, 'row')} cannot measure an error"
         f" to within {precision:g} log-odds"
     )
     if figures.information < 1e-3:
@@ -143,8 +144,8 @@ def _unfair_sample(check: Check) -> Iterator[str]:
     missing, rows = check.coverage.unlabelled, check.coverage.predictions
     if check.settings.maturity is None and missing > _MOST_UNLABELLED * rows:
         yield (
-            f"{parts.count(missing, 'row')} have no label. Pass --maturity to say when a label is"
-            " due, or leave out the rows that will never have one."
+            f"The label is missing in {count(missing, 'row')}. Pass --maturity to say when a label"
+            " is due, or leave out the rows that will never have one."
         )
 
 
@@ -162,9 +163,9 @@ def _notes(
 ) -> Iterator[str]:
     yield from check.verdict.notes
     if thin:
-        names = [parts.segment_name(shift.segment) for shift in thin[:_MOST_NAMES]]
+        names = [segment_name(shift.segment) for shift in thin[:_MOST_NAMES]]
         listed = "; ".join(names + ["..."] * (len(thin) > _MOST_NAMES))
-        yield f"Too small to vouch for: {parts.count(len(thin), 'segment')} ({listed})."
+        yield f"Too small to vouch for: {count(len(thin), 'segment')} ({listed})."
     if check.settings.decision_region and status != "failed" and any(s.shown for s in check.shifts):
         yield "There are errors outside the decision region; `calwatch check` shows them."
     if fitted:
