@@ -98,7 +98,7 @@ def test_no_damage_to_a_certificate_is_a_crash(desk):
         (b'{\n "schema_version": 2,\n "mod', "not valid JSON"),
         (b'{"schema_version": 9}', "schema_version 9 is unknown"),
         ("{}".encode("utf-16"), "not UTF-8"),
-        (gzip.compress(b"{}" * 100)[:-9], "cut short"),
+        (gzip.compress(b"{}" * 100, mtime=0)[:-9], "cut short"),
         (b"[" + b" " * 2000, "a document of over"),
     ],
 )
