@@ -1,9 +1,12 @@
 """How segments, shares and counts are written for people."""
 
-from calwatch.engine.sums import Segment
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from calwatch.engine.sums import Segment
 
 
-def segment_name(segment: Segment) -> str:
+def segment_name(segment: "Segment") -> str:
     named = (f"{column} = {value or '(missing)'}" for column, value in segment)
     return ", ".join(named) or "all rows"
 

@@ -3,14 +3,13 @@
 from typing import TYPE_CHECKING
 
 from calwatch.cli.output import print_table, say
+from calwatch.wording import percent
 
 if TYPE_CHECKING:
     from calwatch.checking import Check
 
 
 def print_money_and_grades(result: "Check") -> None:
-    from calwatch.wording import percent
-
     if result.grades:
         header = ["grade", "up to", "rows", "events", "predicted", "observed", "Jeffreys p"]
         rows = [

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from calwatch.cli.output import print_json, say
 from calwatch.times import DAY, as_datetime
+from calwatch.wording import segment_name
 
 if TYPE_CHECKING:
     from calwatch.events import Event
@@ -20,8 +21,6 @@ def moment(at: int) -> str:
 def print_events(
     events: Sequence["Event"], as_json: bool = False, none: str = "No events."
 ) -> None:
-    from calwatch.wording import segment_name
-
     if as_json:
         print_json({"events": [event.to_dict() for event in events]})
         return

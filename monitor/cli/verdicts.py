@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from calwatch.cli.output import fixed, print_table, say
 from calwatch.cli.telling import moment
 from calwatch.errors import InputError
+from calwatch.wording import segment_name
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -147,8 +148,6 @@ def print_refusals(refusals: Sequence[Refusal], total: int) -> None:
 
 
 def print_found(found: Found) -> None:
-    from calwatch.wording import segment_name
-
     shown, given = found.checked.to_dict(), found.checked.certificate.given
     segment = segment_name(given.segment) if given.segment else None
     expiry = shown["expires"] and f"{'expires' if found.live else 'expired'} {shown['expires']}"

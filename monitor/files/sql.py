@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Database
+    from duckdb import DuckDBPyConnection as Database  # noqa: TC004  (exported only as a type)
 
 __all__ = ["Database", "first_row", "identifier", "literal", "scratch_folder", "workspace"]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from calwatch.files.sql import first_row
 from calwatch.times import DAY, HOUR, Period, spell
+from calwatch.wording import count
 
 if TYPE_CHECKING:
     from calwatch.files.sql import Database
@@ -37,7 +38,8 @@ def period(db: Database) -> Setting:
         if rows / periods >= 30 and expected / periods >= 1:
             break
     each = f"about {rows / max(periods, 1):,.0f} in each period"
-    return Setting("period", name, f"{rows:,} predictions over {days:,.0f} days: {each}.")
+    seen = f"{count(rows, 'prediction')} over {count(round(days), 'day')}"
+    return Setting("period", name, f"{seen}: {each}.")
 
 
 def wait(db: Database, table: str, since: str) -> int | None:

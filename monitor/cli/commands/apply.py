@@ -16,11 +16,11 @@ from calwatch.cli.app import (
 )
 from calwatch.cli.output import print_json, say
 from calwatch.errors import InputError
+from calwatch.wording import count
 
 if TYPE_CHECKING:
     from calwatch.applying import Applied, Choice
     from calwatch.config import Config, Model
-    from calwatch.wording import count
 
 
 @app.command()

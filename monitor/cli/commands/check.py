@@ -6,6 +6,7 @@ from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import fixed, print_table, say
 from calwatch.cli.pricing import print_money_and_grades
+from calwatch.wording import percent, segment_name
 
 if TYPE_CHECKING:
     from calwatch.checking import Check
@@ -108,8 +109,6 @@ def _print(result: "Check") -> None:
 
 
 def _print_segments(result: "Check") -> None:
-    from calwatch.wording import segment_name
-
     found = [r for r in result.results if r.period is None]
     _print_figures("segment", [(segment_name(r.segment), r.figures) for r in found])
     say(f"Brier score {result.overall.brier:.4f}, log loss {result.overall.log_loss:.4f}.")
@@ -131,8 +130,6 @@ def _print_periods(result: "Check") -> None:
 
 
 def _print_figures(title: str, named: list[tuple[str, "Figures"]], latest: bool = False) -> None:
-    from calwatch.wording import percent
-
     rows = [
         [
             name,
@@ -151,8 +148,6 @@ def _print_figures(title: str, named: list[tuple[str, "Figures"]], latest: bool 
 
 
 def _print_buckets(result: "Check") -> None:
-    from calwatch.wording import percent
-
     header = ["probability", "rows", "predicted", "observed", "95% interval", "unlabelled"]
     rows = [
         [

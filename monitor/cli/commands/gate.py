@@ -7,6 +7,7 @@ from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import fixed, print_json, print_table, say
 from calwatch.cli.pricing import print_money_and_grades
+from calwatch.wording import percent
 
 if TYPE_CHECKING:
     from calwatch.gating import Gate
@@ -122,7 +123,6 @@ def _number_or_name(text: str | None) -> float | str | None:
 
 def _print(result: "Gate") -> None:
     from calwatch.checking.parts import part_name
-    from calwatch.wording import percent
 
     say(result.headline, _STYLES[result.status])
     for reason in result.reasons:

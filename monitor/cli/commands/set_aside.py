@@ -1,18 +1,13 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, app
+from calwatch.cli.opening import opened
 from calwatch.cli.output import print_json, print_table, say
 from calwatch.errors import InputError
 from calwatch.times import clock
-
-if TYPE_CHECKING:
-    from calwatch.config import Model
-    from calwatch.store import Store
 
 commands = typer.Typer(
     help="List, mend and send again the rows that could not be used.", no_args_is_help=True
@@ -40,7 +35,7 @@ def list_rows(
     """
     from calwatch.store import set_aside
 
-    with _opened(config, model) as (store, chosen), store.read() as connection:
+    with opened(config, model) as (store, _, chosen), store.read() as connection:
         total = sum(set_aside.counts(connection, chosen.name, table, source).values())
         rows = list(set_aside.search(connection, chosen.name, table, source, limit))
     if as_json:
@@ -69,7 +64,7 @@ def export(
     from calwatch.ingest import resending
     from calwatch.store import set_aside
 
-    with _opened(config, model) as (store, chosen), store.read() as connection:
+    with opened(config, model) as (store, _, chosen), store.read() as connection:
         feeds = set_aside.counts(connection, chosen.name, table, source)
         if len(feeds) > 1:
             raise InputError("both predictions and labels are set aside; choose with --table")
@@ -97,7 +92,7 @@ def resend(
     """
     from calwatch.ingest import resending
 
-    with _opened(config, model) as (store, chosen):
+    with opened(config, model) as (store, _, chosen):
         sent = resending.resend(store, chosen, file, clock())
     if as_json:
         print_json(vars(sent))
@@ -124,21 +119,10 @@ def discard(
 
     if not (table or source or everything):
         raise InputError("say which rows to discard, with --source, --table or --all")
-    with _opened(config, model) as (store, chosen), store.write(chosen.name) as connection:
+    with opened(config, model) as (store, _, chosen), store.write(chosen.name) as connection:
         digests = [r.digest for r in set_aside.search(connection, chosen.name, table, source, None)]
         discarded = set_aside.clear(connection, chosen.name, digests)
     if as_json:
         print_json({"discarded": discarded})
     else:
         say(f"Discarded: {discarded:,}.")
-
-
-@contextmanager
-def _opened(config: Path, model: str | None) -> Iterator[tuple["Store", "Model"]]:
-    from calwatch.config import load
-    from calwatch.store import Store
-
-    settings = load(config)
-    chosen = settings.model(model)
-    with Store(settings.store) as store:
-        yield store, chosen

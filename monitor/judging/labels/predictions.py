@@ -66,7 +66,11 @@ class Predictions:
         return replace(self, recent=self.recent.plus(logit, rows, kept))
 
     def _segmented(self, view: View, tally: Tally) -> Self:
-        full = [name for name, column in view.columns(tally).items() if OTHER in column.values]
+        full = [
+            name
+            for name, column in view.history.layout.columns(tally).items()
+            if OTHER in column.values
+        ]
         return replace(self, crowded=tuple(dict.fromkeys([*self.crowded, *full]))) if full else self
 
     def _served(self, view: View, tally: Tally, allowed: Sequence[Calibrator]) -> Self:
@@ -75,7 +79,7 @@ class Predictions:
         tally = tally.where(tally["served"] > 0)
         rows = tally["served"].astype(np.float64)
         served = tally["served_logit"] / LOGIT_UNIT / rows
-        now = mismatch(tally["bin"], view.columns(tally), rows, served, allowed)
+        now = mismatch(tally["bin"], view.history.layout.columns(tally), rows, served, allowed)
         # Small periods are judged some together.
         before = self.served.rows * float(np.exp(-now.rows / 50.0))
         off = self.served.share * before + now.share * now.rows

@@ -11,7 +11,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.labels.cohorts import MOST_AGES
 from calwatch.engine.labels.coverage import Count
 from calwatch.engine.logodds import Floats, Ints, expit
-from calwatch.engine.sums import BINS_PER_LOGIT, Column
+from calwatch.engine.sums import BINS_PER_LOGIT
 from calwatch.engine.tally import Tally
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import LOGIT_UNIT
@@ -113,13 +113,9 @@ class View:
         for period in self.history.periods("scores", step * self.step, last):
             tally = self.history.tally("scores", self.version, period)
             logit, rows = mean_logit(tally), tally["rows"] * tally["observable"]
-            calibrated = self.calibrator.log_odds(logit, self.columns(tally))
+            calibrated = self.calibrator.log_odds(logit, self.history.layout.columns(tally))
             size += rows.sum(), rows @ expit(logit), rows @ expit(calibrated)
         return size
-
-    def columns(self, tally: Tally) -> dict[str, Column]:
-        layout = self.history.layout
-        return dict(zip(layout.segments, map(tally.column, layout.cell), strict=True))
 
 
 def mean_logit(tally: Tally) -> Floats:
