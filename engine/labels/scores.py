@@ -60,7 +60,7 @@ def stability_index(reference: Histogram, recent: Histogram) -> float:
     """PSI over the reference's tenths, as nearly as the bins allow."""
     tenths = np.arange(1, 10) / 10
     cuts = np.quantile(reference.logit, tenths, weights=reference.rows, method="inverted_cdf")
-    edges = np.unique(np.floor(cuts * _BINS_PER_LOGIT) + 1.0) / _BINS_PER_LOGIT
+    edges = (np.floor(cuts * _BINS_PER_LOGIT) + 1.0) / _BINS_PER_LOGIT
     old, new = (
         np.bincount(np.searchsorted(edges, h.logit, "right"), h.rows / h.size, len(edges) + 1)
         for h in (reference, recent)

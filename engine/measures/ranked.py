@@ -81,7 +81,8 @@ def _by_group(group: Counts | None, size: int) -> tuple[Ints | slice, Ints]:
         return slice(None), np.array([0, size])
     order = np.argsort(group, kind="stable")
     numbers = np.arange(int(group.max()) + 1, dtype=group.dtype)
-    return order, np.append(np.unique(group.searchsorted(numbers, sorter=order)), size)
+    bounds = np.append(group.searchsorted(numbers, sorter=order), size)
+    return order, bounds[np.diff(bounds, prepend=-1) > 0]
 
 
 def _merge_ties(p: Floats, rows: Floats | None, positives: Counts, bounds: Ints) -> Ranked:

@@ -1,6 +1,9 @@
 """Writing an intake to the store: rows, roll-ups and counts, in the caller's transaction."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from operator import sub
 
 from sqlalchemy import Connection
@@ -10,10 +13,12 @@ from calwatch.ingest.delta import delta, shelve
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.retired import drop_retired
 from calwatch.ingest.slices import slices
+from calwatch.rollups.pieces import Piece
 from calwatch.store import bulk, models, rollups, set_aside
 from calwatch.store.models import Account
 
 _CHANGE = {"merged": 1, "stored": -1}
+_PIECES_AHEAD = 16
 _CORRECTIONS = "SELECT count(*) FROM stored s JOIN merged m USING (id) WHERE s.label <> m.label"
 
 
@@ -35,18 +40,19 @@ def keep(
     for more in slices(intake):
         drop_retired(connection, intake, before)
         _merge(connection, intake, before)
-        account = _counted(account, intake)
-        corrections += first_row(intake.db, _CORRECTIONS)[0]
-        if more:
-            shelve(intake, _CHANGE)
-    vocabulary, pieces = delta(intake, account.vocabulary, _CHANGE)
+        # The workspace sums up while the store writes: neither holds the GIL for long.
+        with ThreadPoolExecutor(1) as beside:
+            summing = beside.submit(_sum_up, intake, account, more)
+            _write(connection, intake, before)
+        account, corrected, pieces = summing.result()
+        corrections += corrected
     rollups.add_delta(connection, account.name, pieces)
     batches = () if again else intake.set_aside(bulk.BATCH // 10)
     refused = sum(set_aside.add(connection, account.name, rows, now) for rows in batches)
     models.update(
         connection,
         account.name,
-        vocabulary=vocabulary,
+        vocabulary=account.vocabulary,
         predictions=account.predictions,
         labels=account.labels,
         unmatched=account.unmatched,
@@ -63,9 +69,22 @@ def _merge(connection: Connection, intake: Intake, account: Account) -> None:
         for ids in intake.ids(bulk.BATCH):
             intake.recall(bulk.fetch(connection, account.number, ids))
     intake.merge()
+
+
+def _write(connection: Connection, intake: Intake, account: Account) -> None:
     for rows in intake.stream(_as_stored(intake), bulk.BATCH):
-        stored = rows["id"].filter(rows["was_stored"]).to_pylist()
-        bulk.put(connection, account.number, rows, stored)
+        bulk.put(connection, account.number, rows)
+
+
+def _sum_up(intake: Intake, account: Account, more: bool) -> tuple[Account, int, Iterator[Piece]]:
+    """A slice's counts and corrected labels. The last slice brings the roll-ups of them all."""
+    account, corrected = _counted(account, intake), first_row(intake.db, _CORRECTIONS)[0]
+    if more:
+        shelve(intake, _CHANGE)
+        return account, corrected, iter(())
+    vocabulary, pieces = delta(intake, account.vocabulary, _CHANGE)
+    ready = list(islice(pieces, _PIECES_AHEAD))
+    return replace(account, vocabulary=vocabulary), corrected, chain(ready, pieces)
 
 
 def _counted(account: Account, intake: Intake) -> Account:

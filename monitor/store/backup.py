@@ -93,7 +93,7 @@ def _opened(copy: Path, path: Path) -> Store:
 def _copy(source: Connection, target: Connection) -> None:
     for number in source.scalars(select(models.c.number)).all():
         for batch in bulk.scan(source, number):
-            bulk.put(target, number, batch, ())
+            bulk.put(target, number, batch)
     for table in metadata.sorted_tables:
         if table is not predictions:
             query = select(table).order_by(*table.primary_key)

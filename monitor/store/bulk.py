@@ -44,14 +44,16 @@ def scan(connection: Connection, model: int) -> Iterator[pa.RecordBatch]:
         last = batch["id"][-1].as_py()
 
 
-def put(connection: Connection, model: int, rows: pa.RecordBatch, stored: Sequence[str]) -> None:
-    """Write rows, of which those with the ids `stored` replace existing ones."""
-    rows = rows.select([name for name in SCHEMA.names if rows[name].null_count < len(rows)])
+def put(connection: Connection, model: int, rows: pa.RecordBatch) -> None:
+    """Write rows. Those that replace stored ones must be marked in a column `was_stored`."""
+    filled = rows.select([name for name in SCHEMA.names if rows[name].null_count < len(rows)])
     with closing(connection.connection.cursor()) as cursor:
         if connection.dialect.name == "sqlite":
-            _insert(cursor, model, rows)
+            _insert(cursor, model, filled)
         else:
-            _copy(cursor, model, rows, stored)
+            if "was_stored" in rows.schema.names:
+                _delete(cursor, model, rows["id"].filter(rows["was_stored"]).to_pylist())
+            _copy(cursor, model, filled)
 
 
 def forget_anchors(connection: Connection, model: int) -> None:
@@ -88,9 +90,12 @@ def _insert(cursor: Any, model: int, rows: pa.RecordBatch) -> None:
         cursor.execute(into + ", ".join([row] * (len(some) // width)), some)
 
 
-def _copy(cursor: Any, model: int, rows: pa.RecordBatch, stored: Sequence[str]) -> None:
-    if stored:
-        cursor.execute("DELETE FROM predictions WHERE model = %s AND id = ANY(%s)", (model, stored))
+def _delete(cursor: Any, model: int, ids: Sequence[str]) -> None:
+    if ids:
+        cursor.execute("DELETE FROM predictions WHERE model = %s AND id = ANY(%s)", (model, ids))
+
+
+def _copy(cursor: Any, model: int, rows: pa.RecordBatch) -> None:
     rows = rows.append_column("model", numbers(np.full(len(rows), model)))
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
