@@ -13,7 +13,7 @@ from calwatch.engine.logodds import Floats, Ints
 Counts = NDArray[Any]
 """Whole numbers, in whatever type holds them most cheaply."""
 
-_BLOCK = 1 << 15
+_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From joined rows to a `Check`."""
 
 import math
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -79,7 +80,8 @@ def _results(
         region = settings.decision_region
         return measure_rows(rows.probability, rows.label, columns, [names], region)
 
-    with ThreadPoolExecutor(max(1, min(4, _ROWS_AT_ONCE // (len(rows) + 1)))) as pool:
+    threads = min(os.cpu_count() or 1, 4, _ROWS_AT_ONCE // (len(rows) + 1))
+    with ThreadPoolExecutor(max(threads, 1)) as pool:
         found, bands = pool.map(one, crossings), pool.submit(parts.bands, rows)
         return tuple(_result(item) for items in found for item in items), bands.result()
 
