@@ -1,5 +1,7 @@
 """How segments, shares and counts are written for people."""
 
+import unicodedata
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,6 +11,19 @@ if TYPE_CHECKING:
 def segment_name(segment: "Segment") -> str:
     named = (f"{column} = {value or '(missing)'}" for column, value in segment)
     return ", ".join(named) or "all rows"
+
+
+def spelt_twice(column: str, values: Iterable[str]) -> str | None:
+    """A warning if two values look like one. They are not merged: the grades Aa and AA are two."""
+    seen: dict[str, str] = {}
+    for value in values:
+        first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+        if first != value:
+            return (
+                f"The segment column {column!r} has both {first!r} and {value!r}, which are judged"
+                " apart. If they mean the same, spell them alike."
+            )
+    return None
 
 
 def percent(share: float | None) -> str:

@@ -12,7 +12,7 @@ from calwatch.checking.settings import Settings
 from calwatch.engine.measures import Figures
 from calwatch.engine.measures.shifts import Shift
 from calwatch.times import iso
-from calwatch.wording import count, percent, segment_name
+from calwatch.wording import count, percent, segment_name, spelt_twice
 
 RISK = 0.05
 """The most that a model within tolerance risks being called miscalibrated, over all its parts."""
@@ -96,6 +96,7 @@ def warnings(
             f"{count(coverage.repeated_predictions, 'prediction')} repeat an id and were left out."
             " If they are predictions in their own right, give each its own id."
         )
+    yield from filter(None, (spelt_twice(name, c.values) for name, c in unlabelled.columns.items()))
     for bad in coverage.set_aside:
         line, reason = bad.examples[0]
         yield (

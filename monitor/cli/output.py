@@ -15,6 +15,12 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
 
 
+def warn_aside(warnings: Iterable[str]) -> None:
+    """On standard error, for whoever pipes JSON on without reading its warnings."""
+    for warning in warnings:
+        print(f"calwatch: warning: {_inert(warning)}", file=sys.stderr)
+
+
 def say(text: str = "", style: str | None = None) -> None:
     from rich.console import Console
 

@@ -4,7 +4,7 @@ import typer
 
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
-from calwatch.cli.output import fixed, print_table, say
+from calwatch.cli.output import fixed, print_table, say, warn_aside
 from calwatch.cli.pricing import print_money_and_grades
 from calwatch.wording import percent, segment_name
 
@@ -79,6 +79,7 @@ def check(
         result.write_html(html)
     if as_json:
         _print_json(result)
+        warn_aside(result.verdict.warnings)
     else:
         _print(result)
         print_money_and_grades(result)

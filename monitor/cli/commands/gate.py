@@ -5,7 +5,7 @@ import typer
 
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
-from calwatch.cli.output import fixed, print_json, print_table, say
+from calwatch.cli.output import fixed, print_json, print_table, say, warn_aside
 from calwatch.cli.pricing import print_money_and_grades
 from calwatch.wording import percent
 
@@ -102,6 +102,7 @@ def gate(
         calibrators.write(fit, result.fitted)
     if as_json:
         print_json(result.to_dict())
+        warn_aside(result.check.verdict.warnings)
     else:
         _print(result)
         print_money_and_grades(result.check)

@@ -87,8 +87,8 @@ def review(
     standing = wording.standing(state, view)
     findings = [wording.resolution(key, state, view) for key in feed.open if key not in standing]
     findings += [finding for key, finding in standing.items() if key not in feed.open]
-    told = feed.state.predictions.crowded if feed.state else ()
-    findings += [wording.crowded(name) for name in state.predictions.crowded if name not in told]
+    told = wording.of_segments(feed.state.predictions) if feed.state else []
+    findings += [each for each in wording.of_segments(state.predictions) if each not in told]
     return Review(Feed(state, tuple(standing)), state.release.ready, tuple(findings))
 
 

@@ -15,6 +15,7 @@ from calwatch.judging.labels.view import View, mean_logit
 from calwatch.rollups.layout import LOGIT_UNIT, OTHER
 from calwatch.store.registry import Entry
 from calwatch.times import DAY, YEAR
+from calwatch.wording import spelt_twice
 
 PICK_UP = DAY
 """How long servers may take to load a new calibrator."""
@@ -37,6 +38,8 @@ class Predictions:
     misserved: bool = False
     crowded: tuple[str, ...] = ()
     """The segment columns that have too many values."""
+    spellings: tuple[tuple[str, str], ...] = ()
+    """Those that have had one value spelt in two ways, each with its warning."""
     stopped: int | None = None
     """The period of the last prediction, once it is clear that they have stopped."""
 
@@ -66,12 +69,13 @@ class Predictions:
         return replace(self, recent=self.recent.plus(logit, rows, kept))
 
     def _segmented(self, view: View, tally: Tally) -> Self:
-        full = [
-            name
-            for name, column in view.history.layout.columns(tally).items()
-            if OTHER in column.values
-        ]
-        return replace(self, crowded=tuple(dict.fromkeys([*self.crowded, *full]))) if full else self
+        crowded, spellings = dict.fromkeys(self.crowded), dict(self.spellings)
+        for name, column in view.history.layout.columns(tally).items():
+            if OTHER in column.values:
+                crowded[name] = None
+            elif warning := spelt_twice(name, column.values):
+                spellings.setdefault(name, warning)
+        return replace(self, crowded=tuple(crowded), spellings=tuple(spellings.items()))
 
     def _served(self, view: View, tally: Tally, allowed: Sequence[Calibrator]) -> Self:
         if not tally["served"].any():

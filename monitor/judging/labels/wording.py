@@ -6,7 +6,7 @@ from calwatch.engine.findings import Finding
 from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.vanishing import Ceiling
 from calwatch.engine.labels.warning import Lead
-from calwatch.judging.labels.predictions import PICK_UP
+from calwatch.judging.labels.predictions import PICK_UP, Predictions
 from calwatch.judging.labels.state import State
 from calwatch.judging.labels.view import View
 from calwatch.rollups.layout import MAX_SEGMENT_VALUES, OTHER
@@ -61,7 +61,16 @@ def resolution(key: str, state: State, view: View) -> Finding:
     return Finding("resolved", key, summary, incident=key)
 
 
-def crowded(column: str) -> Finding:
+def of_segments(predictions: Predictions) -> list[Finding]:
+    """What has been wrong with the segment columns. None of it is an incident, or resolves."""
+    twice = (
+        Finding("data_quality", "segment_spelt_two_ways", warning, details={"column": column})
+        for column, warning in predictions.spellings
+    )
+    return [*map(_crowded, predictions.crowded), *twice]
+
+
+def _crowded(column: str) -> Finding:
     summary = (
         f"The segment column {column!r} has more than {MAX_SEGMENT_VALUES} values, so the later"
         f" ones are watched together as {OTHER!r}. If it holds ids, take it out of `segments`;"

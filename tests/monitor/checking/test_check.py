@@ -197,3 +197,13 @@ def test_the_terminal_shows_odd_names_as_text_and_every_table(cli):
 def test_a_wrong_argument_exits_2_with_its_cause(cli, arguments, cause):
     scored(6000).to_csv("p.csv")
     assert cause in cli("check", "p.csv", *arguments, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("other", "warned"), [("WEB", True), ("web.", True), ("\uff57eb", True), ("web+", False)]
+)
+def test_segments_that_look_like_one_are_kept_apart_with_a_warning(other, warned):
+    table = scored(300).assign(channel=["web", "web", other] * 100)
+    found = check(table, segments="channel")
+    assert sorted(result.figures.n for result in found.results) == [100, 200, 300]
+    assert any(repr(other) in warning for warning in found.verdict.warnings) == warned

@@ -214,6 +214,13 @@ def test_an_id_used_as_a_segment_is_told_once():
     assert (event.cause, event.details["column"]) == ("too_many_segment_values", "customer")
 
 
+def test_a_segment_spelt_in_two_ways_is_told_once():
+    predictions, labels = portfolio(days=5, per_day=200)
+    predictions.loc[::7, "channel"] = predictions.channel.str.upper()
+    (event,) = calwatch.replay(predictions, labels, maturity="9d", segments=["channel"]).events
+    assert (event.cause, event.details["column"]) == ("segment_spelt_two_ways", "channel")
+
+
 def described(history, days):
     feed = walk(history, range(days))[-1].feed
     return json.loads(json.dumps(describe(feed, history, "", FIRST + days - 1, Calibrator())))
