@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from pydantic import (
     AfterValidator,
@@ -36,10 +37,20 @@ class Secret:
     def reveal(self) -> str:
         return re.sub(r"\$\{(\w+)\}", _from_environment, self.template)
 
+    def database_url(self, setting: str) -> str:
+        """A stray @ would make the rest of a password the host, and errors name the host."""
+        url = self.reveal()
+        if re.match(r"[\w+]+://[^:/]*:[^@]*@.*@", url):
+            raise ConfigError(f"{setting}: it has two @ signs; write one in a password as %40")
+        return url
+
 
 def _from_environment(match: re.Match[str]) -> str:
     if match[1] not in os.environ:
         raise ConfigError(f"the config uses {match[0]}; set {match[1]} in the environment")
+    credentials = re.match(r"[\w+]+://[^/@]*@", match.string)
+    if credentials and match.end() < credentials.end():
+        return quote(os.environ[match[1]], safe=":%")
     return os.environ[match[1]]
 
 

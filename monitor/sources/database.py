@@ -78,13 +78,11 @@ def connect(source: Database, setting: str) -> Iterator[Connection]:
 
 def url_of(source: Database, setting: str) -> URL:
     try:
-        url = make_url(source.url.reveal())
+        url = make_url(source.url.database_url(f"{setting}.url"))
     except (ArgumentError, ValueError):
         raise SourceError(
             f"{setting}.url: not a database URL, such as postgresql://host/db"
         ) from None
-    if "@" in f"{url.host}":
-        raise SourceError(f"{setting}.url: write an @ in the password as %40")
     unnamed = url.drivername in ("postgres", "postgresql")
     return url.set(drivername="postgresql+psycopg") if unnamed else url
 

@@ -118,7 +118,7 @@ def _revision(connection: Connection) -> str | None:
 
 def _engine(secret: Secret) -> Engine:
     try:
-        url = make_url(secret.reveal())
+        url = make_url(secret.database_url("store"))
     except (ArgumentError, ValueError):
         raise ConfigError("store: not a database URL, such as sqlite:///calwatch.db") from None
     if url.get_backend_name() == "sqlite":

@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import pytest
+from sqlalchemy import make_url
 
 from calwatch.config import load
+from calwatch.config.values import Secret
 from calwatch.errors import ConfigError
 from calwatch.times import DAY, instant
 
@@ -67,3 +69,16 @@ def test_an_exclusion_runs_through_its_last_day(tmp_path):
 
 def test_the_example_is_valid():
     assert load(Path(__file__).parents[3] / "config" / "calwatch.toml").models
+
+
+def test_a_password_from_the_environment_needs_no_escaping(monkeypatch):
+    monkeypatch.setenv("PW", "p@ss/wo:rd#1?")
+    url = make_url(Secret("postgresql://me:${PW}@127.0.0.1/db").database_url("store"))
+    assert (url.password, url.host, url.database) == ("p@ss/wo:rd#1?", "127.0.0.1", "db")
+
+
+def test_an_unescaped_password_is_refused_before_it_can_pass_for_a_host(monkeypatch):
+    monkeypatch.setenv("STORE", "postgresql://me:p@ss/word@127.0.0.1/db")
+    with pytest.raises(ConfigError, match="%40") as refusal:
+        Secret("${STORE}").database_url("store")
+    assert "ss/" not in str(refusal.value)
