@@ -23,6 +23,7 @@ class ModelStatus:
     incidents: tuple[Event, ...]
     certificates: dict[Status, int]
     """The live ones, by verdict."""
+    overdue: bool
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -45,6 +46,7 @@ class ModelStatus:
             **self.summary,
             "paused": account.paused,
             "looked_at": None if account.judged_at is None else iso(account.judged_at),
+            "overdue": self.overdue,
             "incidents": [event.to_dict() for event in self.incidents],
             "certificates": self.certificates,
         }
@@ -56,9 +58,11 @@ def status(connection: Connection, config: Config, now: int) -> dict[str, ModelS
     return {
         name: ModelStatus(
             model,
-            accounts.get(name) or Account(name, 0, {}, {}),
+            account,
             tuple(event for event in incidents if event.model == name),
             ledger.counts(connection, name, now),
+            account.is_overdue(config.every, now),
         )
         for name, model in config.models.items()
+        for account in [accounts.get(name) or Account(name, 0, {}, {})]
     }

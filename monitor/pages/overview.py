@@ -7,7 +7,6 @@ from sqlalchemy import Connection
 
 from calwatch.config import Config
 from calwatch.events import Event
-from calwatch.report.stored import overdue
 from calwatch.status import ModelStatus, status
 from calwatch.store import events, models
 from calwatch.wording import count
@@ -22,8 +21,6 @@ class Glance:
     status: ModelStatus
     recent: dict[str, Any] | None
     """The current version's figures over all its recent rows."""
-    overdue: bool
-    """A cycle should have judged it by now, so its state may be out of date."""
 
     @property
     def state(self) -> str:
@@ -46,7 +43,7 @@ class Overview:
             version = model.summary["version"]
             figures = (f for f in models.figures(connection, name) if f["version"] == version)
             recent = next((each["segments"][0] for each in figures if each["segments"]), None)
-            glances.append(Glance(name, model, recent, overdue(model.account, config, now)))
+            glances.append(Glance(name, model, recent))
         glances.sort(key=lambda glance: _WORST_FIRST.index(glance.state))
         latest = events.search(connection, limit=_LATEST)
         return cls(glances, sorted(latest, key=lambda event: event.time))
@@ -70,6 +67,5 @@ class Overview:
 
     @property
     def _needy(self) -> int:
-        return sum(
-            g.state not in ("ok", "waiting") or g.challenged or g.overdue for g in self.models
-        )
+        calm = ("ok", "waiting")
+        return sum(g.state not in calm or g.challenged or g.status.overdue for g in self.models)

@@ -123,11 +123,9 @@ class Pages:
 
     def _state(self, connection: Connection, model: Model) -> str:
         """Everything that a model's pages follow from, or a stamp that changes with it."""
-        from calwatch.report.stored import overdue
-
         account, now = models.find(connection, model.name), clock()
         latest = [event.id for event in events.search(connection, model.name, limit=1)]
-        late = account and overdue(account, self._config, now)
+        late = account and account.is_overdue(self._config.every, now)
         return repr((model.name, account, late, latest, ledger.counts(connection, model.name, now)))
 
 

@@ -10,16 +10,10 @@ from calwatch.judging.judge import Judge
 from calwatch.report.monitored import Certificates, Monitored
 from calwatch.rollups.layout import NEVER, Layout
 from calwatch.store import events, models, rollups
-from calwatch.times import HOUR
 
 
 class NotJudgedError(InputError):
     """No cycle has judged the model under its present settings and roll-ups."""
-
-
-def overdue(account: models.Account, config: Config, now: int) -> bool:
-    """Whether a cycle should have judged the model again by now, so that its state may be stale."""
-    return account.wake_at is not None and now > account.wake_at + 2 * config.every + HOUR
 
 
 def load(
@@ -54,5 +48,5 @@ def load(
         as_of=account.judged_at or now,
         certificates=Certificates(verdicts, rooms) if any(verdicts.values()) else None,
         periods=periods,
-        overdue=overdue(account, config, now),
+        overdue=account.is_overdue(config.every, now),
     )

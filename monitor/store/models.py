@@ -9,6 +9,7 @@ from sqlalchemy import Connection, func, select
 from calwatch.store.database import lock
 from calwatch.store.marks import GLANCE
 from calwatch.store.schema import marks, models
+from calwatch.times import HOUR
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Account:
     def is_idle(self, settings: str, now: int) -> bool:
         """Whether nothing has come, changed or fallen due since the model was last judged."""
         return Bookmark(self.settings, self.judged_at, self.wake_at).is_idle(settings, now)
+
+    def is_overdue(self, every: int, now: int) -> bool:
+        """Whether a cycle should have judged it again by now, so that its state may be stale."""
+        return self.wake_at is not None and now > self.wake_at + 2 * every + HOUR
 
 
 class Bookmark(NamedTuple):

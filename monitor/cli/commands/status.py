@@ -7,7 +7,7 @@ from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app,
 from calwatch.cli.output import print_json, print_table, say
 from calwatch.cli.telling import print_events
 from calwatch.errors import InputError
-from calwatch.times import clock
+from calwatch.times import clock, iso
 
 if TYPE_CHECKING:
     from calwatch.status import ModelStatus
@@ -78,6 +78,11 @@ def _notes(name: str, model: "ModelStatus") -> Iterator[str]:
         yield "no cycle has run yet; start one with `calwatch run --once`."
     elif not account.predictions:
         yield "no predictions have come yet; check `predictions` in the config."
+    if model.overdue and account.judged_at is not None:
+        yield (
+            f"this is how it stood on {iso(account.judged_at)[:10]}. Cycles have since stopped or"
+            " failed: see the daemon's log, or try `calwatch run --once`."
+        )
     if account.paused:
         yield "repairs are paused; `calwatch resume` releases them."
     if account.unmatched:
