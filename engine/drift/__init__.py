@@ -4,7 +4,16 @@ from calwatch.engine.drift.decide import decide
 from calwatch.engine.drift.policy import Limits, Policy
 from calwatch.engine.drift.trial import Proposal
 from calwatch.engine.drift.update import update
-from calwatch.engine.drift.watch import Decision, Standing, Watch, adopt, promote, standing, start
+from calwatch.engine.drift.watch import (
+    Decision,
+    Standing,
+    Watch,
+    adopt,
+    inherit,
+    promote,
+    standing,
+    start,
+)
 
 __all__ = [
     "Decision",
@@ -15,6 +24,7 @@ __all__ = [
     "Watch",
     "adopt",
     "decide",
+    "inherit",
     "promote",
     "standing",
     "start",

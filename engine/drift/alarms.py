@@ -21,11 +21,14 @@ class News:
     charge: Charge | None = None
 
 
-def resolve_healed(watch: Watch, now: Period) -> News:
-    followed = [
-        i.followed(now, watch.calibrator, watch.changed, watch.known) for i in watch.incidents
-    ]
-    followed = [incident.under(now.policy) for incident in followed]
+def resolve_healed(watch: Watch, whole: Period, now: Period) -> News:
+    """`now` lacks the rows whose scores look inverted: they bear only on their own incident."""
+    followed = []
+    for incident in watch.incidents:
+        rows = whole if incident.kind == "inverted" else now
+        if len(rows.sums):
+            incident = incident.followed(rows, watch.calibrator, watch.changed, watch.known)
+        followed.append(incident.under(whole))
     ended = [
         incident
         for incident in followed

@@ -28,7 +28,7 @@ def decide(watch: Watch, period: int, evidence: Evidence, policy: Policy) -> Dec
     # These shocks were learnt before the period, as a bet must be placed before its outcome.
     now = period_of(watch, period, evidence, policy)
 
-    healed = resolve_healed(watch, now)
+    healed = resolve_healed(watch, now, trusted(watch, now))
     watch, now = healed.watch, trusted(healed.watch, now)
     if not len(now.sums):
         return Decision(watch, healed.findings)

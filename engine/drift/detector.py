@@ -23,6 +23,7 @@ STAKES = np.tile([0.05, 0.35, 0.4, 0.15, 0.05], 2) / 2.0
 
 _SIGNS = np.repeat([1.0, -1.0], len(BEYOND))
 _ABSENT_KEPT = 500
+_BELIED = 10.0
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ def log_ratios(
 
     damping = 1.0 / (1.0 + shocks.of(basis.directions) * full * left)
     ratios = (score - left[:, None] * cost) * damping[:, None]
-    return np.asarray(np.minimum(ratios, _caps(full, left * damping, policy)))
+    # Probabilities next to 0 or 1 foresee no variance, however many outcomes belie them.
+    scale = np.maximum(full, np.abs(basis.totals(surplus)) / _BELIED)
+    return np.asarray(np.minimum(ratios, _caps(scale, left * damping, policy)))
 
 
 def hypotheses(tolerance: float) -> tuple[Floats, Floats]:

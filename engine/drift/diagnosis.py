@@ -108,7 +108,7 @@ def diagnose(
     accused = {leader.family, *(cause.terms[0].direction.family for cause in sure)}
     accused |= {term.direction.family for term in terms if term.gain > term.fee + 4.0}
 
-    inverted, suspect = _inversion(now, window, [cause.segment for cause in causes])
+    inverted, suspect = _inversion(now, window, [c.segment for c in causes], basis)
     worth_waiting = 0
     if inverted is None and suspect:
         worth_waiting = _WAIT_IF_INVERTED
@@ -128,16 +128,25 @@ def _by_segment(terms: list[Estimate]) -> list[Cause]:
     return sorted(causes, key=lambda cause: -cause.profit)
 
 
-def _inversion(now: Period, window: Window, named: list[Segment]) -> tuple[Segment | None, bool]:
-    """The segment whose scores look inverted, if any; and whether one might."""
-    suspect = False
-    for segment in dict.fromkeys([(), *named]):
+def _inversion(
+    now: Period, window: Window, named: list[Segment], basis: Basis
+) -> tuple[Segment | None, bool]:
+    """The segment whose scores look inverted, if any; and whether one might.
+
+    One segment's inverted scores can pass for a wrong slope in all rows, so each is looked at.
+    """
+    sums, named = window.sums, [(), *named]
+    falling = (d.segment for d in basis.directions if Ranking.of([sums], d.segment).slope < 0.0)
+    mirrors, suspect = {}, False
+    for segment in dict.fromkeys([*named, *falling]):
+        mirror = mirror_gain(sums.where(inside(sums, segment) > 0))
+        if segment not in named and mirror < now.policy.alarm_level:
+            continue
         ranking = Ranking.of(map(now.evidence, now.since(window.first)), segment)
-        mirror = mirror_gain(window.sums.where(inside(window.sums, segment) > 0))
         if ranking.inverted or (ranking.suspect and mirror > now.policy.alarm_level):
-            return segment, True
+            mirrors[segment] = mirror
         suspect |= ranking.suspect or (ranking.sigmas < 0.0 and mirror > 2.0)
-    return None, suspect
+    return max(mirrors, key=mirrors.__getitem__, default=None), suspect
 
 
 def _is_wrong(cause: Cause, sums: Sums, log_odds: Floats, now: Period) -> bool:

@@ -38,10 +38,14 @@ class Incident:
     def watched(self, policy: Policy) -> bool:
         return not self.segment or tuple(column for column, _ in self.segment) in policy.watched
 
-    def under(self, policy: Policy) -> "Incident":
-        """The user may have allowed its segment's repair since it opened."""
-        allowed = self.kind == "drift" and policy.may_price(self.segment)
-        return replace(self, repairable=True) if allowed else self
+    def under(self, now: Period) -> "Incident":
+        """The user may have allowed or forbidden its segment's repair since it opened."""
+        if self.kind != "drift":
+            return self
+        if now.policy.may_price(self.segment):
+            return replace(self, repairable=True)
+        minority = inside(now.sums, self.segment) @ now.sums.rows < now.sums.rows.sum() / 2.0
+        return replace(self, repairable=False) if minority else self
 
     def followed(
         self, now: Period, calibrator: Calibrator, changed: int | None, known: tuple[Term, ...]
@@ -76,7 +80,7 @@ class Incident:
 
     def resolution(self, policy: Policy) -> Finding:
         summary = {
-            "drift": "The outcomes agree with the probabilities again.",
+            "drift": "The outcomes agree with the probabilities again, within the tolerance.",
             "limit": "The figures are back within their limits.",
             "inverted": "Higher scores go with more positives again.",
         }[self.kind]

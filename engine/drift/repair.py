@@ -23,6 +23,8 @@ _ADRIFT = 0.9
 
 
 def run_trial(watch: Watch, trial: Trial, now: Period) -> Decision:
+    if _discredited(watch, now):
+        watch, trial = watch.withdrawn(), replace(trial, score=Score())
     contest, tested = _contest(watch, now), trial.challenger
     try:
         refit, failure = fit(watch, now, now.since(trial.onset), trial.accused), None
@@ -54,6 +56,8 @@ def refreshed(watch: Watch, now: Period) -> Watch:
     """Test the waiting proposal on the latest periods, and put a refit in its place."""
     if watch.proposal is None or watch.trial is None:
         return watch
+    if _discredited(watch, now):
+        return watch.withdrawn()
     waiting, trial, plain = watch.proposal.calibrator, watch.trial, watch.withdrawn()
     since = watch.proposal.details["tested_on"]["last_period"] + 1
     later = [period for period in now.since(since) if len(now.evidence(period))][-_RECENT:]
@@ -75,6 +79,21 @@ def refreshed(watch: Watch, now: Period) -> Watch:
     if trails > now.policy.alarm_level or refit.calibrator == watch.calibrator:
         return watch
     return _propose(plain, trial, contests[-1], refit, score).watch
+
+
+def _discredited(watch: Watch, now: Period) -> bool:
+    """Whether the latest rows, with their labels as they now stand, prove the proposal wrong."""
+    if watch.proposal is None:
+        return False
+    periods = now.since(watch.proposal.details["tested_on"]["first_period"])[-_RECENT:]
+    lead = 0.0
+    for sums in (coarse(now.evidence(period), priced_columns(watch, now)) for period in periods):
+        if len(sums):
+            old, new = (
+                c.log_odds(sums.logit, sums.columns) for c in (watch.calibrator, watch.champion)
+            )
+            lead += now.advantage(sums, old, new)
+    return lead > now.policy.alarm_level / 2.0
 
 
 def _contest(watch: Watch, now: Period) -> Contest:

@@ -1,7 +1,7 @@
 """All that is remembered about one model version, and the changes that the monitor makes to it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -71,6 +71,12 @@ class Watch:
         trial = self.trial and replace(self.trial, score=Score())
         return replace(self, proposal=None, rivals=rivals, trial=trial)
 
+    def confined(self, columns: Set[str]) -> "Watch":
+        """Without the contenders that differ by any other column."""
+        watch = self if self.champion.offsets.keys() <= columns else self.withdrawn()
+        rivals = tuple(r for r in watch.rivals if r.calibrator.offsets.keys() <= columns)
+        return replace(watch, rivals=rivals)
+
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **encode(self)}
 
@@ -122,6 +128,12 @@ def adopt(watch: Watch, calibrator: Calibrator, period: int) -> Watch:
     return replace(
         _changed(watch, calibrator, period), origin=calibrator, trial=None, rivals=(), saved=0.0
     )
+
+
+def inherit(watch: Watch, incident: Incident, period: int) -> Watch:
+    """Take over an incident that was open when the calibrator changed, after this period."""
+    kept = replace(incident, opened=period, onset=period, healing=0.0)
+    return replace(watch, incidents=(*watch.incidents, kept), changed=period)
 
 
 def standing(watch: Watch, policy: Policy) -> Standing:

@@ -16,6 +16,7 @@ MOST_AGES = 48
 
 _FEWEST_COHORTS = 5
 _FEWEST_POSITIVES = 30
+_BULK = 3
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,20 @@ class Cohorts:
         if (now := self.index(step)) < 0:
             return self
         counts, delivered, overdue = self.counts.copy(), self.delivered.copy(), self.overdue.copy()
-        age = step - cohorts
-        inside = (age <= self.maturity) & (age <= now)
+        age, sound = step - cohorts, self.sound.copy()
+        # Positives withdrawn in bulk were never there, and say nothing of the feed's pace.
+        withdrawn = positives <= -_BULK
+        held = withdrawn & (age <= now)
+        hit = now - age[held]
+        counts[hit] *= (1.0 + positives[held] / (counts[hit].sum(axis=1) + 1e-9)).clip(0.0)[:, None]
+        sound[hit] = 0.0
+        inside = (age <= self.maturity) & (age <= now) & ~withdrawn
         np.add.at(counts, (now - age[inside], age[inside]), positives[inside])
-        overdue[now] += positives[age > self.maturity].sum()
+        overdue[now] += positives[(age > self.maturity) & ~withdrawn].sum()
         delivered[now] = 1.0
         # A correction can take away a positive that the table never held.
-        return replace(self, counts=counts.clip(0.0), delivered=delivered, overdue=overdue)
+        counts = counts.clip(0.0)
+        return replace(self, counts=counts, sound=sound, delivered=delivered, overdue=overdue)
 
     def predicted(self, sizes: dict[int, Floats]) -> Self:
         """Set the rows, raw and expected positives of some cohorts."""

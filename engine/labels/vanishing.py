@@ -62,7 +62,7 @@ class Vanishing:
         # Where no rows lie any more, the blocked ones have been marked as not observable.
         kept = np.where((above[0] == 0.0) & (above[1][-1] >= 5.0), 0.85, 0.99)
         ratios = _ratios(above[0], above[1], floor)
-        if ratios.max() > 0.0 and _inverted(logit, rows, positives):
+        if ratios.max() > 0.0 and inverted(logit, rows, positives):
             ratios = ratios.clip(max=0.0)
         table[:, _PROOF] = table[:, _PROOF] * kept + ratios
         table[:, _SUSPICION] = table[:, _SUSPICION] * 0.9 + ratios
@@ -81,14 +81,14 @@ class Vanishing:
         return Ceiling(score, int(best[_SINCE]), *best[_ROWS:].tolist())
 
 
-def _inverted(logit: Floats, rows: Floats, positives: Floats) -> bool:
+def inverted(logit: Floats, rows: Floats, positives: Floats, sigmas: float = 2.0) -> bool:
     """Whether positives grow rarer with the score even below most of them: another fault."""
     below = (positives.cumsum() <= 0.9 * positives.sum()) & (rows > 0.0)
     if not positives[below].any():
         return False
     centred = logit[below] - np.average(logit[below], weights=rows[below])
     variance = positives[below].sum() * np.average(centred**2, weights=rows[below])
-    return bool(positives[below] @ centred < -2.0 * np.sqrt(max(variance, 0.0)) - 1e-9)
+    return bool(positives[below] @ centred < -sigmas * np.sqrt(max(variance, 0.0)) - 1e-9)
 
 
 def _ratios(rows: Floats, positives: Floats, floor: Ints) -> Floats:

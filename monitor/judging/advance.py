@@ -11,7 +11,7 @@ from calwatch.events import Event
 from calwatch.judging import stored
 from calwatch.judging.catch_up import catch_up
 from calwatch.judging.judge import Judge
-from calwatch.judging.start import take_configured
+from calwatch.judging.start import drop_forbidden_offsets, take_configured
 from calwatch.judging.summary import recent_figures, summarise
 from calwatch.store import models, rollups
 from calwatch.store.models import Account
@@ -29,6 +29,7 @@ def advance(
     judge = Judge(dossier, rollups.history(connection, model), now, live)
     if account.settings != model.digest:
         take_configured(dossier, now)
+        drop_forbidden_offsets(dossier, now)
     last, wake_at = _last_closed(model, account, now, model.patience if live else 0)
     for track in dossier.tracks.values():
         # A clock that was wrongly ahead must not leave the model unwatched until that date.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from calwatch.engine import drift
 from calwatch.engine.findings import Finding
 from calwatch.events import Event
 from calwatch.judging.dossier import Dossier, Occasion
@@ -57,6 +58,16 @@ def _spare_new_calibrator(judge: Judge, former: Track) -> None:
         spared = judge.dossier.model.period.containing(former.changed - 1)
         track.changed, track.judged = former.changed, max(track.judged, spared)
         track.evidence_to = next(reversed(judge.history.periods("due", last=spared)), None)
+        _inherit_incidents(judge, track, former, spared)
+
+
+def _inherit_incidents(judge: Judge, track: Track, former: Track, spared: int) -> None:
+    """The spared rows cannot bear out an incident that they opened. Only later ones can end it."""
+    changed = former.watch.changed
+    for incident in (each for each in former.watch.incidents if each.watched(judge.policy)):
+        if changed is not None and incident.opened <= changed and incident.key in former.incidents:
+            track.watch = drift.inherit(track.watch, incident, spared)
+            track.incidents[track.watch.incidents[-1].key] = former.incidents.pop(incident.key)
 
 
 def _carry_incidents(dossier: Dossier, former: Track, now: int) -> None:

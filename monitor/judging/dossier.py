@@ -56,8 +56,9 @@ class Dossier:
 
     @property
     def current(self) -> Track | None:
-        """The track of the version that made the latest predictions."""
-        return max(self.tracks.values(), key=lambda t: (t.last, t.first, t.version), default=None)
+        """The track of the version that made most of the latest predictions."""
+        tracks = self.tracks.values()
+        return max(tracks, key=lambda t: (t.traffic, t.first, t.version), default=None)
 
     @property
     def version(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
@@ -23,6 +23,8 @@ _SILENCE = 100
 """After this many periods with no data at all, nothing is left to notice until data comes."""
 _RETIREMENT = 7
 """Periods after its last row came due at which a replaced version is no longer watched."""
+_TRAFFIC_KEPT = 0.2
+"""From one period to the next: enough that a stray row on a quiet day changes no version."""
 
 
 @dataclass
@@ -57,6 +59,7 @@ class Judge:
         for version in self.history.versions(period):
             track = self.dossier.tracks.get(version) or self._welcome(version, period, when)
             track.last = max(track.last, period)
+        self._count_traffic(period)
         for track in [t for t in self.dossier.tracks.values() if t.closed < period]:
             track.closed = period
             if self._retired(track):
@@ -104,9 +107,11 @@ class Judge:
     def evidence(self, track: Track) -> Callable[[int], Sums]:
         """Each due period's rows, with the labels known by the track's last closed period."""
 
+        @cache
         def of(period: int) -> Sums:
             trusted = period <= track.closed and not track.feed.distrusts(period)
-            return self.history.evidence(track.version, period if trusted else -NEVER, track.closed)
+            sums = self.history.evidence(track.version, period if trusted else -NEVER, track.closed)
+            return track.feed.sifted(sums, period)
 
         return of
 
@@ -149,6 +154,12 @@ class Judge:
             )
             dossier.tell(version, Finding("data_quality", "new_version", summary), when.time)
         return track
+
+    def _count_traffic(self, period: int) -> None:
+        if self.history.versions(period):
+            for track in (t for t in self.dossier.tracks.values() if t.closed < period):
+                rows = self.history.tally("scores", track.version, period)["rows"].sum()
+                track.traffic = _TRAFFIC_KEPT * track.traffic + float(rows)
 
     def _retired(self, track: Track) -> bool:
         model, period = self.dossier.model, track.closed

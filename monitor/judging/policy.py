@@ -6,14 +6,17 @@ from calwatch.config import Model
 from calwatch.engine.drift import Limits, Policy, Proposal
 from calwatch.engine.findings import Finding
 from calwatch.engine.logodds import expit
+from calwatch.engine.sums import Segment
 from calwatch.judging.dossier import Dossier
 from calwatch.judging.money import decision_region
 from calwatch.judging.track import Track
 from calwatch.rollups.history import History
 from calwatch.times import DAY, YEAR
+from calwatch.wording import segment_name
 
 _USUAL_LEAD = 30 * DAY
 """How far ahead the date in a maturity column is taken to lie."""
+_SILENCED = 0.35
 
 
 def policy_of(model: Model) -> Policy:
@@ -52,6 +55,12 @@ def needs_approval(
             "it lowers probabilities, as a label feed that had stopped would, and the labels have"
             " no timestamp to rule that out; check the feed, and give them one"
         )
+    elif segment := _silenced_segment(history, track, proposal):
+        cause = "segment_fell_silent"
+        why = (
+            f"it takes away most of the probability of {segment_name(segment)} alone, as it would"
+            " if that segment's labels had stopped; check that they still come"
+        )
     else:
         return None
     details = {
@@ -61,6 +70,23 @@ def needs_approval(
     }
     summary = f"A challenger waits for approval because {why}. {proposal.summary}"
     return Finding("awaiting_approval", cause, summary, details=details)
+
+
+def _silenced_segment(history: History, track: Track, proposal: Proposal) -> Segment:
+    """The label feed is tested as a whole, so the loss of one segment's part can pass for drift."""
+    if history.model.unlabelled != "negative" or track.evidence_to is None:
+        return ()
+    sums = history.evidence(track.version, track.evidence_to, track.closed)
+    new, old = (
+        sums.rows * expit(calibrator.log_odds(sums.logit, sums.columns))
+        for calibrator in (proposal.calibrator, track.watch.origin)
+    )
+    for name in proposal.calibrator.offsets:
+        column = sums.columns[name]
+        kept = np.bincount(column.codes, new) / np.bincount(column.codes, old)
+        if kept.min() < _SILENCED * min(kept.max(), 1.0):
+            return ((name, column.values[kept.argmin()]),)
+    return ()
 
 
 def _could_be_a_dead_feed(history: History, track: Track, proposal: Proposal) -> bool:

@@ -20,6 +20,8 @@ class Track:
     """The latest period whose end has been dealt with."""
     judged: int
     """The latest due period that has been judged, or passed over for good."""
+    traffic: float = 0.0
+    """Its latest predictions, with earlier ones counting for less and less."""
     evidence_to: int | None = None
     """The latest due period that held evidence."""
     changed: int | None = None

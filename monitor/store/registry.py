@@ -10,7 +10,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.store.schema import calibrators, models
 from calwatch.times import iso
 
-Origin = Literal["start", "repair", "approval", "import", "shift", "rollback"]
+Origin = Literal["start", "repair", "approval", "import", "shift", "config", "rollback"]
 
 _SHORTEST_FINGERPRINT = 8
 

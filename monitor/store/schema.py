@@ -35,7 +35,7 @@ models = Table(
     Column("unmatched", BigInteger, nullable=False),  # labels that wait for their prediction
     Column("set_aside", BigInteger, nullable=False),
     Column("labels_to", BigInteger),  # how far the label feed has come
-    Column("version", Text),  # the model version that made the latest predictions
+    Column("version", Text),  # the model version that made most of the latest predictions
     Column("paused", Boolean, nullable=False),
     Column("settings", Text),  # a digest of the config that `summary` was made under
     Column("judged_at", BigInteger),

@@ -9,6 +9,7 @@ from calwatch.engine.drift.codec import decode, encode
 from calwatch.engine.findings import Finding
 from calwatch.engine.labels.cohorts import LENGTH
 from calwatch.engine.labels.coverage import Coverage
+from calwatch.engine.sums import Sums
 from calwatch.judging.labels import wording
 from calwatch.judging.labels.flow import Flow
 from calwatch.judging.labels.predictions import Predictions
@@ -34,6 +35,10 @@ class Feed:
         """Whether the labels of a due period are unfit to be evidence."""
         spans = self.state.flow.losses.spoilt + self.state.release.distrusted if self.state else ()
         return any(first <= period <= last for first, last in spans)
+
+    def sifted(self, sums: Sums, period: int) -> Sums:
+        """A due period's rows, without those whose scores were stuck."""
+        return self.state.predictions.stuck.without(sums, period) if self.state else sums
 
     @property
     def holds_repairs(self) -> bool:

@@ -11,6 +11,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.labels.scores import Histogram
 from calwatch.engine.labels.served import Mismatch, mismatch
 from calwatch.engine.tally import Tally
+from calwatch.judging.labels.stuck import Stuck
 from calwatch.judging.labels.view import View, mean_logit
 from calwatch.rollups.layout import LOGIT_UNIT, OTHER
 from calwatch.store.registry import Entry
@@ -40,6 +41,7 @@ class Predictions:
     """The segment columns that have too many values."""
     spellings: tuple[tuple[str, str], ...] = ()
     """Those that have had one value spelt in two ways, each with its warning."""
+    stuck: Stuck = field(default_factory=Stuck)
     stopped: int | None = None
     """The period of the last prediction, once it is clear that they have stopped."""
 
@@ -54,6 +56,7 @@ class Predictions:
             if len(tally):
                 state = state._scored(view, tally, period - first)._segmented(view, tally)
                 state = state._served(view, tally, _allowed(view, period, entries))
+                state = replace(state, stuck=state.stuck.after(view, period, tally))
         if live and _just_stopped(view, state.read):
             return replace(state, stopped=state.read)
         return state

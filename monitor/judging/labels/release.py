@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from calwatch.engine.drift.window import pool
 from calwatch.engine.labels.coverage import Count, Coverage
 from calwatch.engine.labels.lateness import Lateness, slowed, tail
-from calwatch.engine.labels.vanishing import Vanishing
+from calwatch.engine.labels.vanishing import Vanishing, inverted
 from calwatch.judging.labels.flow import Flow
 from calwatch.judging.labels.losses import HARMLESS
 from calwatch.judging.labels.pulse import Pulse
@@ -110,12 +111,15 @@ class Release:
         on_time = np.array([count.positives, count.labelled - count.positives]).clip(0.0)
         rows = due.rows if view.silence_is_negative else due.labelled
         seen = (due.logit, rows, due.positives, rows * due.probability)
+        vanishing = self.vanishing.observe(period, *seen)
+        if (vanishing.suspect or vanishing.ceiling) and _segment_inverted(view, period):
+            vanishing = Vanishing()
         return replace(
             self,
             began=view.period if self.began is None else self.began,
             coverage=self.coverage.held(count),
             lateness=self.lateness.due(on_time, due.expected, memory),
-            vanishing=self.vanishing.observe(period, *seen),
+            vanishing=vanishing,
         )
 
     def _verdict(self, view: View, flow: Flow) -> Self:
@@ -176,6 +180,21 @@ class Release:
 def _most_bias(view: View) -> float:
     """The log-odds that late labels may take from the observed rate."""
     return max(0.05, 0.7 * view.model.tolerance)
+
+
+def _segment_inverted(view: View, period: int) -> bool:
+    """Such a segment's safest rows get the highest scores, and look blocked."""
+    history = view.history
+    latest = history.periods("due", last=period)[-4:]
+    parts = [history.evidence(view.version, each, view.period) for each in latest]
+    for name in history.layout.segments:
+        for sums in (pool(parts[-length:], (name,)) for length in (1, 2, 4)):
+            column = sums.columns[name]
+            members = (sums.where(column.codes == code) for code in range(len(column.values)))
+            telling = (m for m in members if m.positives.sum() >= 20.0)
+            if any(inverted(m.logit, m.rows, m.positives, sigmas=2.5) for m in telling):
+                return True
+    return False
 
 
 def _reached(view: View, pulse: Pulse, flow: Flow, period: int) -> bool:

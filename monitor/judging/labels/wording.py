@@ -1,13 +1,17 @@
 """The incidents that a state amounts to: what, how large, and what to do."""
 
+from dataclasses import replace
 from typing import Any
 
 from calwatch.engine.findings import Finding
 from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.vanishing import Ceiling
 from calwatch.engine.labels.warning import Lead
+from calwatch.engine.logodds import expit
+from calwatch.engine.sums import BINS_PER_LOGIT
 from calwatch.judging.labels.predictions import PICK_UP, Predictions
 from calwatch.judging.labels.state import State
+from calwatch.judging.labels.stuck import Spell
 from calwatch.judging.labels.view import View
 from calwatch.rollups.layout import MAX_SEGMENT_VALUES, OTHER
 from calwatch.times import SECOND, spell
@@ -21,6 +25,7 @@ _OVER = {
     "labels_of_one_class": "Labels of both classes now arrive.",
     "outcomes_vanish": "Outcomes no longer vanish at high scores.",
     "served_mismatch": "The served probabilities no longer differ from the calibrator's.",
+    "scores_stuck": "The scores are spread out again.",
     "predictions_stopped": "Predictions are arriving again.",
 }
 
@@ -43,12 +48,14 @@ def standing(state: State, view: View) -> dict[str, Finding]:
         found.append(_warning(flow.lead, view))
     if predictions.misserved:
         found.append(_served(state, view))
+    found += map(_stuck, predictions.stuck.ongoing)
     if predictions.stopped is not None:
         found.append(_stopped(predictions.stopped, view))
     return {finding.incident or "": finding for finding in found}
 
 
 def resolution(key: str, state: State, view: View) -> Finding:
+    cause = key.partition(":")[0]
     if key == LABEL_FEED:
         summary = _feed_is_back(state, view)
     elif key == _WARNING:
@@ -57,8 +64,8 @@ def resolution(key: str, state: State, view: View) -> Finding:
             " force, or the rows now due, account for."
         )
     else:
-        summary = _OVER[key]
-    return Finding("resolved", key, summary, incident=key)
+        summary = _OVER[cause]
+    return Finding("resolved", cause, summary, incident=key)
 
 
 def of_segments(predictions: Predictions) -> list[Finding]:
@@ -106,8 +113,8 @@ def _outage(outage: Outage, state: State, view: View) -> Finding:
     silence = pulse.silence(view) * view.model.period.length
     summary = (
         f"No label has arrived for {_time(silence)}, in which about {pulse.owed:,.0f} were"
-        " expected. Check the label feed, and send what it missed. Meanwhile nothing is judged"
-        " and repairs are held."
+        " expected. Check the label feed, and send what it missed; a label whose id matches no"
+        " prediction does not count. Meanwhile nothing is judged and repairs are held."
     )
     details = {"silent_seconds": silence / SECOND, "expected_labels": round(pulse.owed)}
     onset = pulse.first if pulse.latest is None else pulse.latest + 1
@@ -221,6 +228,18 @@ def _served(state: State, view: View) -> Finding:
         "fingerprint": view.calibrator.fingerprint(),
     }
     return _fault("served_mismatch", summary, state.predictions.read, None, **details)
+
+
+def _stuck(spell: Spell) -> Finding:
+    score = float(expit((spell.score_bin + 0.5) / BINS_PER_LOGIT))
+    summary = (
+        f"{spell.share:.0%} of the scores are about {score:.2g}, where they used to be spread"
+        " out. Check whether the model's server has fallen back on a constant. These rows are no"
+        " evidence, so no repair is fitted on them."
+    )
+    key = f"scores_stuck:{spell.score_bin}"
+    found = _fault("scores_stuck", summary, spell.first, key, score=score, share=spell.share)
+    return replace(found, segment=spell.segment)
 
 
 def _stopped(last: int, view: View) -> Finding:

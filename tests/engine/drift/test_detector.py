@@ -37,7 +37,7 @@ def literal_ratio(rows, direction, sign, beyond, policy):
     """docs/method.md, row by row."""
     size = policy.tolerance + beyond
     conceded = max(policy.tolerance - beyond / 7, policy.tolerance / 2)
-    ratio = information = 0.0
+    ratio = information = surplus = 0.0
     for z, cell, positive in rows:
         x = literal_x(direction, z, cell)
         wrong = sign * size * x
@@ -45,7 +45,8 @@ def literal_ratio(rows, direction, sign, beyond, policy):
             p = 1 / (1 + math.exp(-z - move))
             ratio += side * math.log(p if positive else 1 - p)
         information += x**2 / (2 + 2 * math.cosh(z))
-    distance = (size - conceded) * math.sqrt(information)
+        surplus += x * (positive - 1 / (1 + math.exp(-z)))
+    distance = (size - conceded) * math.sqrt(max(information, abs(surplus) / 10))
     return min(ratio, distance**2 / 2 + 3 * distance, 1.8 * policy.alarm_level)
 
 
