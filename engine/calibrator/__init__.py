@@ -2,6 +2,8 @@
 
 from calwatch.engine.calibrator.calibrator import (
     CLIP,
+    TRUTHS,
+    WHOLE,
     Calibrator,
     prior_shift,
     rescaled,
@@ -23,6 +25,8 @@ from calwatch.engine.calibrator.steps import (
 
 __all__ = [
     "CLIP",
+    "TRUTHS",
+    "WHOLE",
     "Affine",
     "Beta",
     "Calibrator",

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -25,6 +26,10 @@ CLIP = 1e-12
 
 _BLOCK = 16_384
 """Scores are mapped in blocks whose temporaries stay in the processor's cache."""
+
+TRUTHS = ("true", "false")
+WHOLE = r"^(-?[0-9]+)[.]0*$"
+"""A whole number written as a fraction. Python, DuckDB, PostgreSQL and Trino read it alike."""
 
 _NO_CHANGE = Affine()
 
@@ -258,12 +263,16 @@ def rescaled(values: Floats, scale: Scale, wanted: Scale) -> Floats:
 def segment_text(value: object) -> str:
     """A segment's value as tables are read: trimmed text, with None, NaN and NA as missing."""
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", value.strip())
-    if isinstance(value, bool | np.bool_):
-        return "true" if value else "false"
-    if isinstance(value, float | np.floating):
-        return MISSING if math.isnan(value) else str(value).removesuffix(".0")
-    return MISSING if str(value) in ("None", "<NA>", "NaT") else str(value)
+        return _respelt(unicodedata.normalize("NFC", value.strip()))
+    text = str(value)
+    return MISSING if text in ("None", "nan", "<NA>", "NaT") else _respelt(text)
+
+
+def _respelt(text: str) -> str:
+    """A typed source holds true and 2 where a CSV file of the same rows has True and 2.0."""
+    if "." in text:
+        return re.sub(WHOLE, r"\1", text)
+    return lower if (lower := text.lower()) in TRUTHS else text
 
 
 def _as_scores(scores: ArrayLike) -> Floats:
@@ -279,13 +288,16 @@ def _as_scores(scores: ArrayLike) -> Floats:
 
 
 def _tidy(offsets: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
-    """Sorted and without zeros, so that equal maps have equal content."""
+    """Spelt one way, sorted and without zeros, so that equal maps have equal content."""
     tidy = {}
     for name, by_value in sorted(offsets.items()):
-        kept = {value: float(offset) for value, offset in sorted(by_value.items()) if offset != 0}
-        if not all(map(math.isfinite, kept.values())):
-            raise CalibratorError(f"an offset by {name} is not a finite number")
-        if kept:
+        spelt: dict[str, float] = {}
+        for value, offset in by_value.items():
+            if not math.isfinite(offset := float(offset)):
+                raise CalibratorError(f"an offset by {name} is not a finite number")
+            if spelt.setdefault(text := _respelt(str(value)), offset) != offset:
+                raise CalibratorError(f"{name} has two offsets for {text!r}, spelt in two ways")
+        if kept := {value: offset for value, offset in sorted(spelt.items()) if offset != 0}:
             tidy[name] = kept
     return tidy
 

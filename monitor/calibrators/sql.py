@@ -5,6 +5,7 @@ multiply their sizes. Every step's breaks are instead carried back to the raw sc
 stretch between two of them gets its own short formula.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ import numpy as np
 
 from calwatch.engine.calibrator import (
     CLIP,
+    TRUTHS,
+    WHOLE,
     Affine,
     Beta,
     Calibrator,
@@ -31,6 +34,8 @@ from calwatch.engine.logodds import Floats
 
 _FAR = 500.0
 """Log-odds are held within this, since PostgreSQL's EXP fails where others saturate."""
+
+_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?"
 
 
 @dataclass(frozen=True)
@@ -137,10 +142,26 @@ def _formula(stages: list[_Stage], start: float, score: str) -> str:
 
 
 def _offset(column: str, by_value: Mapping[str, float]) -> str:
-    """Values are trimmed, as they were when the offsets were fitted."""
-    lines = [f"CASE COALESCE(TRIM(CAST({_name(column)} AS VARCHAR)), '')"]
-    lines += [f"WHEN {_text(value)} THEN {_number(by)}" for value, by in by_value.items()]
-    return "\n  ".join([*lines, "ELSE 0"]) + "\nEND"
+    """Matches what `segment_text` spells alike, with no regular expression: SQLite has none."""
+    text = f"COALESCE(TRIM(CAST({_name(column)} AS VARCHAR)), '')"
+    numbers = {_as_in_trino(v): by for v, by in by_value.items() if re.fullmatch(_NUMBER, v)}
+    wholes = {f"{v}.": by for v, by in by_value.items() if re.match(WHOLE, f"{v}.")}
+    truths = {v: by for v, by in by_value.items() if v in TRUTHS}
+    spellings = {
+        f"RTRIM({text}, '0')": wholes,
+        f"LOWER({text})": truths,
+        text: {**numbers, **by_value},
+    }
+    otherwise = "0"
+    for operand, offsets in spellings.items():
+        if cases := [f"WHEN {_text(v)} THEN {_number(by)}" for v, by in offsets.items()]:
+            otherwise = "\n  ".join([f"CASE {operand}", *cases, f"ELSE {otherwise}"]) + "\nEND"
+    return otherwise
+
+
+def _as_in_trino(number: str) -> str:
+    """It casts the double 25 to 2.5E1."""
+    return _number(float(number)).strip("()").upper().replace("+", "")
 
 
 def _number(value: float) -> str:

@@ -18,6 +18,7 @@ from calwatch.certificates.records import (
     number,
     text,
 )
+from calwatch.engine.calibrator import segment_text
 from calwatch.engine.certificates.verdicts import Kind, Reason
 from calwatch.engine.sums import Segment
 from calwatch.times import instant
@@ -80,7 +81,7 @@ def particulars(holder: Document, columns: Collection[str]) -> Given:
 def _segment(*columns_then_values: Any) -> Segment:
     texts = [text(part, "segment") or "" for part in columns_then_values]
     half = len(texts) // 2
-    return tuple(sorted(zip(texts[:half], texts[half:], strict=True)))
+    return tuple(sorted(zip(texts[:half], map(segment_text, texts[half:]), strict=True)))
 
 
 def _unwrapped(

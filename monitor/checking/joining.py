@@ -207,7 +207,8 @@ def _fetch(
     if settings.maturity is not None:
         wanted["due"] = f"(coalesce(anchor, p.ts) + {settings.maturity} <= {now})::TINYINT"
     keys = {f"s{i}": column for i, column in enumerate(settings.reading.segments)}
-    if "version" in has and "version" not in keys.values():
+    if "version" in has:  # as it is written, even if it is a segment too: 1.0 is not 1
+        keys = {key: column for key, column in keys.items() if column != "version"}
         keys["version"] = "version"
     values = {key: (column, _values(db, key, column, name)) for key, column in keys.items()}
     for key, (_, found) in values.items():

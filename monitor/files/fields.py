@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.files import dates, headers
 from calwatch.files.raw import RawTable
 from calwatch.files.reading import Reading, Table
@@ -202,6 +203,14 @@ def careful(field: Field, reading: Reading) -> str:
             return _lookup(whole, FLAGS) + "::BOOLEAN"
         case _:
             return _text(field, text)
+
+
+def respelt(text: str) -> str:
+    """A segment's value as `segment_text` spells it. Cheap tests spare most rows the dear ones."""
+    return rf"""CASE
+        WHEN contains({text}, '.') THEN regexp_replace({text}, '{WHOLE}', '\1')
+        WHEN NOT (suffix({text}, 'e') OR suffix({text}, 'E')) THEN {text}
+        WHEN lower({text}) IN {TRUTHS} THEN lower({text}) ELSE {text} END"""
 
 
 def loose_number(text: str) -> str:

@@ -145,8 +145,10 @@ def _reason(field: Field) -> str:
 
 
 def _columns(found: list[Field], prefix: str = "") -> str:
-    return ", ".join(
-        f"coalesce({prefix}{f.target}, {f.absent})" if f.column else f.absent
-        for f in found
-        if f.stored
-    )
+    return ", ".join(_column(f, prefix + f.target) for f in found if f.stored)
+
+
+def _column(field: Field, value: str) -> str:
+    if not field.column:
+        return field.absent
+    return f"coalesce({fields.respelt(value) if field.segment else value}, {field.absent})"

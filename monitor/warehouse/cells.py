@@ -19,6 +19,7 @@ from sqlalchemy import (
     true,
 )
 
+from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.errors import SourceError
 from calwatch.files import Reading, fields
 from calwatch.files.dates import LATEST
@@ -73,6 +74,22 @@ class _Column:
     @property
     def is_number(self) -> bool:
         return self.type.startswith((*_WHOLE, *_FRACTIONAL))
+
+    def segment(self) -> Sql:
+        """As `segment_text` spells it."""
+        if self.type.startswith((*_WHOLE, "boolean")):
+            return self.text
+        text: Sql = self.text
+        if self.type.startswith(("real", "double")):
+            # Trino casts 2.5 to 2.5E0, but formats it as others cast it.
+            text = text if self.postgresql else func.format("%s", self.raw)
+            text = case((self.number().is_not(None), text))
+        first_group = r"\1" if self.postgresql else "$1"
+        return case(
+            (func.strpos(text, ".") > 0, func.regexp_replace(text, WHOLE, first_group)),
+            (func.lower(text).in_(TRUTHS), func.lower(text)),
+            else_=text,
+        )
 
     def number(self) -> Sql:
         """Null for NaN and the infinities too."""
@@ -144,7 +161,8 @@ def _value(field: Field, column: _Column, reading: Reading) -> Sql:
         case "id":
             return func.coalesce(column.text, "")
         case "text":
-            return func.coalesce(func.normalize(column.text), "")
+            text = column.segment() if field.segment else column.text
+            return func.coalesce(func.normalize(text), "")
         case "time":
             return column.instant(reading.timezone)
         case "score":

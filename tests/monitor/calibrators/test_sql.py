@@ -24,15 +24,15 @@ def evaluate(request):
             "?",
         )
 
-    def run(expression, rows):
-        database.execute("DELETE FROM t")
+    def run(expression, rows, kind="VARCHAR"):
+        database.execute("DROP TABLE IF EXISTS t")
+        database.execute(f'CREATE TABLE t (n INT, score DOUBLE PRECISION, "a ""b" {kind})')
         values = ", ".join([f"({mark}, {mark}, {mark})"] * len(rows))
         flat = [value for n, row in enumerate(rows) for value in (n, *row)]
         database.execute(f"INSERT INTO t VALUES {values}", flat)
         return [p for (p,) in database.execute(f"SELECT {expression} FROM t ORDER BY n").fetchall()]
 
     with closing(database):
-        database.execute('CREATE TABLE t (n INT, score DOUBLE PRECISION, "a ""b" VARCHAR)')
         yield run
 
 
@@ -67,3 +67,23 @@ def test_a_padded_segment_value_gets_its_offset_as_it_does_in_a_table(evaluate):
     rows = [(0.3, value) for value in ("web  ", " web", " ")]
     expected = [calibrator.for_segment({'a "b': v}).predict_proba(s)[0] for s, v in rows]
     assert evaluate(to_sql(calibrator), rows) == pytest.approx(expected, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("BOOLEAN", [True, False, None]),
+        ("DOUBLE PRECISION", [2.0, 20.0, 2.5, -1.0, 0.0]),
+        ("DECIMAL(4, 2)", [2.0, 20.0]),
+        ("VARCHAR", ["True", "TRUE", "false", "2.0", "2", "20", "200", "20.00", "v2.0", "true0"]),
+    ],
+)
+def test_typed_and_text_columns_find_the_same_offsets(evaluate, request, kind, values):
+    if kind == "BOOLEAN" and request.node.callspec.params["evaluate"] == "sqlite":
+        values = list(map(str, values[:2]))  # it has no booleans
+        kind = "VARCHAR"
+    offsets = {"true": 0.1, "false": 0.2, "2": 0.3, "20": 0.4, "2.5": 0.5, "-1": 0.6, "v2": 0.7}
+    calibrator = Calibrator(offsets={'a "b': offsets})
+    expected = [calibrator.for_segment({'a "b': v}).predict_proba(0.3)[0] for v in values]
+    found = evaluate(to_sql(calibrator), [(0.3, value) for value in values], kind)
+    assert found == pytest.approx(expected, abs=1e-11)

@@ -106,6 +106,22 @@ def test_cycles_decide_as_local_ingestion_does(warehouse, site, local):
     assert whole_store(site)["predictions"] == []
 
 
+def test_segment_values_are_spelt_as_in_a_file(warehouse, site, local):
+    predictions, labels = portfolio(days=3, per_day=40)
+    columns = {
+        "new": [True, False, True, True],
+        "tier": [2.0, 20.0, 2.5, np.nan],
+        "word": ["True", "2.0", "v1.0", "FALSE"],
+    }
+    predictions = predictions.assign(**{name: values * 30 for name, values in columns.items()})
+    warehouse.feed(predictions, labels)
+    site.configure(warehouse=True, segments=list(columns), **warehouse.sources).cycle(5)
+    local.configure(segments=list(columns)).drop("p.csv", predictions)
+    local.drop("l.csv", labels)
+    local.cycle(5)
+    assert outcome(site) == outcome(local)
+
+
 def test_a_replay_decides_as_a_local_one_does(warehouse, site, local):
     rows = untidy()
     settings = {"segments": SEGMENTS, "unlabelled": "negative"}
