@@ -162,13 +162,17 @@ def _has_repeats(db: Database, table: str) -> bool:
 
 
 def _keep_first_predictions(db: Database) -> int:
-    """An id's first prediction stands, with the last label that came beside any of them."""
+    """An id's first prediction stands, with the last label beside it or a repeat of it."""
     if not _has_repeats(db, "p"):
         return 0
-    db.execute("""
+    from calwatch.ingest.intake import contradicts
+
+    db.execute(f"""
         CREATE TABLE firsts AS
-        SELECT id, min(line) AS line, arg_max(label, line) AS label
-        FROM p WHERE id IS NOT NULL GROUP BY id HAVING count(*) > 1;
+        SELECT f.id, f.line, arg_max(a.label, a.line) AS label
+        FROM (SELECT min(line) AS line FROM p WHERE id NOT NULL GROUP BY id HAVING count(*) > 1)
+            JOIN p f USING (line) JOIN p a ON a.id = f.id
+        WHERE {contradicts("a", "f")} IS NOT TRUE GROUP BY ALL;
         UPDATE p SET label = firsts.label FROM firsts WHERE p.line = firsts.line""")
     later = "DELETE FROM p USING firsts WHERE p.id = firsts.id AND p.line > firsts.line"
     return int(first_row(db, later)[0])

@@ -1,6 +1,7 @@
 """Merging what has arrived with what is stored, in a DuckDB workspace.
 
-    arrived_predictions, arrived_labels   what came, with `position` in order of arrival
+    arrived_predictions, arrived_labels   what came, with `position` in order of arrival; a label
+                                          that came `beside` a prediction has that one's too
     stored                                the store's rows that have the same ids
     merged                                each row that is new or has changed, as it now stands
     refused                               rows set aside
@@ -54,7 +55,8 @@ class Intake:
             anchor BIGINT, amount DOUBLE, served DOUBLE, observable BOOLEAN"""
         db.execute(f"""
             CREATE TABLE arrived_predictions (position BIGINT, {prediction});
-            CREATE TABLE arrived_labels (position BIGINT, id VARCHAR, ts BIGINT, label TINYINT);
+            CREATE TABLE arrived_labels (
+                position BIGINT, id VARCHAR, ts BIGINT, label TINYINT, beside BIGINT);
             CREATE TABLE stored ({prediction},
                 label TINYINT, labelled_at BIGINT, earlier BIGINT[][], segments VARCHAR);
             CREATE TABLE refused (feed VARCHAR, position BIGINT, reason VARCHAR, content VARCHAR);
@@ -96,8 +98,7 @@ class Intake:
     def withdraw(self, position: int) -> None:
         """Undo the taking of one line."""
         self.db.execute(f"""
-            DELETE FROM arrived_labels WHERE position = {position} OR (position = {_INLINE}
-                AND id IN (SELECT id FROM arrived_predictions WHERE position = {position}));
+            DELETE FROM arrived_labels WHERE position = {position} OR beside = {position};
             DELETE FROM arrived_predictions WHERE position = {position}""")
 
     def ids(self, size: int) -> Iterator[list[str]]:
@@ -173,20 +174,21 @@ class Intake:
             )
 
     def _take(self, table: Table, position: str) -> None:
-        labels = position
+        labels, ts, beside = position, "ts", "NULL"
         if table == "predictions":
             self.db.execute(f"""INSERT INTO arrived_predictions
                 SELECT {position}, id, {", ".join(self.fields)}, observable FROM staged""")
             labels = position if self.model.labels is None else str(_INLINE)
+            ts, beside = "NULL", position
         self.db.execute(f"""
             INSERT INTO arrived_labels
-            SELECT {labels}, id, {"ts" if table == "labels" else "NULL"}, label
+            SELECT {labels}, id, {ts}, label, {beside}
             FROM staged WHERE label NOT NULL;
             INSERT INTO refused SELECT '{table}', {position}, reason, "row" FROM staged_bad;
         """)
 
     def _drop_repeats(self) -> None:
-        """An id's first prediction stands. One that contradicts it is set aside."""
+        """An id's first prediction stands. One that contradicts it is set aside, label and all."""
         named = zip(self.layout.segments, self.layout.cell, strict=True)
         segments = "".join(f", {literal(name)}, a.{key}" for name, key in named)
         self.db.execute(f"""
@@ -205,10 +207,13 @@ class Intake:
             FROM arrived_predictions a JOIN firsts f USING (id);
 
             INSERT INTO refused
-            SELECT 'predictions', position, '{CONTRADICTED}',
-                json_object('id', id, 'timestamp', make_timestamp(ts)::VARCHAR,
-                    'score', score::VARCHAR, 'version', version {segments})
-            FROM repeats a WHERE differs;
+            SELECT 'predictions', a.position, '{CONTRADICTED}', json_merge_patch(
+                json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
+                    'score', score::VARCHAR, 'version', version {segments}),
+                json_object('label', label::BOOLEAN::VARCHAR))
+            FROM repeats a LEFT JOIN arrived_labels l ON l.beside = a.position WHERE differs;
+
+            DELETE FROM arrived_labels WHERE beside IN (SELECT position FROM repeats WHERE differs);
 
             DELETE FROM arrived_predictions WHERE position IN (
                 SELECT position FROM repeats
@@ -226,7 +231,7 @@ class Intake:
         """
         self.db.execute(f"""
             CREATE VIEW statements AS
-            SELECT * FROM arrived_labels
+            SELECT position, id, ts, label FROM arrived_labels
             UNION ALL SELECT {_STORED}, id, labelled_at, label FROM stored WHERE label NOT NULL
             UNION ALL SELECT {_STORED}, id, pair[1], pair[2]::TINYINT
                 FROM (SELECT id, unnest(earlier) AS pair FROM stored);

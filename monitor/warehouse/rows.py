@@ -13,6 +13,7 @@ from sqlalchemy import (
     FromClause,
     String,
     Subquery,
+    and_,
     case,
     cast,
     distinct,
@@ -170,10 +171,16 @@ class Rows:
         return select(ranked).where(ranked.c.place == 1, self._among(ranked, slots)).subquery()
 
     def _beside(self, slots: Collection[int] | None) -> Query:
-        """The labels beside their predictions, which yield to those of the other table."""
-        p = self._under_ids_of(slots).c
+        """The labels beside a first prediction or its repeats. They yield to the other table's."""
+        rows = self._under_ids_of(slots).c
+        order = rows.ts, rows.score
+        ts, score = (
+            c - func.first_value(c).over(partition_by=rows.id, order_by=order) for c in order
+        )
+        same = and_(ts < SAME_TIME, func.abs(score) <= SAME_SCORE)
+        p = select(rows.id, rows.label, same.label("same")).subquery().c
         columns = p.id, cast(null(), BigInteger).label("ts"), p.label, literal(0).label("turn")
-        return select(*columns).where(p.label.is_not(None))
+        return select(*columns).where(p.label.is_not(None), p.same)
 
     def _among(self, rows: FromClause, slots: Collection[int] | None) -> ColumnElement[bool]:
         return true() if slots is None else slot_of(rows.c.ts, self.layout).in_(sorted(slots))

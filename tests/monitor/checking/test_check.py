@@ -78,6 +78,13 @@ def test_a_row_sent_again_may_bring_its_label():
     assert (result.overall.n, result.overall.positives) == (1, 1)
 
 
+@pytest.mark.parametrize("other", [("2026-02-01", 0.1), ("2026-01-01", 0.9)])
+def test_a_label_beside_another_prediction_under_the_id_does_not_count(other):
+    rows = [("a", "2026-01-01", 0.1, 0), ("b", "2026-01-01", 0.1, None)]
+    result = check(frame("id timestamp score label", *rows, ("a", *other, 1), ("b", *other, 1)))
+    assert (result.overall.n, result.overall.positives) == (1, 0)
+
+
 def test_ids_that_never_match_are_refused_with_an_example_of_each():
     with pytest.raises(InputError, match=r"'7'.*'007'"):
         check(frame("id score", ("007", 0.1)), frame("id label", (7, 1)))

@@ -149,6 +149,19 @@ def test_a_correction_without_a_time_replaces_the_label(site, first_at):
     assert outcomes(site, 1, 1) == (1, 0)
 
 
+@pytest.mark.parametrize("labels", [None, "inbox/l*"])
+@pytest.mark.parametrize("together", [False, True])
+def test_a_label_beside_a_contradicting_prediction_is_set_aside_with_it(site, labels, together):
+    batches = [one(), one(0.9, label=[1])]
+    for batch in [pd.concat(batches)] if together else batches:
+        send(site.configure(labels=labels), batch)
+    assert outcomes(site, 1, 1) == (0, 0)
+    with site.read() as connection:
+        assert '"label":"true"' in connection.execute(set_aside.select()).one().content
+    send(site, one(label=[0]))
+    assert outcomes(site, 1, 1) == (1, 0)
+
+
 def test_a_label_beside_its_prediction_does_not_undo_a_correction(site):
     send(site.configure(), one(label=[1]))
     assert outcomes(site, 1, 1) == (1, 1)

@@ -122,6 +122,16 @@ def test_segment_values_are_spelt_as_in_a_file(warehouse, site, local):
     assert outcome(site) == outcome(local)
 
 
+def test_a_label_beside_a_contradicting_prediction_does_not_count(warehouse, site):
+    first = portfolio(days=2, per_day=10)[0].assign(label=0)
+    warehouse.insert("predictions", pd.concat([first, first.assign(timestamp=at(3), label=1)]))
+    source = warehouse.source("predictions")
+    (model,) = replay_config(
+        site.configure(warehouse=True, predictions=source, labels=None).config
+    ).models
+    assert set(model.rows.outcome) == {0}
+
+
 def test_a_replay_decides_as_a_local_one_does(warehouse, site, local):
     rows = untidy()
     settings = {"segments": SEGMENTS, "unlabelled": "negative"}
