@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from calwatch.checking.order import refuse_disorder
 from calwatch.checking.rows import UNKNOWN, Rows
 from calwatch.checking.settings import Settings
 from calwatch.engine.sums import Column
@@ -125,6 +127,7 @@ def _stage(
         # Frames pair by id alone: their order is too easily lost, and their index means nothing.
         files = all(isinstance(source, str | os.PathLike) for source in (predictions, labels))
         _pair_by_position(db, files and "id" not in theirs.columns, names)
+        refuse_disorder(db, Path(names["p"]), Path(names["l"]), reading)
     return {"p": ours, "l": theirs}
 
 

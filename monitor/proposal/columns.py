@@ -47,6 +47,10 @@ class Profile:
         return unique and not self.dated and (self.whole or not self.numeric)
 
     @property
+    def identifies(self) -> bool:
+        return self.key and self.named(_ID)
+
+    @property
     def categorical(self) -> bool:
         few = 2 <= self.distinct <= min(_MOST_VALUES, self.filled / 2)
         return few and not self.dated and (not self.numeric or (self.whole and self.distinct <= 10))
@@ -59,7 +63,7 @@ _SCORE = r"\w*score|prob\w*|pd|p|pred\w*|risk|y_?hat"
 _LABEL = r"label|target|outcome|y|actual|truth|class|\w*default\w*|fraud|bad|churn\w*|chargeback"
 
 _SIGNS: Mapping[str, Sequence[Callable[[Profile], bool]]] = {
-    "id": (lambda c: c.key and c.named(_ID), lambda c: c.key and not c.numeric),
+    "id": (lambda c: c.identifies, lambda c: c.key and not c.numeric),
     "timestamp": (
         lambda c: c.dated and c.named(_SCORED),
         lambda c: c.dated and c.named(_TIME),

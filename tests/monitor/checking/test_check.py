@@ -99,6 +99,33 @@ def test_files_with_no_ids_pair_in_order_but_frames_do_not(tmp_path):
         check(frame("score", [0.1]), frame("label", [1]))
 
 
+@pytest.mark.parametrize(
+    ("column", "theirs"),
+    [
+        ("loan_id", lambda t: t.sort_values("label")),
+        ("loan_id", lambda t: t.assign(loan_id=t.loan_id + "x")),
+        ("loan", lambda t: t.sort_values("label")),
+    ],
+)
+def test_files_whose_shared_column_disagrees_are_not_paired_in_order(tmp_path, column, theirs):
+    table = scored(200).rename(columns={"id": column})
+    table[[column, "score", "channel"]].to_csv(tmp_path / "p.csv", index=False)
+    theirs(table[[column, "label", "channel"]]).to_parquet(tmp_path / "l.parquet")
+    with pytest.raises(InputError, match=f"--column id={column}$"):
+        check(tmp_path / "p.csv", tmp_path / "l.parquet")
+
+
+def test_shared_columns_that_rightly_differ_do_not_stop_the_pairing(tmp_path):
+    table = scored(200).drop(columns="id").assign(loan_id=range(200), status="open", run_id=1)
+    table = table.assign(date=table.timestamp, balance=range(200))
+    table.assign(label=None).to_csv(tmp_path / "p.csv", index=False)
+    later = table.timestamp + pd.Timedelta(days=1)
+    table = table.assign(timestamp=later, date=later, status="closed", run_id=2)
+    table = table.assign(loan_id=table.loan_id * 1.0, balance=table.balance + 1)
+    table.drop(columns="score").to_csv(tmp_path / "l.csv", index=False)
+    assert check(tmp_path / "p.csv", tmp_path / "l.csv").overall.n == 200
+
+
 def test_unobservable_rows_are_no_evidence():
     table = scored(1000).assign(observable=lambda t: t.score < 0.2)
     result = check(table, unlabelled="negative")
