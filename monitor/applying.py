@@ -42,8 +42,6 @@ class Applied:
 
 def apply(source: Path, out: Path, choice: Choice, reading: Reading, name: str) -> Applied:
     """Write the source with one more column, which is empty where a row cannot be calibrated."""
-    if out.exists() and source.exists() and out.samefile(source):
-        raise InputError(f"{out}: this is the input; write to another file")
     every = [*choice.by_version.values(), choice.otherwise or Calibrator()]
     segments = tuple(sorted({column for each in every for column in each.offsets}))
     reading = replace(reading, segments=segments, anchor=None)

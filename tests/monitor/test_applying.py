@@ -48,7 +48,7 @@ def test_a_header_alone_gives_a_header(cli, tmp_path):
     [
         ("score\n0.1\n", SEGMENTED, "out.csv", "channel"),
         ("score,probability\n0.1,1\n", Calibrator(), "out.csv", "--as"),
-        ("score\n0.1\n", Calibrator(), "in.csv", "this is the input"),
+        ("score\n0.1\n", Calibrator(), "in.csv", "this is an input"),
         ("score,version\n0.1,v1\n", Versioned(Calibrator(), "m", "v2"), "out.csv", "'v1'"),
     ],
 )

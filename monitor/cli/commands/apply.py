@@ -15,6 +15,7 @@ from calwatch.cli.app import (
     time_if_given,
 )
 from calwatch.cli.output import print_json, say
+from calwatch.cli.overwriting import inputs_of, refuse_overwriting
 from calwatch.errors import InputError
 from calwatch.wording import count
 
@@ -58,11 +59,13 @@ def apply(
     from calwatch import applying
     from calwatch.files import Reading
 
+    refuse_overwriting([out], [file, calibrator])
     reading = Reading()
     if model or not calibrator:
         from calwatch.config import load
 
         settings = load(config)
+        refuse_overwriting([out], inputs_of(config, settings))
         reading = settings.model(model).reading
     if calibrator:
         choice = _of_file(calibrator, segment_column, version, at)

@@ -5,6 +5,7 @@ import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
 from calwatch.cli.output import print_json, say
+from calwatch.cli.overwriting import inputs_of, refuse_overwriting
 
 Backup = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.")]
 
@@ -19,7 +20,9 @@ def backup(file: Backup, config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = 
     from calwatch.store import Store
     from calwatch.store.backup import back_up
 
-    with Store(load(config).store) as store:
+    settings = load(config)
+    refuse_overwriting([file], inputs_of(config, settings))
+    with Store(settings.store) as store:
         _report(back_up(store, file), f"Wrote {file}", as_json)
 
 

@@ -130,7 +130,7 @@ def export(
     from calwatch.atomic import write_text
     from calwatch.calibrators import dumps, to_sql
 
-    entry = _find(config, model, version, fingerprint, at)
+    entry = _find(config, model, version, fingerprint, at, output)
     document = dumps(entry.versioned())
     text = to_sql(entry.calibrator, score=score) + "\n" if sql else document
     if output:
@@ -238,11 +238,16 @@ def rollback(
 
 
 def _find(
-    config: Path, model: str | None, version: str | None, fingerprint: str | None, at: str | None
+    config: Path,
+    model: str | None,
+    version: str | None,
+    fingerprint: str | None,
+    at: str | None,
+    output: Path | None = None,
 ) -> "Entry":
     from calwatch.store import registry
 
-    with opened(config, model) as (store, _, chosen), store.read() as connection:
+    with opened(config, model, output) as (store, _, chosen), store.read() as connection:
         name = chosen.name
         if fingerprint:
             entries = reversed(registry.entries(connection, name, version))

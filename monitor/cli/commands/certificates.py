@@ -21,6 +21,7 @@ from calwatch.cli.app import (
 )
 from calwatch.cli.opening import opened
 from calwatch.cli.output import print_json, say
+from calwatch.cli.overwriting import refuse_overwriting
 from calwatch.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,10 +53,10 @@ Export = Annotated[
 
 @contextmanager
 def _connected(
-    config: Path, name: str | None, write: bool = False
+    config: Path, name: str | None, write: bool = False, output: Path | None = None
 ) -> Iterator[tuple["Connection", "Model"]]:
     with (
-        opened(config, name) as (store, _, model),
+        opened(config, name, output) as (store, _, model),
         store.write(model.name) if write else store.read() as connection,
     ):
         yield connection, model
@@ -154,9 +155,8 @@ def check(
     from calwatch.files import Reading
 
     view = verdicts.View.of(status, limit, export, as_json)
-    inputs = [*(files or ()), *(made_by or ()), calibrator, side_table]
-    if export and export.resolve() in [path.resolve() for path in inputs if path]:
-        raise InputError(f"--export {export}: this is an input; write to another file")
+    grades = Path(masterscale) if masterscale else None
+    refuse_overwriting([export], [*(files or ()), *(made_by or ()), calibrator, side_table, grades])
     candidate = read(calibrator, segment_column=segment_column) if calibrator else None
     makers = [read(path, segment_column=segment_column).calibrator for path in made_by or ()]
     scale = beside.masterscale(masterscale) if masterscale else None
@@ -173,7 +173,7 @@ def check(
                 "stored certificates by giving them to `calwatch certificates add` again"
             )
         name = model or (candidate.model if candidate else None)
-        with _connected(config, name) as (connection, chosen):
+        with _connected(config, name, output=export) as (connection, chosen):
             standard = standards.previewed(connection, chosen, candidate)
             checker = lookup.checker(connection, chosen, standard, *makers)
             if not files:
@@ -203,7 +203,7 @@ def list_(
     from calwatch.certificates import lookup
 
     view = verdicts.View.of(status, limit, export, as_json)
-    with _connected(config, model) as (connection, chosen):
+    with _connected(config, model, output=export) as (connection, chosen):
         checker = lookup.checker(connection, chosen)
         view.show_ledger(connection, chosen.name, checker, time_or_now(now))
 

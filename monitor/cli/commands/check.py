@@ -5,6 +5,7 @@ import typer
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import fixed, print_table, say, warn_aside
+from calwatch.cli.overwriting import refuse_overwriting
 from calwatch.cli.pricing import print_money_and_grades
 from calwatch.wording import percent, segment_name
 
@@ -59,6 +60,7 @@ def check(
     """
     from calwatch import checking
 
+    refuse_overwriting([html], [predictions, labels, calibrator])
     result = checking.check(
         predictions,
         labels,

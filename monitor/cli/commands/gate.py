@@ -6,6 +6,7 @@ import typer
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import fixed, print_json, print_table, say, warn_aside
+from calwatch.cli.overwriting import refuse_overwriting
 from calwatch.cli.pricing import print_money_and_grades
 from calwatch.wording import percent
 
@@ -75,6 +76,7 @@ def gate(
     """
     from calwatch import calibrators, gating
 
+    refuse_overwriting([html, fit], [predictions, labels, calibrator])
     result = gating.gate(
         predictions,
         labels,

@@ -5,6 +5,7 @@ import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app
 from calwatch.cli.output import print_json, print_table, progress, say
+from calwatch.cli.overwriting import inputs_of, refuse_overwriting
 from calwatch.cli.telling import print_events
 
 
@@ -27,6 +28,7 @@ def replay(
     from calwatch.replaying import replay_config
 
     settings = load(config)
+    refuse_overwriting([scored, html], inputs_of(config, settings))
     with progress("Replaying") as advance:
         result = replay_config(settings, [settings.model(model)] if model else None, advance)
     if scored:

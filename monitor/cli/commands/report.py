@@ -5,6 +5,7 @@ import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, OnlyModel, app, time_or_now
 from calwatch.cli.output import print_json, say
+from calwatch.cli.overwriting import inputs_of, refuse_overwriting
 
 
 @app.command()
@@ -29,6 +30,7 @@ def report(
     from calwatch.store import Store
 
     settings, at = load(config), time_or_now(now)
+    refuse_overwriting([output], inputs_of(config, settings))
     chosen = [settings.model(model)] if model or not settings.models else settings.models.values()
     with Store(settings.store) as store, store.read() as connection:
         views = [stored.load(connection, settings, each, at) for each in chosen]

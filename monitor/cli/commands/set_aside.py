@@ -64,7 +64,7 @@ def export(
     from calwatch.ingest import resending
     from calwatch.store import set_aside
 
-    with opened(config, model) as (store, _, chosen), store.read() as connection:
+    with opened(config, model, file) as (store, _, chosen), store.read() as connection:
         feeds = set_aside.counts(connection, chosen.name, table, source)
         if len(feeds) > 1:
             raise InputError("both predictions and labels are set aside; choose with --table")

@@ -85,7 +85,7 @@ def test_a_store_that_holds_anything_is_not_restored_into(small, store_url, cli)
 
 
 def test_a_backup_overwrites_neither_the_store_nor_a_good_backup_with_nothing(small, cli):
-    assert "the store itself" in cli("backup", "calwatch.db", code=2).stderr
+    assert "is an input" in cli("backup", "calwatch.db", code=2).stderr
     cli("backup", "backup.db")
     good = (small.folder / "backup.db").read_bytes()
     Site(small.folder, "sqlite:///mistyped.db").configure()

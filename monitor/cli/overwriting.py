@@ -1,0 +1,47 @@
+"""No command writes over what it reads."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calwatch.errors import CalwatchError, InputError
+
+if TYPE_CHECKING:
+    from calwatch.config import Config
+
+
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Call it before any work. None stands for an option that was not given."""
+    written = list(filter(None, outputs))
+    for read in filter(None, inputs) if written else ():
+        for path in written:
+            if _same(path, read):
+                raise InputError(f"{path}: this is an input; write to another file")
+
+
+def inputs_of(path: Path, config: "Config") -> Iterator[Path]:
+    """A config, its SQLite databases, and the files that its globs match."""
+    from calwatch.config import Database
+    from calwatch.sources.inbox import Folders
+
+    yield path
+    folders, urls = Folders(config), [config.store]
+    # A command that needs no source must still run without its folder or its secret.
+    for model in config.models.values():
+        urls += [s.url for s in (model.predictions, model.labels) if isinstance(s, Database)]
+        with suppress(CalwatchError):
+            inbox = folders.inbox(model)
+            yield from (Path(f.path) for f in inbox.predictions + inbox.labels + inbox.certificates)
+    for url in urls:
+        with suppress(CalwatchError):
+            scheme, _, file = url.reveal().partition("?")[0].partition(":///")
+            if scheme.startswith("sqlite"):
+                yield from (Path(file + ending) for ending in ("", "-wal", "-shm"))
+
+
+def _same(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:  # a store may not have been made yet
+        return one.name == other.name and one.resolve() == other.resolve()
