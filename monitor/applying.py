@@ -30,6 +30,9 @@ class Choice:
     otherwise: Calibrator | None = None
     """For any other version. Without it, such rows get no probability."""
 
+    def of(self, version: str) -> Calibrator | None:
+        return self.by_version.get(version, self.otherwise)
+
 
 @dataclass(frozen=True)
 class Applied:
@@ -80,7 +83,7 @@ def _calibrate(
     for code, name in enumerate(versions):
         own = np.flatnonzero(version == code)
         counts[name] = len(own)
-        if calibrator := choice.by_version.get(name, choice.otherwise):
+        if calibrator := choice.of(name):
             within = {column: Column(values, of[own]) for column, (of, values) in columns.items()}
             probability[own] = calibrator.predict_rows(score[own], within)
     return pa.table({"line": rows["line"], "p": numbers(probability)}), counts

@@ -36,6 +36,23 @@ def test_each_row_gets_its_own_versions_calibrator(site, cli):
     assert set(pd.read_parquet("out.parquet").probability) == {0.5}
 
 
+@pytest.mark.parametrize(
+    ("start", "shifts", "note"),
+    [
+        (Versioned(Calibrator().shifted(1), "m", "v1"), [1, 0, 1], "'v2' have no calibrator"),
+        (Calibrator().shifted(1), [1, 1, 1], "names no model version"),
+        (None, [0, 0, 0], "holds the raw scores"),
+    ],
+)
+def test_before_the_first_cycle_no_version_gets_anothers_calibrator(site, cli, start, shifts, note):
+    site.configure(calibrator=start and "c.json")
+    write("c.json", start or Calibrator())
+    pd.DataFrame({"score": 0.5, "version": ["v1", "v2", None]}).to_csv("in.csv")
+    (said,) = cli("apply", "in.csv", "-o", "out.csv", "--json")["notes"]
+    assert note in said
+    assert list(pd.read_csv("out.csv").probability) == pytest.approx(expit(shifts))
+
+
 def test_a_header_alone_gives_a_header(cli, tmp_path):
     (tmp_path / "in.csv").write_text("id,p\n")
     write(tmp_path / "c.json", Calibrator())

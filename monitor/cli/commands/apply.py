@@ -21,6 +21,7 @@ from calwatch.wording import count
 
 if TYPE_CHECKING:
     from calwatch.applying import Applied, Choice
+    from calwatch.calibrators import Versioned
     from calwatch.config import Config, Model
 
 
@@ -57,6 +58,7 @@ def apply(
     Example: calwatch apply today.parquet --calibrator fraud.json -o calibrated.parquet
     """
     from calwatch import applying
+    from calwatch.calibrators import read
     from calwatch.files import Reading
 
     refuse_overwriting([out], [file, calibrator])
@@ -68,7 +70,9 @@ def apply(
         refuse_overwriting([out], inputs_of(config, settings))
         reading = settings.model(model).reading
     if calibrator:
-        choice = _of_file(calibrator, segment_column, version, at)
+        if at:
+            raise InputError("--at looks in the registry, so it cannot go with --calibrator")
+        choice = _of_file(read(calibrator, segment_column=segment_column), calibrator, version)
     else:
         choice = _in_force(settings, settings.model(model), version, at)
     renamed = table.renamed(columns)
@@ -84,7 +88,7 @@ def apply(
     applied = applying.apply(file, out, choice, reading, name)
     notes = _notes(applied, choice, from_registry=not calibrator)
     if as_json:
-        used = {v: choice.by_version.get(v, choice.otherwise) for v in applied.by_version}
+        used = {v: choice.of(v) for v in applied.by_version}
         versions = [
             {"version": v or None, "rows": n, "calibrator": (c := used[v]) and c.fingerprint()}
             for v, n in applied.by_version.items()
@@ -97,13 +101,9 @@ def apply(
         say(note, style="yellow")
 
 
-def _of_file(path: Path, column: str | None, version: str | None, at: str | None) -> "Choice":
+def _of_file(found: "Versioned", path: Path, version: str | None) -> "Choice":
     from calwatch.applying import Choice
-    from calwatch.calibrators import read
 
-    found = read(path, segment_column=column)
-    if at:
-        raise InputError("--at looks in the registry, so it cannot go with --calibrator")
     if found.model_version is None:
         return Choice({}, found.calibrator)
     if version not in (None, found.model_version):
@@ -121,7 +121,10 @@ def _in_force(settings: "Config", model: "Model", version: str | None, at: str |
         entries = registry.entries(connection, model.name)
         current = registry.current_version(connection, model.name, when)
     if not entries:
-        return Choice({}, model.starting_calibrator().calibrator)
+        if model.calibrator is None:
+            return Choice({}, Calibrator())
+        configured = _of_file(model.starting_calibrator(), model.calibrator, version)
+        return replace(configured, otherwise=configured.otherwise or Calibrator())
     known = {e.version: e.calibrator for e in entries if when is None or e.since <= when}
     if not known:
         raise InputError(f"{model.name} had no calibrator yet at {at}")
@@ -134,7 +137,13 @@ def _in_force(settings: "Config", model: "Model", version: str | None, at: str |
 
 
 def _notes(applied: "Applied", choice: "Choice", from_registry: bool) -> list[str]:
-    notes = []
+    from calwatch.engine.calibrator import Calibrator
+
+    notes, versions = [], sum(map(bool, applied.by_version))
+    if {*choice.by_version.values(), choice.otherwise} <= {Calibrator(), None}:
+        notes.append("There is no calibrator to apply, so the new column holds the raw scores.")
+    elif not choice.by_version and versions > 1:
+        notes.append(f"The calibrator names no model version, so all {versions} were given it.")
     for version, rows in applied.by_version.items():
         if choice.by_version and version not in choice.by_version:
             fate = "keep their raw score" if from_registry else "are left empty"
