@@ -12,6 +12,9 @@ from calwatch.files.sql import first_row
 _EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 """1.234 and 1,234: a little over one, or over a thousand."""
 
+_NEAR = 1.25
+"""Scores within this factor of 1 show whether their spread stops there."""
+
 _SCALE = 'pass --score-scale {0} (score_scale = "{0}" in the config)'
 
 
@@ -84,7 +87,7 @@ def refuse_misread(
     mostly_bad = bad > good
     for field in found:
         if field.column and field.target == "score":
-            _refuse_scale(raw, field, reading, read, good + bad)
+            _refuse_scale(raw, field, reading, into, read, good + bad)
         elif field.column and field.target == "label":
             _refuse_words(raw, field, into, read, good + bad)
     if mostly_bad:
@@ -94,20 +97,26 @@ def refuse_misread(
         )
 
 
-def _refuse_scale(raw: RawTable, score: Field, reading: Reading, read: str, rows: int) -> None:
+def _refuse_scale(
+    raw: RawTable, score: Field, reading: Reading, into: str, read: str, rows: int
+) -> None:
     """Percentages of a rare event mostly pass for probabilities; a spread above 1 betrays them."""
     if reading.score_scale != "probability":
         return
-    outside, kinds, low, high, signs, line, example = first_row(
+    outside, kinds, low, high, signs, line, example, just_over = first_row(
         raw.db,
         f"""SELECT count(*), count(DISTINCT score), min(n), max(n), bool_or(suffix(score, '%')),
-                   min(line), arg_min(score, line)
+                   min(line), arg_min(score, line), count(*) FILTER (n BETWEEN 1.001 AND {_NEAR})
             FROM (SELECT line, score, {loose_number("rtrim(score, '% ')")} AS n FROM {read})
             WHERE isfinite(n) AND (n NOT BETWEEN 0 AND 1 OR contains(score, '%'))""",
     )
-    if outside <= rows / 2 and (kinds < 8 or outside < rows / 200):
+    (just_under,) = first_row(raw.db, f"SELECT count(*) FROM {into} WHERE score > 1 / {_NEAR}")
+    # However thin the tail, it passes 1 with neither a cliff nor a gap. Junk does not.
+    runs_on = just_over >= 5 and just_over / 3 <= just_under <= 10 * just_over
+    few = outside < rows / 200
+    if outside <= rows / 2 and (kinds < 8 or (few and not runs_on)):
         return
-    if signs or (low > 0 and high <= 100):
+    if signs or few or (low > 0 and high <= 100):
         remedy = "If they are percentages, " + _SCALE.format("percent")
     elif low < 0 and max(-low, high) < 100:
         remedy = "If they are log-odds, " + _SCALE.format("logit")

@@ -127,6 +127,23 @@ def test_scores_on_another_scale_are_refused_with_the_option_that_declares_it(re
     assert read(scores([0, -1000, 1000]), "score", score_scale="logit") == [0.5, 0, 1]
 
 
+def test_a_thin_tail_that_runs_on_past_1_betrays_percentages_and_junk_does_not(read):
+    rare = np.random.default_rng(0).lognormal(-2.4, 0.8, 30_000)  # 0.14% of these exceed 1
+    for values in (rare, [*rare.round(2), -1]):
+        with pytest.raises(InputError, match="--score-scale percent"):
+            read(scores(values))
+    common = np.random.default_rng(0).random(30_000)
+    junk = [7, 99, -1, *range(2, 20)]
+    over, rounding = np.linspace(1.01, 1.2, 12), 1 + np.arange(1, 40) * 1e-7
+    for sound, bad in [
+        (rare[rare < 1], junk),
+        (rare[rare < 1], rounding),
+        (common, over),
+        (rare / 100, over),
+    ]:
+        assert len(read(scores([*sound, *bad]), "score")) == len(sound)
+
+
 def test_sentinels_and_junk_are_set_aside_whole_enough_to_mend(read):
     junk = ["-1", "-1", "99", "NaN", "inf", "#DIV/0!"]
     assert read(scores([0.5] * 9 + junk), "score") == [0.5] * 9
@@ -154,7 +171,7 @@ def test_labels_may_lack_a_time_or_not_have_come(read):
 
 
 def test_text_is_never_retyped_or_run(read):
-    values = ["NA", "null", "007", "7.0", "1e3", "TRUE", "'); DROP TABLE t; --"]
+    values = ["NA", "null", "007", "7.10", "1e3", "Yes", "'); DROP TABLE t; --"]
     assert read(table("it's", *values, ""), "s0", segments=("it's",)) == [*values, ""]
     assert read(table("id", *values), "id") == values
 
