@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from calwatch.checking.rows import UNKNOWN, Rows
 from calwatch.checking.settings import Settings
 from calwatch.engine.sums import Column
 from calwatch.errors import InputError
-from calwatch.files import Reading, Source, Staged, literal, stage, workspace
+from calwatch.files import Source, Staged, literal, stage, workspace
 from calwatch.files.sql import first_row
 from calwatch.times import DAY, clock
 
@@ -71,7 +72,7 @@ def join(
     with workspace(_MEMORY) as db:
         # Each thread has buffers of its own, which must all fit in the memory allowed.
         db.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
-        staged = _stage(db, predictions, labels, settings.reading, names, timed, ignore)
+        staged = _stage(db, predictions, labels, settings, names, timed, ignore)
         now = _cut_at_now(db, settings)
         repeats = _keep_first_predictions(db), _keep_last_labels(db)
         arrays, values = _fetch(db, staged, settings, now, names["p"])
@@ -96,29 +97,30 @@ def _stage(
     db: Database,
     predictions: Source,
     labels: Source | None,
-    reading: Reading,
+    settings: Settings,
     names: Mapping[str, str],
     timed: bool,
     ignore: Collection[str],
 ) -> dict[str, Staged]:
     """Make the tables `p` and `l`, ready to be joined on `id`."""
     require = ["timestamp"] * timed + ["label"] * (labels is None)
-    ours = stage(
-        db,
-        predictions,
-        "predictions",
-        reading,
-        "p",
-        name=names["p"],
-        require=require,
-        ignore=ignore,
+    reading, ageless = settings.reading, settings.maturity is None and settings.now is None
+    read = partial(
+        stage, db, predictions, "predictions", reading, "p", name=names["p"], require=require
     )
+    ours = read(ignore=ignore, spare_times=ageless and not timed)
+    has_times = "timestamp" in {*ours.columns, *ignore}
+    if ageless and not timed and has_times and _times_decide(db, "p", "id, score"):
+        ours = read(ignore={*ignore} - {"timestamp"})
     if not ours.rows:
         raise InputError(f"{names['p']}: it has no rows; export it again")
     if labels is None:
         db.execute("CREATE TABLE l (line BIGINT, id TEXT, ts BIGINT, label TINYINT)")
         return {"p": ours}
-    theirs = stage(db, labels, "labels", reading, "l", name=names["l"], require=ours.columns)
+    read = partial(stage, db, labels, "labels", reading, "l", name=names["l"], require=ours.columns)
+    theirs = read(spare_times=ageless)
+    if ageless and "timestamp" in theirs.columns and _times_decide(db, "l", "id"):
+        theirs = read()
     if "id" in ours.columns:
         db.execute("""
             INSERT INTO p_bad SELECT line, 'id is missing', NULL FROM p WHERE id IS NULL;
@@ -129,6 +131,14 @@ def _stage(
         _pair_by_position(db, files and "id" not in theirs.columns, names)
         refuse_disorder(db, Path(names["p"]), Path(names["l"]), reading)
     return {"p": ours, "l": theirs}
+
+
+def _times_decide(db: Database, table: str, key: str) -> bool:
+    """Whether a time that was not read may settle which of an id's labels counts."""
+    unread = f"FROM {table} WHERE ts IS NULL LIMIT 1"
+    rivals = f"""SELECT 1 FROM {table} WHERE id NOT NULL GROUP BY {key}
+        HAVING count(ts) < count(*) AND count(DISTINCT coalesce(label, {UNKNOWN})) > 1 LIMIT 1"""
+    return bool(first_row(db, unread) and _has_repeats(db, table) and first_row(db, rivals))
 
 
 def _pair_by_position(db: Database, allowed: bool, names: Mapping[str, str]) -> None:

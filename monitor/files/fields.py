@@ -44,6 +44,8 @@ class Field:
     type: str = "varchar"
     style: dates.Style | None = None
     """How it writes its times, once that has been surveyed."""
+    spare: bool = False
+    """Whether a time that cannot be read is merely unknown, and spoils no row or file."""
 
     @property
     def absent(self) -> str:

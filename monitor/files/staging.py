@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from calwatch.errors import InputError
 from calwatch.files import dates, doubts, fields
 from calwatch.files.fields import Field
 from calwatch.files.raw import RawTable, Source, open_table
@@ -37,11 +38,13 @@ def stage(
     name: str | None = None,
     require: Collection[str] = ("id", "timestamp"),
     ignore: Collection[str] = (),
+    spare_times: bool = False,
 ) -> Staged:
     """Make (or replace) the table `into` of sound rows, and `{into}_bad` of the others.
 
     Rows are in no set order; `line` is their place in the source. Columns in `ignore` are
-    treated as absent, so they cost nothing and spoil no row.
+    treated as absent, so they cost nothing and spoil no row. With `spare_times`, a timestamp that
+    cannot be read is unknown, and spoils nothing either.
     """
     doubts.check_options(reading)
     wanted = fields.declared(table, reading)
@@ -52,6 +55,7 @@ def stage(
         for field in wanted:
             if field.segment or field.name not in ignore:
                 field = fields.locate(field, raw, table, reading, require)
+            field = replace(field, spare=spare_times and field.target == "ts")
             if _unusual(raw, field, reading):
                 field = _surveyed(raw, field, reading, raw.view, field.trimmed)
             found.append(field)
@@ -125,17 +129,27 @@ def _unusual(raw: RawTable, field: Field, reading: Reading) -> bool:
 
 def _surveyed(raw: RawTable, field: Field, reading: Reading, rows: str, text: str) -> Field:
     place = f"{raw.name}, column {field.header!r}"
-    return replace(field, style=dates.survey(raw.db, rows, text, place, reading))
+    try:
+        return replace(field, style=dates.survey(raw.db, rows, text, place, reading))
+    except InputError:
+        if field.spare:
+            return field
+        raise
 
 
 def _careful(raw: RawTable, field: Field, reading: Reading, odd: str) -> str:
     if field.kind == "time" and not field.style:
         field = _surveyed(raw, field, reading, odd, field.target)
+    if field.spare:  # with no style, only the forms that leave no doubt are read
+        value = fields.careful(field, reading) if field.style else fields.plain(field, reading)
+        return f"list_filter([{value}], lambda t: {field.sound('t')})[1]"
     return f"CASE WHEN NOT {field.blank} THEN {fields.careful(field, reading)} END"
 
 
 def _reason(field: Field) -> str:
     """Why this field spoils its row, or NULL."""
+    if field.spare:
+        return "NULL"
     shown = f"replace(left({field.target}, 60), chr(0), '\\0')"
     header = field.header.replace("\0", "")
     return f"""CASE

@@ -9,6 +9,7 @@ from calwatch.calibrators import Calibrator
 from calwatch.checking import check
 from calwatch.engine.logodds import logit
 from calwatch.errors import InputError
+from calwatch.gating import gate
 from tests.scored import apart, scored
 
 
@@ -52,6 +53,39 @@ def test_weeks_begin_on_monday():
 
 def test_one_table_needs_no_id_or_timestamp():
     assert check(scored(100)[["score", "label"]]).overall.n == 100
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%d%b%Y", "01/%m/%Y", "unknown", "0001-01-01"])
+def test_times_that_cannot_be_read_matter_only_where_they_are_needed(tmp_path, form):
+    table = scored(300)
+    tables = [t.assign(timestamp=t.timestamp.dt.strftime(form)) for t in apart(table)]
+    result = check(*tables)
+    assert (result.overall, result.coverage.set_aside) == (check(table).overall, ())
+    result.write_html(tmp_path / "check.html")
+    assert check(apart(table)[0], tables[1], period="1mo").overall.n == 300
+    for need in ({"period": "1mo"}, {"maturity": "1d"}, {"now": "2026-06-01"}):
+        with pytest.raises(InputError, match="timestamp"):
+            check(*tables, **need)
+
+
+def test_the_times_that_can_be_read_are_kept_for_the_report(tmp_path):
+    times = ["2026-01-13", "14 Jan 2026", "unknown", "2999-01-01"]
+    result = check(pd.DataFrame({"score": 0.1, "label": [0, 1, 0, 1], "timestamp": times}))
+    read = [pd.Timestamp(time).value // 1000 for time in times[:2]]
+    assert sorted(result.rows.timestamp) == [-1, -1, *read]
+    result.write_html(tmp_path / "check.html")
+
+
+@pytest.mark.parametrize("judge", [check, gate])
+def test_times_are_needed_where_they_settle_which_label_counts(judge):
+    rows = frame(
+        "id score label timestamp", ("a", 0.1, 1, "02/01/2026"), ("a", 0.1, 0, "01/02/2026")
+    )
+    for tables in ([rows], [frame("id score", ("a", 0.1)), rows]):
+        with pytest.raises(InputError, match="--date-order"):
+            judge(*tables)
+    result = judge(rows, date_order="dmy")
+    assert getattr(result, "check", result).overall.positives == 1
 
 
 def test_the_first_prediction_and_the_latest_label_stand():
