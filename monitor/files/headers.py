@@ -13,6 +13,10 @@ HEAD_ROWS = 60
 _NAME = re.compile(r"\s*[^\W\d]")
 
 
+class NoIdsError(InputError):
+    """The table lacks the column `id`, which some callers can do without."""
+
+
 def plain(header: str) -> str:
     """A header without its case, spacing and Unicode form: "Arrival Date " is arrival_date."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", header).strip().casefold())
@@ -53,4 +57,4 @@ def lacking(headers: Sequence[str], wanted: str, source: str, role: str | None) 
         )
     elif nearest:
         message += f" Did you mean {nearest[0]!r}?"
-    return InputError(message)
+    return NoIdsError(message) if role == wanted == "id" else InputError(message)

@@ -10,6 +10,7 @@ A replay is the same merge with nothing stored.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from duckdb import DuckDBPyConnection
 from calwatch.config import Model
 from calwatch.errors import InputError
 from calwatch.files import Reading, Source, Staged, literal, stage
+from calwatch.files.headers import NoIdsError
 from calwatch.files.reading import Table
 from calwatch.files.sql import first_row
 from calwatch.rollups.layout import Layout
@@ -30,6 +32,11 @@ REQUIRED: dict[Table, tuple[str, ...]] = {"predictions": ("id", "timestamp"), "l
 SAME_TIME, SAME_SCORE = 1_000_000, 1e-6
 """How far an export may round a prediction that it sends again."""
 CONTRADICTED = "its id was already used by a prediction with another timestamp or score"
+
+NEEDS_IDS = (
+    "Only `replay` can number the rows of a labelled table: without ids, the daemon could not tell"
+    " a row that is sent again from a new one."
+)
 
 _LINES_PER_SOURCE = 2**40
 _STORED, _INLINE = -1, -2
@@ -43,8 +50,10 @@ def contradicts(one: str, other: str) -> str:
 
 
 class Intake:
-    def __init__(self, db: DuckDBPyConnection, model: Model) -> None:
+    def __init__(self, db: DuckDBPyConnection, model: Model, numbering: bool = False) -> None:
+        """With `numbering`, labelled predictions may come without ids; see `number_rows`."""
         self.db = db
+        self.numbering = numbering
         self.model = model
         self.layout = Layout.of(model)
         self.sources: list[str] = []
@@ -73,9 +82,15 @@ class Intake:
     ) -> Staged:
         """Read a source into the tables `staged` and `staged_bad`, in place of any earlier one."""
         reading = reading or self.model.reading
-        staged = stage(
-            self.db, source, table, reading, "staged", name=name, require=REQUIRED[table]
-        )
+        read = partial(stage, self.db, source, table, reading, "staged", name=name)
+        try:
+            staged = read(require=REQUIRED[table])
+        except NoIdsError as error:
+            if table == "labels":
+                raise
+            if not self.numbering:
+                raise InputError(f"{error} {NEEDS_IDS}") from None
+            staged = read(require=("timestamp", "label"))
         if table == "predictions" and "version" in staged.columns:
             self._limit_versions(name)
         return staged
@@ -100,6 +115,19 @@ class Intake:
         self.db.execute(f"""
             DELETE FROM arrived_labels WHERE position = {position} OR beside = {position};
             DELETE FROM arrived_predictions WHERE position = {position}""")
+
+    def number_rows(self) -> None:
+        """Rows with no id get their number in order of arrival, among those set aside too."""
+        if not first_row(self.db, "FROM arrived_predictions WHERE id IS NULL LIMIT 1"):
+            return
+        mixed = first_row(self.db, "FROM arrived_predictions WHERE id NOT NULL LIMIT 1")
+        numbers = f"""(
+            SELECT position, '{"row " * bool(mixed)}' || row_number() OVER (ORDER BY position) AS id
+            FROM (SELECT position FROM arrived_predictions UNION ALL SELECT position FROM refused)
+        )"""
+        for table in ("arrived_predictions", "arrived_labels"):
+            self.db.execute(f"""UPDATE {table} a SET id = n.id FROM {numbers} n
+                WHERE a.id IS NULL AND a.position = n.position""")
 
     def ids(self, size: int) -> Iterator[list[str]]:
         """The ids that have arrived, sorted, a batch at a time."""

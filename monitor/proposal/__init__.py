@@ -19,6 +19,7 @@ from calwatch.files import Reading, stage, workspace
 from calwatch.files.headers import plain
 from calwatch.files.reading import COLUMNS, ReadingOptions
 from calwatch.files.sql import first_row
+from calwatch.ingest.intake import NEEDS_IDS
 from calwatch.proposal import timing
 from calwatch.proposal.columns import Profile, guess, profile
 from calwatch.proposal.timing import Setting
@@ -53,11 +54,12 @@ def propose(
         reading = replace(reading, columns=renamed)
         used = {plain(header) for header in [*roles.values(), *COLUMNS]}
         spare = [column for column in ours if plain(column.header) not in used]
+        numbered = not labels and "id" not in roles and "label" in roles
         found = [
-            *_sources(predictions, labels, folder),
+            *_sources(predictions, labels, folder, numbered),
             *([Setting("columns", renamed, _why_renamed(doubts))] if renamed else []),
             *_declared(reading),
-            *_from_rows(db, predictions, labels, reading, spare),
+            *_from_rows(db, predictions, labels, reading, spare, numbered),
             _segments(spare),
         ]
     text = f"[models.{_key(model)}]\n" + "".join(map(_entry, found)) + _ENDING
@@ -104,8 +106,12 @@ def _why_renamed(doubts: Mapping[str, list[str]]) -> str:
     return "Matched by their names and values: check them." + "".join(others)
 
 
-def _sources(predictions: Path, labels: Path | None, folder: Path) -> Iterator[Setting]:
+def _sources(
+    predictions: Path, labels: Path | None, folder: Path, numbered: bool
+) -> Iterator[Setting]:
     reason = 'To pick up new files as they come, widen these to globs such as "inbox/p*.csv".'
+    if numbered:
+        reason = f"This table has no ids: add a column `id` before `calwatch run`. {NEEDS_IDS}"
     for key, path in (("predictions", predictions), ("labels", labels)):
         if path:
             near = path.resolve().is_relative_to(folder.resolve())
@@ -124,10 +130,18 @@ def _declared(reading: Reading) -> Iterator[Setting]:
 
 
 def _from_rows(
-    db: Database, predictions: Path, labels: Path | None, reading: Reading, spare: Sequence[Profile]
+    db: Database,
+    predictions: Path,
+    labels: Path | None,
+    reading: Reading,
+    spare: Sequence[Profile],
+    numbered: bool,
 ) -> Iterator[Setting]:
-    if not stage(db, predictions, "predictions", reading, "p").rows:
+    require = ["timestamp"] if numbered else ["id", "timestamp"]
+    if not stage(db, predictions, "predictions", reading, "p", require=require).rows:
         raise InputError(f"{predictions}: it has no rows to learn from; export some history")
+    if numbered:
+        db.execute("UPDATE p SET id = line")
     if labels:
         stage(db, labels, "labels", reading, "l", require=["id"])
     else:

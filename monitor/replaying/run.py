@@ -55,7 +55,7 @@ def replay(
     if isinstance(calibrator, Calibrator):
         dossier.begin("", calibrator, 0)
     with workspace() as db:
-        intake = Intake(db, model)
+        intake = Intake(db, model, numbering=labels is None and model.labels is None)
         for table, rows in given.items():
             if rows is not None:
                 intake.add(table, rows, str(rows) if isinstance(rows, str | Path) else table)
@@ -86,6 +86,7 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
 
 
 def _of_rows(dossier: Dossier, intake: Intake, progress: Progress | None) -> ModelReplay:
+    intake.number_rows()
     intake.merge()
     judge, until = _walk(dossier, delta(intake, {}, {"merged": 1})[1], progress)
     (set_aside,) = first_row(intake.db, "SELECT count(*) FROM refused")

@@ -38,7 +38,8 @@ class Arrivals(ExitStack):
 
     @cached_property
     def intake(self) -> Intake:
-        return Intake(self.enter_context(workspace(self.memory)), self.model)
+        numbering = self.store is None and self.model.labels is None
+        return Intake(self.enter_context(workspace(self.memory)), self.model, numbering)
 
     @property
     def has_rows(self) -> bool:

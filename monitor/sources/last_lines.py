@@ -46,7 +46,7 @@ class LastLines:
         if first_row(db, f"SELECT 1 FROM staged_bad WHERE line = {line}"):
             return True
         if table == "labels" or not (
-            row := first_row(db, f"SELECT id FROM staged WHERE line = {line}")
+            row := first_row(db, f"SELECT id FROM staged WHERE line = {line} AND id NOT NULL")
         ):
             return False
         others = " UNION ALL ".join(self._other_predictions(row[0], line))
@@ -58,7 +58,7 @@ class LastLines:
     def trust(self, table: Table, part: Part, found: Found) -> None:
         """Note what the staged line is about to change."""
         db, line, key = self.intake.db, part.lines, _key(table, part)
-        row = first_row(db, f"SELECT id, ts, label FROM staged WHERE line = {line}")
+        row = first_row(db, f"SELECT id, ts, label FROM staged WHERE line = {line} AND id NOT NULL")
         if not row or key in self._open:
             return
         id_, ts, label = row

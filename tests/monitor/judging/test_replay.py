@@ -4,6 +4,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import calwatch
+from calwatch.errors import InputError
 from calwatch.replaying import replay_config
 from calwatch.times import instant
 from tests.sites import day, portfolio
@@ -63,6 +64,22 @@ def test_frames_with_an_odd_index_give_the_same_replay():
     results = [calwatch.replay(frame, labels, maturity="1d") for frame in (predictions, odd)]
     assert results[0].table().equals(results[1].table())
     assert results[0].scored().equals(results[1].scored())
+
+
+def test_one_labelled_table_needs_no_ids_except_for_the_daemon(site, cli):
+    predictions, labels = portfolio(days=45, shift=0.8)
+    table = predictions.drop(columns="id").assign(label=labels.label)
+    named = calwatch.replay(table.assign(id=table.index + 1), maturity="1d")
+    assert calwatch.replay(table, maturity="1d").scored().equals(named.scored())
+    with pytest.raises(InputError, match="no column 'id'"):
+        calwatch.replay(table, labels, maturity="1d")
+
+    site.configure(labels=None).drop("p1.csv", table[:9000].to_csv(index=False).strip())
+    site.drop("p2.parquet", table[9000:])
+    assert cli("replay", "--json")["summary"]["m"] == named.to_dict()["summary"]["model"]
+    assert "sent again from a new one" in site.cycle(46)[0].summary
+    site.drop("p3.csv", table[:5].assign(id=range(5)))
+    assert cli("replay", "--json")["summary"]["m"]["predictions"] == len(table) + 5
 
 
 def test_a_refused_file_stops_a_replay_only_if_nothing_else_was_read(site, cli):

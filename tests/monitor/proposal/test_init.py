@@ -45,6 +45,12 @@ def test_a_maturity_that_the_data_cannot_show_is_called_a_guess(cli):
     assert "A GUESS" in Path("calwatch.toml").read_text()
 
 
+def test_a_labelled_table_with_no_ids_gives_a_config_to_replay(cli):
+    scored(600).drop(columns="id").to_csv("p.csv", index=False)
+    assert "This table has no ids" in cli("init", "p.csv").stdout
+    assert cli("replay", "--json")["summary"]["model"]["labels"] == 600
+
+
 def test_an_existing_config_is_never_overwritten(cli):
     scored(100).to_csv("p.csv", index=False)
     Path("calwatch.toml").write_text("# mine")
