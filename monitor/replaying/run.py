@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, get_args
 
 from calwatch import config as configuration
-from calwatch.config import Config, Model
+from calwatch.config import Config, Files, Model
 from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import InputError
 from calwatch.files import Source, workspace
@@ -74,7 +74,7 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
     if model.warehouse:
         return _of_warehouse(Dossier(model), progress)
     with Arrivals(model, {}, now=0) as arrivals:
-        arrivals.read_rows(Folders(config).inbox(model))
+        arrivals.read_rows(inbox := Folders(config).inbox(model))
         dossier = Dossier(model)
         for finding in (notice.finding for notice in arrivals.notices):
             # As in the daemon, a refused file stops nothing, unless it leaves nothing to judge.
@@ -82,6 +82,12 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
                 raise InputError(finding.summary)
             (first,) = first_row(arrivals.intake.db, "SELECT min(ts) FROM arrived_predictions")
             dossier.tell("", finding, first, finding.summary)
+        for table in get_args(Table):
+            if isinstance(source := getattr(model, table), Files) and not getattr(inbox, table):
+                raise InputError(
+                    f"models.{model.name}.{table}: no file in {source.folder} matches"
+                    f" {' or '.join(map(repr, source.patterns))}; mend the glob"
+                )
         return _of_rows(dossier, arrivals.intake, progress)
 
 

@@ -92,7 +92,9 @@ def test_a_refused_file_stops_a_replay_only_if_nothing_else_was_read(site, cli):
 
 def test_a_glob_that_matches_nothing_is_named(site, cli):
     site.configure()
-    assert "predictions" in cli("replay", code=2).stderr
+    assert "'inbox/p*'" in cli("replay", code=2).stderr
+    site.drop("p.csv", portfolio(days=5)[0])
+    assert "'inbox/l*'" in cli("replay", code=2).stderr
 
 
 @pytest.mark.parametrize("name", STREAMS)
