@@ -38,8 +38,10 @@ def iso(at: int) -> str:
     return as_datetime(at).isoformat()
 
 
-def duration(text: str) -> int:
+def duration(text: str | timedelta) -> int:
     """Read a length of time such as "90d"."""
+    if isinstance(text, timedelta) and text >= timedelta(0):
+        return text // timedelta(microseconds=1)
     match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", str(text).strip())
     if not match:
         raise ValueError(f'{text!r} is not a duration; write it as "30s", "5m", "1h" or "90d"')
@@ -64,7 +66,7 @@ class Period:
     months: int = 0
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, text: str | timedelta) -> Self:
         if match := re.fullmatch(r"([1-9]\d?)mo", str(text).strip()):
             return cls(DAY, int(match[1]))
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Unpack
 
@@ -12,7 +12,14 @@ from calwatch.checking.joining import join, source_name
 from calwatch.checking.measuring import measure
 from calwatch.checking.result import Check, Result
 from calwatch.checking.rows import Rows
-from calwatch.checking.settings import CalibratorSource, Segments, Unlabelled, parsed, settle
+from calwatch.checking.settings import (
+    CalibratorSource,
+    Segments,
+    Unlabelled,
+    parsed,
+    refuse_unknown,
+    settle,
+)
 from calwatch.checking.verdict import Verdict
 from calwatch.files import Source
 from calwatch.files.reading import ReadingOptions
@@ -26,10 +33,10 @@ def check(
     labels: Source | None = None,
     *,
     segments: Segments = (),
-    period: str | None = None,
+    period: str | timedelta | None = None,
     decision_region: Sequence[float] | None = None,
     tolerance: float = 0.1,
-    maturity: str | None = None,
+    maturity: str | timedelta | None = None,
     maturity_from: str | None = None,
     unlabelled: Unlabelled = "unknown",
     now: str | date | None = None,
@@ -57,6 +64,7 @@ def check(
         masterscale: each rating grade's highest probability, to back-test the grades.
         options: how to read the tables, such as `columns={"score": "p_fraud"}`.
     """
+    refuse_unknown(options, check)
     settings = settle(
         segments=segments,
         decision_region=decision_region,
@@ -71,6 +79,6 @@ def check(
         options=options,
     )
     grid = parsed(Period.parse, period)
-    timed = bool(grid or (maturity and not maturity_from))
+    timed = bool(grid or (maturity is not None and not maturity_from))
     found = evidence(join(predictions, labels, settings, timed=timed, ignore=["served"]), settings)
     return measure(Path(source_name(predictions, "predictions")).name, *found, settings, grid)

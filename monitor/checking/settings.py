@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
+import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
@@ -26,6 +28,7 @@ CalibratorSource: TypeAlias = "Calibrator | Versioned | str | os.PathLike[str]"
 Unlabelled = Literal["unknown", "negative"]
 
 _T = TypeVar("_T")
+_Given = TypeVar("_Given")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def settle(
     segments: Segments,
     decision_region: Sequence[float] | None,
     tolerance: float,
-    maturity: str | None,
+    maturity: str | timedelta | None,
     maturity_from: str | None,
     unlabelled: Unlabelled,
     now: str | date | None,
@@ -74,7 +77,7 @@ def settle(
         crossings=tuple(dict.fromkeys(filter(None, crossings))),
         decision_region=_region(decision_region),
         tolerance=tolerance,
-        maturity=parsed(duration, maturity or ("0d" if maturity_from else None)),
+        maturity=parsed(duration, "0d" if maturity is None and maturity_from else maturity),
         unlabelled=unlabelled,
         now=parsed(instant, now),
         calibrator=loaded,
@@ -83,9 +86,20 @@ def settle(
     )
 
 
-def parsed(parse: Callable[[str], _T], text: object) -> _T | None:
+def refuse_unknown(options: Iterable[str], function: Callable[..., object]) -> None:
+    """`options` are the keyword arguments that the function does not name."""
+    reading = ReadingOptions.__optional_keys__
+    for name in sorted(set(options) - reading):
+        known = {*inspect.signature(function).parameters, *reading} - {"options"}
+        (nearest,) = difflib.get_close_matches(name, known, n=1, cutoff=0)
+        raise InputError(
+            f"{function.__name__}: unknown argument `{name}`; the nearest known one is `{nearest}`"
+        )
+
+
+def parsed(parse: Callable[[_Given], _T], given: _Given | None) -> _T | None:
     try:
-        return None if text is None else parse(str(text))
+        return None if given is None else parse(given)
     except ValueError as error:
         raise InputError(str(error)) from None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Unpack
 
@@ -14,7 +14,13 @@ from calwatch.checking.coverage import evidence
 from calwatch.checking.joining import join, source_name
 from calwatch.checking.measuring import measure
 from calwatch.checking.pricing import folds
-from calwatch.checking.settings import CalibratorSource, Segments, Unlabelled, settle
+from calwatch.checking.settings import (
+    CalibratorSource,
+    Segments,
+    Unlabelled,
+    refuse_unknown,
+    settle,
+)
 from calwatch.checking.verdict import PRECISION
 from calwatch.errors import InputError
 from calwatch.files import Source
@@ -39,7 +45,7 @@ def gate(
     top: Sequence[int] = (),
     calibrator: CalibratorSource | None = None,
     fit: bool = False,
-    maturity: str | None = None,
+    maturity: str | timedelta | None = None,
     maturity_from: str | None = None,
     unlabelled: Unlabelled = "unknown",
     now: str | date | None = None,
@@ -60,6 +66,7 @@ def gate(
 
     The other arguments are those of `check`.
     """
+    refuse_unknown(options, gate)
     if fit and calibrator is not None:
         raise InputError("either judge a calibrator or fit one, not both")
     demands = Demands(
@@ -87,9 +94,8 @@ def gate(
         masterscale=masterscale,
         options=options,
     )
-    joined = join(
-        predictions, labels, settings, timed=bool(maturity and not maturity_from), ignore=ignore
-    )
+    timed = maturity is not None and not maturity_from
+    joined = join(predictions, labels, settings, timed=timed, ignore=ignore)
     rows, unknown, coverage = evidence(joined, settings)
     name = Path(source_name(predictions, "predictions")).name
     # Before any fit: its folds have different maps, which would blur the ranking.

@@ -49,6 +49,8 @@ def replay(
     """
     if isinstance(calibrator, str | Path):
         settings["calibrator"] = calibrator
+    if isinstance(settings.get("segments"), str):
+        settings["segments"] = [settings["segments"]]
     model = configuration.parse({"models": {"model": settings}}).model(None)
     given: dict[Table, Source | str | None] = {"predictions": predictions, "labels": labels}
     dossier = Dossier(model)
