@@ -38,6 +38,9 @@ from calwatch.times import DAY, SECOND
 Losses = tuple[float | None, float | None]
 """The log loss of the raw scores, and of the probabilities that were in force."""
 
+_NEARLY_ALL = 0.9
+"""Delays are known only to the period, so labels that come within their own have no curve."""
+
 
 @dataclass(frozen=True)
 class Certificates:
@@ -191,7 +194,8 @@ class Monitored:
 
     def labels(self) -> list[Chart]:
         found, maturity = [], self.model.maturity
-        if curve := self.feed.get("delay_curve"):
+        curve = self.feed.get("delay_curve")
+        if curve and curve[0]["share"] < _NEARLY_ALL:
             seconds, shares = np.array([(p["age_seconds"], p["share"]) for p in curve]).T
             ages = seconds / (DAY / SECOND)
             fixed = None if maturity.column else maturity.plus / DAY

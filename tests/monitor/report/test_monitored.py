@@ -85,3 +85,12 @@ def test_a_rebuilt_model_is_not_reported_as_new(site, cli):
     assert "roll-ups were rebuilt after the last cycle" in cli("report", code=2).stderr
     site.cycle(12)
     assert cli("report", "--json")["models"]["m"].startswith("No drift")
+
+
+@pytest.mark.parametrize(("delay", "drawn"), [("20min", False), ("3D", True)])
+def test_delays_are_drawn_only_if_the_period_can_resolve_them(delay, drawn):
+    predictions, labels = portfolio(days=40)
+    labels["timestamp"] = predictions.timestamp + pd.Timedelta(delay)
+    (view,) = _monitored(calwatch.replay(predictions, labels, maturity="5d"))
+    assert view.feed["delay_curve"]
+    assert len(view.labels()) == 1 + drawn
