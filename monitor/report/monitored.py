@@ -212,7 +212,8 @@ class Monitored:
             return wording.standing(self.summary.state, self.incidents)
         if not self.timeline:
             return "Nothing to judge: no prediction came due with a label."
-        return wording.replayed(self.number_of("drift"), self.number_of("promoted"))
+        changes = sum(map(self.number_of, wording.CHANGES))
+        return wording.replayed(self.number_of("drift"), changes)
 
     @property
     def recap(self) -> str:

@@ -6,6 +6,9 @@ from calwatch.events import Event
 from calwatch.report.rendering import moment
 from calwatch.wording import count
 
+CHANGES = ("promoted", "rolled_back")
+"""The kinds of event that put another calibrator in force."""
+
 
 def standing(state: str, incidents: Sequence[Event]) -> str:
     segments = {event.segment for event in incidents if event.kind == "drift"}
@@ -19,20 +22,20 @@ def standing(state: str, incidents: Sequence[Event]) -> str:
     }[state]
 
 
-def replayed(alarms: int, promotions: int) -> str:
+def replayed(alarms: int, changes: int) -> str:
     if not alarms:
         return "No drift: the monitor would have raised no alarm."
-    changed = f"changed the calibrator {'once' if promotions == 1 else f'{promotions:,} times'}"
+    changed = f"changed the calibrator {'once' if changes == 1 else f'{changes:,} times'}"
     return (
         f"The monitor would have raised {count(alarms, 'alarm')} and"
-        f" {changed if promotions else 'left the calibrator as it was'}."
+        f" {changed if changes else 'left the calibrator as it was'}."
     )
 
 
 def recap(events: Sequence[Event], certificates: Mapping[str, int]) -> str:
     """What last happened, and what it left behind."""
     latest = {event.kind: event.time for event in events}
-    changes = [latest[kind] for kind in ("promoted", "rolled_back") if kind in latest]
+    changes = [latest[kind] for kind in CHANGES if kind in latest]
     sentences = []
     if "drift" in latest:
         sentences.append(f"The last alarm was on {moment(latest['drift'])}.")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -94,3 +95,10 @@ def test_delays_are_drawn_only_if_the_period_can_resolve_them(delay, drawn):
     (view,) = _monitored(calwatch.replay(predictions, labels, maturity="5d"))
     assert view.feed["delay_curve"]
     assert len(view.labels()) == 1 + drawn
+
+
+def test_the_headline_counts_a_rollback_as_a_change(replay):
+    (view,) = _monitored(replay)
+    kinds = ("drift", "promoted", "rolled_back")
+    events = [replace(view.events[0], kind=kind) for kind in kinds]
+    assert "changed the calibrator 2 times" in replace(view, events=events).headline
