@@ -14,6 +14,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.sums import Column
 from calwatch.errors import InputError
 from calwatch.files import Reading, identifier, open_table, stage, workspace, write_table
+from calwatch.files.raw import JSON_LINES, WORKBOOKS, kind_of
 from calwatch.files.sql import first_row
 
 if TYPE_CHECKING:
@@ -60,9 +61,12 @@ def apply(source: Path, out: Path, choice: Choice, reading: Reading, name: str) 
             )
         db.register("calibrated", calibrated)
         kept = ", ".join(f"{column} AS {identifier(header)}" for column, header in raw.labelled())
+        rows = f"FROM {raw.view} WHERE {raw.filled()}"
+        if any({kind_of(source), kind_of(out)} <= alike for alike in (JSON_LINES, WORKBOOKS)):
+            rows = f"FROM ({raw.typed or rows}) SEMI JOIN ({rows}) USING (line)"
         query = f"""
             SELECT {kept}, CASE WHEN NOT isnan(p) THEN p END AS {identifier(name)}
-            FROM {raw.view} LEFT JOIN calibrated USING (line) WHERE {raw.filled()} ORDER BY line"""
+            FROM ({rows}) LEFT JOIN calibrated USING (line) ORDER BY line"""
         with raw.reading():
             write_table(db, query, out)
         fault = first_row(

@@ -50,6 +50,8 @@ class RawTable:
     """DuckDB's type ids, such as "varchar" and "double"."""
     native_numbers: bool = False
     """Whether numbers became text here, with a point, whatever mark the user declared."""
+    typed: str | None = None
+    """For a workbook or JSON Lines, a query like the view, with the types that the cells had."""
     _batches: Batches | None = None
     _cleanup: ExitStack = field(default_factory=ExitStack)
 
@@ -154,7 +156,10 @@ def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[s
         from calwatch.files.workbooks import read_workbook
 
         path = _unzipped(raw, path) if magic[:2] == b"\x1f\x8b" else path
-        return _adopt(raw, *read_workbook(path, raw.name, reading.sheet, expect))
+        names, batches, types = read_workbook(path, raw.name, reading.sheet, expect)
+        cells = (f"TRY_CAST(nullif(c{i}, '') AS {kind}) AS c{i}" for i, kind in enumerate(types))
+        raw.typed = f"SELECT line, {', '.join(cells)} FROM {raw.view}"
+        return _adopt(raw, names, batches)
     if magic == b"PK\x03\x04":
         raise InputError(f"{raw.name}: it is a zip archive; unpack it, or name a workbook .xlsx")
 
@@ -232,12 +237,16 @@ def _open_json_lines(raw: RawTable) -> int | None:
     ]
     # A malformed line is kept whole in the first column, so that it can be mended.
     cells[0] = f"CASE WHEN v IS NULL THEN text ELSE {cells[0]} END"
+    parsed = f"""(
+        SELECT line, c0 AS text, CASE WHEN ltrim(c0, ' \t') LIKE '{{%'
+            THEN try(json_extract(c0, [{pointers}]))::VARCHAR[] END AS v
+        FROM {lines})"""
     raw._define(f"""
         SELECT line, CASE WHEN v IS NULL THEN 'it is not a JSON object' END AS fault,
             {", ".join(f"{cell} AS c{i}" for i, cell in enumerate(cells))}
-        FROM (
-            SELECT line, c0 AS text, CASE WHEN ltrim(c0, ' \t') LIKE '{{%'
-                THEN try(json_extract(c0, [{pointers}]))::VARCHAR[] END AS v
-            FROM {lines})""")
+        FROM {parsed}""")
+    typed = ["CASE WHEN v IS NULL THEN to_json(text) ELSE v[1]::JSON END AS c0"]
+    typed += [f"v[{i + 1}]::JSON AS c{i}" for i in range(1, len(raw.headers))]
+    raw.typed = f"SELECT line, {', '.join(typed)} FROM {parsed}"
     keys, last = max(shapes, key=lambda shape: shape[1])
     return None if keys else int(last)

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 from collections.abc import Collection
+from datetime import date, datetime
 from itertools import chain, islice
 from pathlib import Path
 
@@ -16,11 +17,17 @@ MAX_BYTES = 30 * 2**20
 """A sheet is held whole, at about ten times its size on disk."""
 
 _BATCH_ROWS = 20_000
+_TYPES: dict[str, set[type]] = {
+    "DOUBLE": {int, float},
+    "BOOLEAN": {bool},
+    "TIMESTAMP": {date, datetime},
+}
 
 
 def read_workbook(
     path: Path, name: str, sheet: str | None, expected: Collection[str]
-) -> tuple[list[str], Batches]:
+) -> tuple[list[str], Batches, list[str]]:
+    """The headers, the cells as text, and the SQL type that each column's cells share."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{name}: the workbook is over {MAX_BYTES >> 20} MB; save it as CSV")
     try:
@@ -30,15 +37,23 @@ def read_workbook(
         raise InputError(f"{name}: the workbook cannot be read ({error}); save it again") from None
     if chosen.start is None:
         raise InputError(f"{name}: the sheet is empty; export it again")
-    rows = (list(map(_text, row)) for row in chosen.iter_rows())
+    rows = iter(chosen.iter_rows())
     head = list(islice(rows, headers.HEAD_ROWS))
-    at = headers.header_row(head, expected)
-    names = [cell.strip() for cell in head[at]]
+    at = headers.header_row([list(map(_text, row)) for row in head], expected)
+    names = [_text(cell).strip() for cell in head[at]]
     body, parts = chain(head[at + 1 :], rows), []
+    kinds: list[set[type]] = [set() for _ in names]
     while part := list(islice(body, _BATCH_ROWS)):
-        parts.append(pa.record_batch([texts(c) for c in zip(*part, strict=True)], names=names))
+        columns = list(zip(*part, strict=True))
+        parts.append(pa.record_batch([texts(list(map(_text, c))) for c in columns], names=names))
+        for seen, column in zip(kinds, columns, strict=True):
+            seen.update(type(cell) for cell in column if cell != "")
     table = pa.Table.from_batches(parts, pa.schema((header, pa.string()) for header in names))
-    return names, of_table(table, first_line=at + 2)
+    return names, of_table(table, first_line=at + 2), list(map(_shared_type, kinds))
+
+
+def _shared_type(kinds: set[type]) -> str:
+    return next((name for name, fitting in _TYPES.items() if kinds <= fitting), "VARCHAR")
 
 
 def _sheet(book: CalamineWorkbook, name: str, sheet: str | None, expected: Collection[str]) -> str:

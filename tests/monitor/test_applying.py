@@ -1,5 +1,8 @@
+import json
+
 import pandas as pd
 import pytest
+from python_calamine import CalamineWorkbook
 from scipy.special import expit, logit
 
 from calwatch.calibrators import Calibrator, Versioned, write
@@ -51,6 +54,32 @@ def test_before_the_first_cycle_no_version_gets_anothers_calibrator(site, cli, s
     (said,) = cli("apply", "in.csv", "-o", "out.csv", "--json")["notes"]
     assert note in said
     assert list(pd.read_csv("out.csv").probability) == pytest.approx(expit(shifts))
+
+
+def test_json_lines_keep_their_values(cli, tmp_path):
+    rows = [
+        {"id": 2**60 + 1, "score": 0.25, "more": {"a": [1, 2.5]}, "ok": True, "code": "7"},
+        {"id": "007", "score": 0.5, "more": None, "ok": False, "code": 7.0},
+    ]
+    (tmp_path / "in.jsonl").write_text("\n\n".join([*map(json.dumps, rows), "oops\n"]))
+    write("c.json", Calibrator())
+    cli("apply", "in.jsonl", "--calibrator", "c.json", "-o", "out.jsonl")
+    *written, broken = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert written == [row | {"probability": row["score"]} for row in rows]
+    assert (broken["id"], broken["probability"]) == ("oops", None)
+
+
+def test_a_workbook_keeps_the_type_of_each_column(cli):
+    times = pd.to_datetime(["2026-01-31 00:00", "2026-02-01 12:30"])
+    columns = {"id": ["007", "8"], "score": [0.25, 1], "n": [3, None], "ok": [True, False]}
+    pd.DataFrame({**columns, "at": times}).to_excel("in.xlsx", index=False)
+    write("c.json", Calibrator())
+    cli("apply", "in.xlsx", "--calibrator", "c.json", "-o", "out.xlsx")
+    before, after = (
+        CalamineWorkbook.from_path(name).get_sheet_by_index(0, load_merged_cells=False).to_python()
+        for name in ("in.xlsx", "out.xlsx")
+    )
+    assert [row[:-1] for row in after] == before
 
 
 def test_a_header_alone_gives_a_header(cli, tmp_path):
