@@ -52,6 +52,11 @@ class TextFile:
             raise InputError(f"{self.name}: the file is empty; export it again")
         return text.removeprefix("\ufeff")
 
+    def is_one_line(self) -> bool:
+        """Or begins with a line too long to be a row."""
+        with self.open() as stream:
+            return b"\n" not in stream.read(2 * _BLOCK_BYTES).strip()
+
     def ends_in_newline(self) -> bool:
         with self.open() as stream:
             tail = b""

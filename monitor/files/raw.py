@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from calwatch.files.batches import Batches
+    from calwatch.files.delimited import TextFile
     from calwatch.files.sql import Database
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
@@ -32,6 +35,7 @@ JSON_LINES = {".jsonl", ".ndjson", ".json"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 _MAX_KEYS = 2000
+_LONG_LINE = 100_000
 _serial = count()
 
 
@@ -168,7 +172,8 @@ def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[s
     file = TextFile(path, raw.name, reading.encoding)
     if kind_of(path) not in JSON_LINES:
         return _adopt(raw, *read_delimited(file, expect))
-    file.head()
+    if _is_one_document(file):
+        raise _not_json_lines(raw)
     raw._register(read_lines(file), f"{raw.view}_lines")
     if (line := _open_json_lines(raw)) and not file.ends_in_newline():
         raise InputError(f"{raw.name}: it is cut short in line {line}; export or copy it again")
@@ -213,6 +218,26 @@ def _open_parquet(raw: RawTable, path: Path) -> None:
     )
 
 
+def _is_one_document(file: TextFile) -> bool:
+    """Whether it is a whole table on one line, as `DataFrame.to_json` writes it."""
+    head = file.head()
+    if "\n" in head.strip() or not re.match(r'\s*(\[|\{\s*"[^"]*"\s*:\s*[\[{])', head):
+        return False
+    try:
+        document = json.loads(head)
+    except (ValueError, RecursionError):  # it goes on past the head, unless it is cut short
+        return len(head) > _LONG_LINE and file.is_one_line()
+    return isinstance(document, list) or all(isinstance(v, dict | list) for v in document.values())
+
+
+def _not_json_lines(raw: RawTable) -> InputError:
+    return InputError(
+        f"{raw.name}: it is not JSON Lines. Write each row as one object on its own line, with no"
+        f" [ ] around them and at most {_MAX_KEYS} different keys; in pandas,"
+        ' to_json(orient="records", lines=True)'
+    )
+
+
 def _open_json_lines(raw: RawTable) -> int | None:
     """Make a column of each key. Returns the last line's number if that line is malformed."""
     lines = rf"(FROM {raw.view}_lines WHERE regexp_matches(c0, '\S'))"
@@ -221,10 +246,7 @@ def _open_json_lines(raw: RawTable) -> int | None:
         GROUP BY keys ORDER BY min(line)""").fetchall()
     raw.headers = tuple(dict.fromkeys(key for keys, _ in shapes for key in keys or ()))
     if not 0 < len(raw.headers) <= _MAX_KEYS:
-        raise InputError(
-            f"{raw.name}: it is not JSON Lines. Write one object on each line, with no [ ] around"
-            f" them and at most {_MAX_KEYS} different keys"
-        )
+        raise _not_json_lines(raw)
     pointers = ", ".join(
         literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in raw.headers
     )

@@ -219,3 +219,17 @@ def test_files_are_read_without_pandas(tmp_path):
 for kind in ("parquet", "xlsx", "csv"): check("p." + kind, segments="country", period="1d")
 assert "pandas" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "records"])
+@pytest.mark.parametrize("rows", [3, 200_000])
+def test_a_table_as_one_json_document_is_told_that_it_is_not_json_lines(read, orient, rows):
+    text = pd.DataFrame({"score": [0.125] * rows, "label": 0}).to_json(orient=orient)
+    with pytest.raises(InputError, match=r"not JSON Lines.*lines=True"):
+        read(text, name="p.json")
+
+
+def test_a_lone_or_long_json_line_may_begin_with_a_nested_value(read):
+    assert read('{"more": {"a": 1}, "score": 0.5}', "score", name="p.json") == [0.5]
+    long = '{"more": [' + "0, " * 60_000 + '0], "score": 0.5}\n'
+    assert read(long * 2, "score", name="p.json") == [0.5, 0.5]
