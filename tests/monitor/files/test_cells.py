@@ -173,6 +173,7 @@ def test_labels_may_lack_a_time_or_not_have_come(read):
 def test_text_is_never_retyped_or_run(read):
     values = ["NA", "null", "007", "7.10", "1e3", "Yes", "'); DROP TABLE t; --"]
     assert read(table("it's", *values, ""), "s0", segments=("it's",)) == [*values, ""]
+    values += ["7.0", "TRUE"]  # which only a segment respells
     assert read(table("id", *values), "id") == values
 
 
