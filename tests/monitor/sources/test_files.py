@@ -391,7 +391,7 @@ def test_an_idle_cycle_opens_no_file_and_reads_no_file_mark(site, monkeypatch):
 
 
 def test_a_replay_reads_files_as_the_daemon_does(site):
-    site.configure().drop("p1.csv", HEADER + lines(0, 3)[:-2])
+    site.configure(labels=None).drop("p1.csv", HEADER + lines(0, 3)[:-2])
     site.drop("p2.csv", HEADER + lines(0, 4) + "p9,never,0.5")
     (replayed,) = replay_config(site.config).models
     assert (replayed.rows.score.tolist(), replayed.set_aside) == ([0.25] * 4, 1)
