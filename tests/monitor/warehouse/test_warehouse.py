@@ -4,11 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
-from calwatch.config import parse
+from calwatch.calibrators import Calibrator, to_sql
+from calwatch.config import Database, parse
 from calwatch.cycle import run_cycle
 from calwatch.errors import ConfigError
 from calwatch.replaying import replay_config
+from calwatch.sources.database import connect
 from calwatch.store import models, registry, shares
 from calwatch.store.schema import metadata
 from calwatch.times import instant
@@ -120,6 +123,15 @@ def test_segment_values_are_spelt_as_in_a_file(warehouse, site, local):
     local.drop("l.csv", labels)
     local.cycle(5)
     assert outcome(site) == outcome(local)
+
+
+def test_exported_sql_finds_the_offsets_of_typed_columns(warehouse):
+    calibrator = Calibrator(offsets={"flag": {"true": 1.0}, "tier": {"20": 0.5, "2.5": -0.5}})
+    rows = """(VALUES (0.5, true, CAST(20 AS DOUBLE PRECISION)), (0.5, false, 2.5))
+        t (score, flag, tier)"""
+    with connect(Database.model_validate(warehouse.source("t")), "t") as connection:
+        found = connection.exec_driver_sql(f"SELECT {to_sql(calibrator)} FROM {rows}").scalars()
+        assert sorted(found) == pytest.approx(expit([-0.5, 1.5]))
 
 
 def test_a_label_beside_a_contradicting_prediction_does_not_count(warehouse, site):
