@@ -25,9 +25,6 @@ _BATCH = 200
 
 def back_up(store: Store, path: Path) -> Counts:
     """Write the store as it stood at one moment. Writers carry on meanwhile."""
-    own = store.engine.url.database if store.engine.dialect.name == "sqlite" else None
-    if own and path.resolve() in [Path(own + end).resolve() for end in ("", "-wal", "-shm")]:
-        raise InputError(f"{path}: that is the store itself; name another file")
     with store.read() as source:
         if _is_empty(source):
             raise RefusedError(f"the store {store.name} is empty, so there is nothing to back up")
