@@ -1,15 +1,15 @@
 """How far an intake moves the roll-ups."""
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Double, Select, Text, column, table
 from sqlalchemy.engine.default import DefaultDialect
 
-from calwatch.files.sql import first_row, literal, scratch_folder
+from calwatch.files.sql import literal, scratch_folder
 from calwatch.ingest.intake import Intake
-from calwatch.rollups.layout import NEVER, Layout
+from calwatch.ingest.ranges import even_bounds, parquet, ranges
+from calwatch.rollups.layout import Layout
 from calwatch.rollups.pieces import Piece, pieces
 from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
 
@@ -18,7 +18,6 @@ Weights = Mapping[str, int]
 
 _ENTRIES_PER_BATCH = 20_000
 _ROWS_PER_SPAN = 200_000
-_SAMPLES_PER_SPAN = 50
 
 
 class _DuckDB(DefaultDialect):
@@ -30,7 +29,7 @@ def shelve(intake: Intake, weights: Weights) -> None:
     """Put rows by on disk for a later `delta`, so that the intake can go on to its next slice."""
     path = scratch_folder(intake.db) / f"shelved-{len(intake.shelved)}.parquet"
     intake.db.execute(f"""
-        COPY (FROM ({_weighed(weights, intake.layout)}) ORDER BY ts) TO {literal(str(path))}
+        COPY ({_weighed(weights, intake.layout)}) TO {literal(str(path))}
         (FORMAT parquet, COMPRESSION lz4_raw, ROW_GROUP_SIZE 8192)""")
     intake.shelved.append(path)
 
@@ -41,8 +40,7 @@ def delta(
     """Roll up tables, and whatever is shelved. The vocabulary is widened by their values."""
     layout, weighed = intake.layout, _weighed(weights, intake.layout)
     if intake.shelved:
-        files = ", ".join(literal(str(path)) for path in intake.shelved)
-        weighed += f" UNION ALL FROM read_parquet([{files}])"
+        weighed += f" UNION ALL {parquet(intake.shelved)}"
     intake.db.execute(f"CREATE OR REPLACE VIEW weighed AS {weighed}")
     rows = table(
         "weighed",
@@ -55,24 +53,17 @@ def delta(
     queries = {key: _sql(first_values(rows, key)) for key in layout.cell}
     found = {key: [v for (v,) in intake.db.execute(sql).fetchall()] for key, sql in queries.items()}
     vocabulary = widened(vocabulary, found)
-    spans = (
-        rows.select().where(rows.c.ts >= a, rows.c.ts < b).subquery() for a, b in _spans(intake)
-    )
-    results = (
-        intake.stream(_sql(rollup(s, layout, vocabulary)), _ENTRIES_PER_BATCH) for s in spans
-    )
-    return vocabulary, (piece for batches in results for piece in pieces(batches, layout))
+    return vocabulary, _in_spans(intake, weighed, _sql(rollup(rows, layout, vocabulary)))
 
 
-def _spans(intake: Intake) -> list[tuple[int, int]]:
-    """Cut shelved rows by time. A span touches few periods, so its sums take little memory."""
-    cuts: list[int] = []
-    if intake.shelved:
-        count = first_row(intake.db, "SELECT count(*) FROM weighed")[0] // _ROWS_PER_SPAN + 1
-        sample = f"SELECT ts FROM weighed USING SAMPLE reservoir({count * _SAMPLES_PER_SPAN} ROWS)"
-        times = sorted(ts for (ts,) in intake.db.execute(sample).fetchall())
-        cuts = times[_SAMPLES_PER_SPAN::_SAMPLES_PER_SPAN]
-    return list(pairwise([-NEVER, *cuts, NEVER]))
+def _in_spans(intake: Intake, weighed: str, query: str) -> Iterator[Piece]:
+    """Shelved rows are cut by time. A span touches few periods, so its sums take little memory."""
+    db, spans = intake.db, iter([weighed])
+    if intake.shelved and (bounds := even_bounds(db, "SELECT ts FROM weighed", _ROWS_PER_SPAN)):
+        spans = ranges(db, weighed, "ts", bounds)
+    for span in filter(None, spans):
+        db.execute(f"CREATE OR REPLACE VIEW weighed AS {span}")
+        yield from pieces(intake.stream(query, _ENTRIES_PER_BATCH), intake.layout)
 
 
 def _weighed(weights: Weights, layout: Layout) -> str:

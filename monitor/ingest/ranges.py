@@ -1,0 +1,64 @@
+"""Cutting more rows than fit in memory into ranges of a column, on disk."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import mkdtemp
+
+from duckdb import DuckDBPyConnection
+
+from calwatch.files.sql import first_row, literal, scratch_folder
+
+_AT_ONCE = 32
+"""Each range that is being written has buffers of its own, so more take several passes."""
+_BUFFERED_ROWS = 60_000
+_SAMPLES_PER_RANGE = 200
+
+
+def even_bounds(db: DuckDBPyConnection, values: str, size: int) -> list[str]:
+    """SQL literals that cut a query's one column into ranges of about `size` rows."""
+    count = -(-first_row(db, f"SELECT count(*) FROM ({values})")[0] // size)
+    if count <= 1:
+        return []
+    query = f"FROM ({values}) USING SAMPLE reservoir({count * _SAMPLES_PER_RANGE} ROWS)"
+    sample = sorted(value for (value,) in db.execute(query).fetchall())
+    bounds = sample[_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
+    return [literal(bound) if isinstance(bound, str) else str(bound) for bound in bounds]
+
+
+def ranges(db: DuckDBPyConnection, rows: str, key: str, bounds: Sequence[str]) -> Iterator[str]:
+    """Copy a query's rows now. Then give a query for each range in turn, or "" if it is empty."""
+    step = len(bounds) // _AT_ONCE + 1
+    cuts, folder = bounds[step - 1 :: step], Path(mkdtemp(dir=scratch_folder(db)))
+    db.execute(f"""
+        SET partitioned_write_flush_threshold = {_BUFFERED_ROWS};
+        COPY (SELECT *, {_place(key, cuts)} AS part FROM ({rows})) TO {literal(str(folder))}
+        (FORMAT parquet, COMPRESSION lz4_raw, PARTITION_BY part, ROW_GROUP_SIZE 4096)""")
+
+    def in_turn() -> Iterator[str]:
+        for number in range(len(cuts) + 1):
+            part = folder / f"part={number}"
+            query = parquet(sorted(part.glob("*.parquet")))
+            inner = bounds[number * step : (number + 1) * step - 1]
+            if query and inner:
+                yield from ranges(db, query, key, inner)
+            else:
+                yield from [query] * (len(inner) + 1)
+            shutil.rmtree(part, ignore_errors=True)
+
+    return in_turn()
+
+
+def parquet(files: Sequence[Path]) -> str:
+    listed = ", ".join(literal(str(file)) for file in files)
+    return f"FROM read_parquet([{listed}], hive_partitioning = false)" if files else ""
+
+
+def _place(key: str, bounds: Sequence[str], first: int = 0) -> str:
+    """A binary search, in SQL."""
+    if not bounds:
+        return str(first)
+    middle = len(bounds) // 2
+    below = _place(key, bounds[:middle], first)
+    above = _place(key, bounds[middle + 1 :], first + middle + 1)
+    return f"CASE WHEN {key} < {bounds[middle]} THEN {below} ELSE {above} END"

@@ -1,0 +1,17 @@
+import pytest
+
+from calwatch.files import workspace
+from calwatch.ingest.ranges import ranges
+
+
+@pytest.mark.parametrize("count", [1, 31, 32, 33, 70])
+def test_each_row_comes_once_in_its_own_range_however_many_passes_it_takes(count):
+    bounds = [10 * (i + 1) for i in range(count)]
+    values = [n for n in range(0, 10 * count + 10, 3) if not 95 < n < 135]
+    with workspace() as db:
+        rows = f"SELECT unnest({values}) AS n"
+        found = [
+            sorted(n for (n,) in db.execute(query).fetchall()) if query else []
+            for query in ranges(db, rows, "n", [*map(str, bounds)])
+        ]
+    assert found == [[n for n in values if n // 10 == i] for i in range(count + 1)]
