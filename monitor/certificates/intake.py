@@ -19,6 +19,7 @@ from calwatch.certificates.records import Certificate, Given, Refusal
 from calwatch.certificates.tables import certificate_originals, certificates
 from calwatch.config import Model
 from calwatch.engine.certificates.verdicts import STATUSES, Status, status_codes
+from calwatch.store import Store
 
 _SHOWN = 100
 
@@ -67,11 +68,26 @@ def columns_of(connection: Connection, model: Model) -> tuple[str, ...]:
     return tuple(sorted({*model.segment_columns, *(name for c in serving for name in c.offsets)}))
 
 
-def add(connection: Connection, model: Model, records: Iterable[Record], now: int) -> Added:
+def add_in_turns(store: Store, model: Model, records: Iterable[Record], now: int) -> Added:
+    """A transaction for each block, so that a long file keeps no other writer waiting."""
+    added, stream = Added(), iter(records)
+    while batch := list(islice(stream, blocks.SIZE)):
+        with store.write(model.name) as connection:
+            add(connection, model, batch, now, added)
+    return added
+
+
+def add(
+    connection: Connection,
+    model: Model,
+    records: Iterable[Record],
+    now: int,
+    so_far: Added | None = None,
+) -> Added:
     """Keep and judge each certificate. Sending one again changes only what is newly given."""
     standard, makers = standards.in_force(connection, model), standards.makers(connection, model)
     current = standards.current(connection, model.name)
-    added, stream = Added(), iter(records)
+    added, stream = so_far or Added(), iter(records)
     while batch := list(islice(stream, blocks.SIZE)):
         refusals = [record for record in batch if isinstance(record, Refusal)]
         added.refused += len(refusals)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 MAX_SEGMENT_VALUES = 5000
 
-_MEMORY = "650MB"
+_MEMORY = "1000MB"
 """Past this the join spills. With the arrays beside it, 20 million rows stay under 2 GB."""
 _MOST_THREADS = 8
 _BATCH_ROWS = 1 << 16

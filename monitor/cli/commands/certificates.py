@@ -53,12 +53,9 @@ Export = Annotated[
 
 @contextmanager
 def _connected(
-    config: Path, name: str | None, write: bool = False, output: Path | None = None
+    config: Path, name: str | None, output: Path | None = None
 ) -> Iterator[tuple["Connection", "Model"]]:
-    with (
-        opened(config, name, output) as (store, _, model),
-        store.write(model.name) if write else store.read() as connection,
-    ):
+    with opened(config, name, output) as (store, _, model), store.read() as connection:
         yield connection, model
 
 
@@ -89,11 +86,11 @@ def add(
     from calwatch.certificates.provenance import NOTES
     from calwatch.certificates.storeless import nothing_usable
 
-    with _connected(config, model, write=True) as (connection, chosen):
-        found = beside.records(
-            context, files, intake.columns_of(connection, chosen), chosen.reading
-        )
-        added = intake.add(connection, chosen, found, time_or_now(now))
+    with opened(config, model) as (store, _, chosen):
+        with store.read() as connection:
+            columns = intake.columns_of(connection, chosen)
+        found = beside.records(context, files, columns, chosen.reading)
+        added = intake.add_in_turns(store, chosen, found, time_or_now(now))
     if added.refused and not (added.new or added.amended or added.repeated):
         raise nothing_usable(added.refusals, added.refused)
     if as_json:
