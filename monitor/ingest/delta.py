@@ -8,7 +8,7 @@ from sqlalchemy.engine.default import DefaultDialect
 
 from calwatch.files.sql import literal, scratch_folder
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.ranges import even_bounds, parquet, ranges
+from calwatch.ingest.ranges import even_bounds, parts_of, ranges
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.pieces import Piece, pieces
 from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
@@ -39,9 +39,8 @@ def delta(
 ) -> tuple[Vocabulary, Iterator[Piece]]:
     """Roll up tables, and whatever is shelved. The vocabulary is widened by their values."""
     layout, weighed = intake.layout, _weighed(weights, intake.layout)
-    if intake.shelved:
-        weighed += f" UNION ALL {parquet(intake.shelved)}"
-    intake.db.execute(f"CREATE OR REPLACE VIEW weighed AS {weighed}")
+    parts = [weighed, *parts_of(intake.shelved)]
+    intake.db.execute(f"CREATE OR REPLACE VIEW weighed AS {' UNION ALL '.join(parts)}")
     rows = table(
         "weighed",
         *(column(name, BigInteger) for name in ("ts", "anchor", "labelled_at", "weight")),
@@ -53,14 +52,14 @@ def delta(
     queries = {key: _sql(first_values(rows, key)) for key in layout.cell}
     found = {key: [v for (v,) in intake.db.execute(sql).fetchall()] for key, sql in queries.items()}
     vocabulary = widened(vocabulary, found)
-    return vocabulary, _in_spans(intake, weighed, _sql(rollup(rows, layout, vocabulary)))
+    return vocabulary, _in_spans(intake, parts, _sql(rollup(rows, layout, vocabulary)))
 
 
-def _in_spans(intake: Intake, weighed: str, query: str) -> Iterator[Piece]:
+def _in_spans(intake: Intake, parts: list[str], query: str) -> Iterator[Piece]:
     """Shelved rows are cut by time. A span touches few periods, so its sums take little memory."""
-    db, spans = intake.db, iter([weighed])
+    db, spans = intake.db, iter([" UNION ALL ".join(parts)])
     if intake.shelved and (bounds := even_bounds(db, "SELECT ts FROM weighed", _ROWS_PER_SPAN)):
-        spans = ranges(db, weighed, "ts", bounds)
+        spans = ranges(db, parts, "ts", bounds)
     for span in filter(None, spans):
         db.execute(f"CREATE OR REPLACE VIEW weighed AS {span}")
         yield from pieces(intake.stream(query, _ENTRIES_PER_BATCH), intake.layout)

@@ -1,13 +1,15 @@
 """Cutting more rows than fit in memory into ranges of a column, on disk."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 
 from duckdb import DuckDBPyConnection
 
 from calwatch.files.sql import first_row, literal, scratch_folder
+
+PART_ROWS = 4_000_000
 
 _AT_ONCE = 32
 """Each range that is being written has buffers of its own, so more take several passes."""
@@ -26,27 +28,38 @@ def even_bounds(db: DuckDBPyConnection, values: str, size: int) -> list[str]:
     return [literal(bound) if isinstance(bound, str) else str(bound) for bound in bounds]
 
 
-def ranges(db: DuckDBPyConnection, rows: str, key: str, bounds: Sequence[str]) -> Iterator[str]:
-    """Copy a query's rows now. Then give a query for each range in turn, or "" if it is empty."""
+def ranges(
+    db: DuckDBPyConnection, parts: Iterable[str], key: str, bounds: Sequence[str]
+) -> Iterator[str]:
+    """Copy the queries' rows now. Then give a query for each range in turn, or "" if it is empty.
+
+    A Parquet writer holds its footer in memory, so no query should have over PART_ROWS rows.
+    """
     step = len(bounds) // _AT_ONCE + 1
     cuts, folder = bounds[step - 1 :: step], Path(mkdtemp(dir=scratch_folder(db)))
-    db.execute(f"""
-        SET partitioned_write_flush_threshold = {_BUFFERED_ROWS};
-        COPY (SELECT *, {_place(key, cuts)} AS part FROM ({rows})) TO {literal(str(folder))}
-        (FORMAT parquet, COMPRESSION lz4_raw, PARTITION_BY part, ROW_GROUP_SIZE 4096)""")
+    db.execute(f"SET partitioned_write_flush_threshold = {_BUFFERED_ROWS}")
+    for rows in parts:
+        db.execute(f"""
+            COPY (SELECT *, {_place(key, cuts)} AS part FROM ({rows})) TO {literal(str(folder))}
+            (FORMAT parquet, COMPRESSION lz4_raw, PARTITION_BY part, ROW_GROUP_SIZE 4096, APPEND)
+        """)
 
     def in_turn() -> Iterator[str]:
         for number in range(len(cuts) + 1):
             part = folder / f"part={number}"
-            query = parquet(sorted(part.glob("*.parquet")))
-            inner = bounds[number * step : (number + 1) * step - 1]
-            if query and inner:
-                yield from ranges(db, query, key, inner)
+            files = sorted(part.glob("*.parquet"))
+            if inner := bounds[number * step : (number + 1) * step - 1]:
+                yield from ranges(db, parts_of(files), key, inner)
             else:
-                yield from [query] * (len(inner) + 1)
+                yield parquet(files)
             shutil.rmtree(part, ignore_errors=True)
 
     return in_turn()
+
+
+def parts_of(files: Sequence[Path]) -> Iterator[str]:
+    """Each file holds a slice or a range of a part, so this many make about one part."""
+    return (parquet(files[i : i + _AT_ONCE]) for i in range(0, len(files), _AT_ONCE))
 
 
 def parquet(files: Sequence[Path]) -> str:

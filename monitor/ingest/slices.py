@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from calwatch.files.sql import first_row
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.ranges import even_bounds, ranges
+from calwatch.ingest.ranges import PART_ROWS, even_bounds, ranges
 
 SLICE_ROWS = 250_000
 """Predictions and labels together."""
@@ -18,10 +19,16 @@ def slices(intake: Intake) -> Iterator[bool]:
     if not (bounds := even_bounds(db, _IDS, SLICE_ROWS)):
         yield False
         return
-    cut = [ranges(db, f"FROM {table}", "id", bounds) for table in _TABLES]
+    cut = [ranges(db, _parts(intake, table), "id", bounds) for table in _TABLES]
     for number, queries in enumerate(zip(*cut, strict=True)):
         intake.clear()
         for table, query in zip(_TABLES, queries, strict=True):
             if query:
                 db.execute(f"INSERT INTO {table} {query}")
         yield number < len(bounds)
+
+
+def _parts(intake: Intake, table: str) -> Iterator[str]:
+    (last,) = first_row(intake.db, f"SELECT coalesce(max(rowid), -1) FROM {table}")
+    for first in range(0, last + 1, PART_ROWS):
+        yield f"FROM {table} WHERE rowid >= {first} AND rowid < {first + PART_ROWS}"

@@ -9,9 +9,9 @@ def test_each_row_comes_once_in_its_own_range_however_many_passes_it_takes(count
     bounds = [10 * (i + 1) for i in range(count)]
     values = [n for n in range(0, 10 * count + 10, 3) if not 95 < n < 135]
     with workspace() as db:
-        rows = f"SELECT unnest({values}) AS n"
+        parts = [f"SELECT unnest({values[i::2]}) AS n" for i in (0, 1)]
         found = [
             sorted(n for (n,) in db.execute(query).fetchall()) if query else []
-            for query in ranges(db, rows, "n", [*map(str, bounds)])
+            for query in ranges(db, parts, "n", [*map(str, bounds)])
         ]
     assert found == [[n for n in values if n // 10 == i] for i in range(count + 1)]
