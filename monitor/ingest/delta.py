@@ -8,7 +8,7 @@ from sqlalchemy.engine.default import DefaultDialect
 
 from calwatch.files.sql import literal, scratch_folder
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.ranges import even_bounds, parts_of, ranges
+from calwatch.ingest.ranges import even_bounds, heft, parts_of, ranges
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.pieces import Piece, pieces
 from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
@@ -35,9 +35,12 @@ def shelve(intake: Intake, weights: Weights) -> None:
 
 
 def delta(
-    intake: Intake, vocabulary: Vocabulary, weights: Weights
+    intake: Intake, vocabulary: Vocabulary, weights: Weights, whole: bool = False
 ) -> tuple[Vocabulary, Iterator[Piece]]:
-    """Roll up tables, and whatever is shelved. The vocabulary is widened by their values."""
+    """Roll up tables, and whatever is shelved. The vocabulary is widened by their values.
+
+    `whole` is for a workspace with no limit on its memory: each period then comes as one piece.
+    """
     layout, weighed = intake.layout, _weighed(weights, intake.layout)
     parts = [weighed, *parts_of(intake.shelved)]
     intake.db.execute(f"CREATE OR REPLACE VIEW weighed AS {' UNION ALL '.join(parts)}")
@@ -52,13 +55,14 @@ def delta(
     queries = {key: _sql(first_values(rows, key)) for key in layout.cell}
     found = {key: [v for (v,) in intake.db.execute(sql).fetchall()] for key, sql in queries.items()}
     vocabulary = widened(vocabulary, found)
-    return vocabulary, _in_spans(intake, parts, _sql(rollup(rows, layout, vocabulary)))
+    return vocabulary, _in_spans(intake, parts, _sql(rollup(rows, layout, vocabulary)), whole)
 
 
-def _in_spans(intake: Intake, parts: list[str], query: str) -> Iterator[Piece]:
-    """Shelved rows are cut by time. A span touches few periods, so its sums take little memory."""
+def _in_spans(intake: Intake, parts: list[str], query: str, whole: bool) -> Iterator[Piece]:
+    """Many rows are cut by time. A span touches few periods, so its sums take little memory."""
     db, spans = intake.db, iter([" UNION ALL ".join(parts)])
-    if intake.shelved and (bounds := even_bounds(db, "SELECT ts FROM weighed", _ROWS_PER_SPAN)):
+    times = f"SELECT ts AS value, {heft(['version', *intake.layout.cell])} AS heft FROM weighed"
+    if not whole and (bounds := even_bounds(db, times, _ROWS_PER_SPAN)):
         spans = ranges(db, parts, "ts", bounds)
     for span in filter(None, spans):
         db.execute(f"CREATE OR REPLACE VIEW weighed AS {span}")

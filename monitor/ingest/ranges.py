@@ -1,5 +1,6 @@
 """Cutting more rows than fit in memory into ranges of a column, on disk."""
 
+import math
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,16 +14,24 @@ PART_ROWS = 4_000_000
 
 _AT_ONCE = 32
 """Each range that is being written has buffers of its own, so more take several passes."""
-_BUFFERED_ROWS = 60_000
+_BUFFERED_ROWS = 20_000
 _SAMPLES_PER_RANGE = 200
+_USUAL_BYTES, _BYTES_PER_TEXT = 90, 16
 
 
-def even_bounds(db: DuckDBPyConnection, values: str, size: int) -> list[str]:
-    """SQL literals that cut a query's one column into ranges of about `size` rows."""
-    count = -(-first_row(db, f"SELECT count(*) FROM ({values})")[0] // size)
+def heft(texts: Iterable[str]) -> str:
+    """In SQL, how many usual rows a row with these text columns counts for."""
+    size = " + ".join(f"{_BYTES_PER_TEXT} + coalesce(strlen({name}), 0)" for name in texts)
+    return f"greatest(({size}) / {_USUAL_BYTES}, 1)"
+
+
+def even_bounds(db: DuckDBPyConnection, rows: str, size: int) -> list[str]:
+    """SQL literals that cut a query's `value` into ranges whose `heft` adds up to about `size`."""
+    count = math.ceil(first_row(db, f"SELECT coalesce(sum(heft), 0) FROM ({rows})")[0] / size)
     if count <= 1:
         return []
-    query = f"FROM ({values}) USING SAMPLE reservoir({count * _SAMPLES_PER_RANGE} ROWS)"
+    query = f"""FROM (SELECT value FROM ({rows}))
+        USING SAMPLE reservoir({count * _SAMPLES_PER_RANGE} ROWS)"""
     sample = sorted(value for (value,) in db.execute(query).fetchall())
     bounds = sample[_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
     return [literal(bound) if isinstance(bound, str) else str(bound) for bound in bounds]

@@ -4,19 +4,21 @@ from collections.abc import Iterator
 
 from calwatch.files.sql import first_row
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.ranges import PART_ROWS, even_bounds, ranges
+from calwatch.ingest.ranges import PART_ROWS, even_bounds, heft, ranges
 
 SLICE_ROWS = 250_000
-"""Predictions and labels together."""
+"""Predictions and labels together, of the usual width."""
 
 _TABLES = ("arrived_predictions", "arrived_labels")
-_IDS = " UNION ALL ".join(f"SELECT id FROM {table}" for table in _TABLES)
 
 
 def slices(intake: Intake) -> Iterator[bool]:
     """Leave each range's arrivals in the intake in turn, lowest ids first; yield if more follow."""
     db = intake.db
-    if not (bounds := even_bounds(db, _IDS, SLICE_ROWS)):
+    ids = f"""
+        SELECT id AS value, {heft(["id", "version", *intake.layout.cell])} AS heft
+        FROM arrived_predictions UNION ALL SELECT id, {heft(["id"])} FROM arrived_labels"""
+    if not (bounds := even_bounds(db, ids, SLICE_ROWS)):
         yield False
         return
     cut = [ranges(db, _parts(intake, table), "id", bounds) for table in _TABLES]

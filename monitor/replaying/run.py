@@ -96,7 +96,7 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
 def _of_rows(dossier: Dossier, intake: Intake, progress: Progress | None) -> ModelReplay:
     intake.number_rows()
     intake.merge()
-    judge, until = _walk(dossier, delta(intake, {}, {"merged": 1})[1], progress)
+    judge, until = _walk(dossier, delta(intake, {}, {"merged": 1}, whole=True)[1], progress)
     (set_aside,) = first_row(intake.db, "SELECT count(*) FROM refused")
     return ModelReplay(judge, score_rows(intake, dossier, until), set_aside)
 

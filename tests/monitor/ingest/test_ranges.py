@@ -1,7 +1,7 @@
 import pytest
 
 from calwatch.files import workspace
-from calwatch.ingest.ranges import ranges
+from calwatch.ingest.ranges import even_bounds, heft, ranges
 
 
 @pytest.mark.parametrize("count", [1, 31, 32, 33, 70])
@@ -15,3 +15,12 @@ def test_each_row_comes_once_in_its_own_range_however_many_passes_it_takes(count
             for query in ranges(db, parts, "n", [*map(str, bounds)])
         ]
     assert found == [[n for n in values if n // 10 == i] for i in range(count + 1)]
+
+
+def test_wide_rows_are_cut_into_more_ranges():
+    with workspace() as db:
+        rows = "SELECT range AS value, {} AS heft FROM range(10000)"
+        usual, wide = (
+            even_bounds(db, rows.format(heft([f"repeat('x', {n})"])), 2500) for n in (36, 344)
+        )
+    assert (len(usual), len(wide)) == (3, 15)
