@@ -1,8 +1,10 @@
 """A model's due rows, each under the calibrator that was in force when it was predicted."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -55,25 +57,33 @@ def recent(judge: Judge, track: Track, events: Sequence[Event]) -> Window | None
 def as_served(
     judge: Judge, tracks: Sequence[Track], first: int, last: int
 ) -> tuple[Grid, Outcomes] | None:
-    """The judged due periods from first to last, summed into the spans of a grid."""
-    period = judge.dossier.model.period
-    every = (
-        (track, number, judge.history.outcomes(track.version, number, track.closed))
-        for track in tracks
-        for number in _judged(judge, track, first, last)
-    )
-    found = [(track, number, due) for track, number, due in every if due["rows"].sum() > 0]
+    """The judged due periods from first to last, summed into the spans of a grid.
+
+    They are read twice, so that only one span's are held at a time.
+    """
+    period, found, totals = judge.dossier.model.period, [], np.zeros(2)
+    for track in tracks:
+        for number in _judged(judge, track, first, last):
+            due = judge.history.outcomes(track.version, number, track.closed)
+            if due["rows"].sum() > 0:
+                found.append((number, track))
+                totals += due["positives"].sum(), due["rows"].sum() - due["positives"].sum()
     if not found:
         return None
-    numbers = [number for _, number, _ in found]
-    rows, positives = (sum(due[name].sum() for *_, due in found) for name in ("rows", "positives"))
-    grid = Grid.over(period, min(numbers), max(numbers), min(positives, rows - positives))
-    pieces: defaultdict[tuple[int, Calibrator], list[Tally]] = defaultdict(list)
-    for track, number, due in found:
-        start = int(grid.edges[np.searchsorted(grid.edges, period.start(number), "right") - 1])
+    found.sort(key=itemgetter(0))
+    grid = Grid.over(period, found[0][0], found[-1][0], totals.min())
+    spans = groupby(found, lambda each: grid.edges[grid.edges <= period.start(each[0])][-1])
+    parts = [part for start, members in spans for part in _of_span(judge, members, int(start))]
+    return grid, Outcomes.joined(parts)
+
+
+def _of_span(judge: Judge, members: Iterable[tuple[int, Track]], start: int) -> list[Outcomes]:
+    pieces: defaultdict[Calibrator, list[Tally]] = defaultdict(list)
+    for number, track in members:
+        due = judge.history.outcomes(track.version, number, track.closed)
         for calibrator, piece in _by_calibrator(judge, track, number, due):
-            pieces[start, calibrator].append(piece)
-    return grid, Outcomes.joined([_under(judge, c, due, at) for (at, c), due in pieces.items()])
+            pieces[calibrator].append(piece)
+    return [_under(judge, calibrator, due, start) for calibrator, due in pieces.items()]
 
 
 def _judged(judge: Judge, track: Track, first: int, last: int) -> list[int]:

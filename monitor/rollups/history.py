@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,8 @@ from calwatch.engine.tally import Tally
 from calwatch.rollups.layout import LOGIT_UNIT, NEVER, SUMS, Kind, Layout
 from calwatch.rollups.pieces import Piece
 
-_REMEMBERED = 4096
+_TALLIES, _PERIODS = 128, 256
+"""How many are remembered. Decisions look back on the evidence of up to 120 periods."""
 
 
 class History:
@@ -29,10 +30,10 @@ class History:
         self.model = model
         self.layout = Layout.of(model)
         self._periods = {kind: sorted(periods.get(kind, ())) for kind in SUMS}
-        self._read = lru_cache(_REMEMBERED)(read)
-        self.tally = lru_cache(_REMEMBERED)(self._tally)
-        self._news = lru_cache(_REMEMBERED)(self._news_of)
-        self._evidence = lru_cache(_REMEMBERED)(self._evidence_of)
+        self._read = lru_cache(len(SUMS))(read)
+        self.tally = lru_cache(_TALLIES)(self._tally)
+        self._news = cache(self._news_of)
+        self._evidence = lru_cache(_PERIODS)(self._evidence_of)
 
     @classmethod
     def in_memory(cls, model: Model, pieces: Iterable[Piece]) -> Self:
