@@ -66,7 +66,7 @@ def main() -> None:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         url = through = stack.enter_context(new_database(options.server))
         if options.trino_home:
-            trino = Trino(options.trino_home, folder, url, heap="6G", brief=False)
+            trino = Trino(options.trino_home, folder, url, gigabytes=14, brief=False)
             through = stack.enter_context(trino).url
         for rows in options.rows or (1_000_000, 20_000_000):
             measure(Upstream(url, through, schema=f"rows_{rows}"), rows, folder)

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 from sqlalchemy import make_url
 
-_JVM = """-Xmx{heap}
+_JVM = """-Xmx{heap}G
 -XX:+UseSerialGC
 -XX:TieredStopAtLevel={tiers}
 -XX:+ExitOnOutOfMemoryError
@@ -22,10 +22,13 @@ _JVM = """-Xmx{heap}
 
 
 class Trino:
-    def __init__(self, home, folder, postgres, heap="1G", brief=True):
-        """`home` is the conda environment of trino-server. A `brief` cluster starts faster."""
+    def __init__(self, home, folder, postgres, gigabytes=1, brief=True):
+        """`home` is the conda environment of trino-server. A `brief` cluster starts faster.
+
+        `gigabytes` is the worker's heap, of which a query may take over half.
+        """
         self.home, self.folder, self.postgres = Path(home), Path(folder), make_url(postgres)
-        self.jvm = _JVM.format(heap=heap, tiers=1 if brief else 4)
+        self.heaps, self.tiers = {"coordinator": 1, "worker": gigabytes}, 1 if brief else 4
         self.ports = {"coordinator": _free_port(), "worker": _free_port()}
         self.processes = {}
         self.url = f"trino://calwatch@127.0.0.1:{self.ports['coordinator']}/pg"
@@ -88,6 +91,7 @@ class Trino:
             "plugin.dir": folder / "plugins",
             "query.remote-task.max-error-duration": "5s",
             "task.concurrency": 2,
+            "query.max-memory-per-node": f"{self.heaps[node] * 650}MB",
         }
         if node == "coordinator":
             config["node-scheduler.include-coordinator"] = "false"
@@ -108,7 +112,7 @@ class Trino:
             },
         }
         (folder / "etc/catalog").mkdir(parents=True, exist_ok=True)
-        (folder / "etc/jvm.config").write_text(self.jvm)
+        (folder / "etc/jvm.config").write_text(_JVM.format(heap=self.heaps[node], tiers=self.tiers))
         for name, settings in files.items():
             (folder / "etc" / name).write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
         # Loading every plugin takes most of a minute.
