@@ -10,7 +10,15 @@ import pyarrow as pa
 
 _room = threading.Lock()
 # glibc keeps what a thread frees for that same thread, unless it is told to give it back.
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+_trim = getattr(_libc, "malloc_trim", None)
+_M_ARENA_MAX = -8
+
+
+def share_heap() -> None:
+    """Have threads share two heaps, and so what they free. Call it before any is started."""
+    if _libc and _trim:
+        _libc.mallopt(_M_ARENA_MAX, 2)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from calwatch.config.service import Address
 from calwatch.daemon.duties import Duties
 from calwatch.daemon.listening import WebServer, bind
 from calwatch.errors import InputError
+from calwatch.memory import share_heap
 from calwatch.store import Store
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ _GRACE = 2.0
 
 def serve(config: Config, listen: str | None = None) -> None:
     """Run until SIGTERM or SIGINT. Call it from the main thread; `listen` is HOST:PORT."""
+    share_heap()
     try:
         address = Address.parse(listen) if listen else config.listen
     except ValueError as error:

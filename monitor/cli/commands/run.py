@@ -1,3 +1,4 @@
+import os
 import signal
 import sys
 from pathlib import Path
@@ -43,6 +44,8 @@ def run(
 
 
 def _run_daemon(config: Path, listen: str | None) -> None:
+    # Arrow's own allocator keeps what it frees from every other library.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # The imports take a second, and a stop that comes during them is a clean one too.
     before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     try:
