@@ -85,13 +85,14 @@ def log_ratios(
 
     costs = _curvature(sums.rows, log_odds, np.array([wrong, tolerable])[:, :, None])
     cost = np.array([basis.totals(row) for row in costs[0] - costs[1]]).T
-    score = np.outer(basis.totals(surplus), wrong - tolerable)
+    excess = basis.totals(surplus)
+    score = np.outer(excess, wrong - tolerable)
     score[1], cost[1] = _slope(sums, log_odds, surplus, basis.dense[1], policy.tolerance)
 
     damping = 1.0 / (1.0 + shocks.of(basis.directions) * full * left)
     ratios = (score - left[:, None] * cost) * damping[:, None]
     # Probabilities next to 0 or 1 foresee no variance, however many outcomes belie them.
-    scale = np.maximum(full, np.abs(basis.totals(surplus)) / _BELIED)
+    scale = np.maximum(full, np.abs(excess) / _BELIED)
     return np.asarray(np.minimum(ratios, _caps(scale, left * damping, policy)))
 
 

@@ -1,5 +1,6 @@
 """One period of a trial: score the contenders, refit, and propose or roll back."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from calwatch.engine.drift.ranking import Ranking
 from calwatch.engine.drift.trial import Contest, Proposal, Rival, Score, Trial
 from calwatch.engine.drift.watch import Decision, Watch
 from calwatch.engine.drift.window import coarse
+from calwatch.engine.logodds import Floats
+from calwatch.engine.sums import Sums
 
 STOP_LOSS = 0.001
 """Repairs that have cost this share of about a year's log loss are undone, luck or not."""
@@ -86,14 +89,19 @@ def _discredited(watch: Watch, now: Period) -> bool:
     if watch.proposal is None:
         return False
     periods = now.since(watch.proposal.details["tested_on"]["first_period"])[-_RECENT:]
-    lead = 0.0
-    for sums in (coarse(now.evidence(period), priced_columns(watch, now)) for period in periods):
-        if len(sums):
-            old, new = (
-                c.log_odds(sums.logit, sums.columns) for c in (watch.calibrator, watch.champion)
-            )
-            lead += now.advantage(sums, old, new)
+    meetings = _against_champion(watch, now, watch.calibrator, periods)
+    lead = sum(now.advantage(*each) for each in meetings)
     return lead > now.policy.alarm_level / 2.0
+
+
+def _against_champion(
+    watch: Watch, now: Period, other: Calibrator, periods: list[int]
+) -> Iterator[tuple[Sums, Floats, Floats]]:
+    """Each period that has rows, with the other calibrator's log-odds and the champion's."""
+    for period in periods:
+        if len(sums := coarse(now.evidence(period), priced_columns(watch, now))):
+            ours, theirs = (c.log_odds(sums.logit, sums.columns) for c in (other, watch.champion))
+            yield sums, ours, theirs
 
 
 def _contest(watch: Watch, now: Period) -> Contest:
@@ -137,11 +145,8 @@ def _has_won(
 
 def _outlasts_one_period(watch: Watch, trial: Trial, now: Period, repair: Calibrator) -> bool:
     """Whether an alarm's worth of evidence for a repair is left without its best period."""
-    gains = []
-    for period in now.since(trial.onset):
-        if len(sums := coarse(now.evidence(period), priced_columns(watch, now))):
-            new, old = (c.log_odds(sums.logit, sums.columns) for c in (repair, watch.champion))
-            gains.append(now.advantage(sums, new, old, most=np.inf))
+    meetings = _against_champion(watch, now, repair, now.since(trial.onset))
+    gains = [now.advantage(*each, most=np.inf) for each in meetings]
     return sum(gains) - max(gains) > now.policy.alarm_level
 
 

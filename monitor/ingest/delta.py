@@ -60,11 +60,12 @@ def delta(
 
 def _in_spans(intake: Intake, parts: list[str], query: str, whole: bool) -> Iterator[Piece]:
     """Many rows are cut by time. A span touches few periods, so its sums take little memory."""
-    db, spans = intake.db, iter([" UNION ALL ".join(parts)])
+    db = intake.db
     times = f"SELECT ts AS value, {heft(['version', *intake.layout.cell])} AS heft FROM weighed"
-    if not whole and (bounds := even_bounds(db, times, _ROWS_PER_SPAN)):
-        spans = ranges(db, parts, "ts", bounds)
-    for span in filter(None, spans):
+    if whole or not (bounds := even_bounds(db, times, _ROWS_PER_SPAN)):
+        yield from pieces(intake.stream(query, _ENTRIES_PER_BATCH), intake.layout)
+        return
+    for span in filter(None, ranges(db, parts, "ts", bounds)):
         db.execute(f"CREATE OR REPLACE VIEW weighed AS {span}")
         yield from pieces(intake.stream(query, _ENTRIES_PER_BATCH), intake.layout)
 

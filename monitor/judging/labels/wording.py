@@ -15,6 +15,7 @@ from calwatch.judging.labels.stuck import Spell
 from calwatch.judging.labels.view import View
 from calwatch.rollups.layout import MAX_SEGMENT_VALUES, OTHER
 from calwatch.times import SECOND, spell
+from calwatch.wording import count
 
 LABEL_FEED = "label_feed"
 _WARNING = "early_warning"
@@ -254,6 +255,5 @@ def _stopped(last: int, view: View) -> Finding:
 def _time(length: int) -> str:
     for name, seconds in (("day", 86_400), ("hour", 3600)):
         if length >= seconds * SECOND:
-            number = round(length / SECOND / seconds)
-            return f"{number:,} {name}{'s' * (number != 1)}"
+            return count(round(length / SECOND / seconds), name)
     return spell(length)
