@@ -22,14 +22,15 @@ import treecf
 
 import calwatch
 from benchmarks.measuring import CALWATCH, arguments, process
+from calwatch.analysis import advising
 from calwatch.calibrators import Calibrator, write
-from calwatch.certificates import advising, intake, ledger
+from calwatch.certificates import intake, ledger
 from calwatch.certificates.parsing import parse
 from calwatch.config import load
+from calwatch.core.times import DAY
 from calwatch.engine.certificates.advice import Aim
 from calwatch.engine.logodds import expit
 from calwatch.store import Store
-from calwatch.times import DAY
 
 REPAIR = Calibrator((), {"hotel": {"Resort Hotel": 0.2}}).shifted(0.5)
 

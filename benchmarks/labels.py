@@ -15,8 +15,8 @@ import numpy as np
 
 import calwatch
 from benchmarks.label_streams import DELAYS, START, Stream, chargebacks
-from calwatch.events import Event
-from calwatch.times import DAY, instant
+from calwatch.core.events import Event
+from calwatch.core.times import DAY, instant
 
 CHANGE = 180
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.check import fastest
 from benchmarks.measuring import CALWATCH, arguments, day, deliver, deploy, process, stream
 from calwatch.config import load
-from calwatch.pages.routes import Pages
+from calwatch.service.pages.routes import Pages
 from calwatch.store import Store
 
 DAYS = 365

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from benchmarks.measuring import CALWATCH, arguments, day, deliver, deploy, process, stream
 from calwatch.config import load
+from calwatch.core.times import instant
 from calwatch.cycle import run_cycle
 from calwatch.store import Store
-from calwatch.times import instant
 
 DAYS = 10
 REPEATS = 9

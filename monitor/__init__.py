@@ -8,18 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from calwatch.checking import check
+    from calwatch.analysis.checking import check
+    from calwatch.analysis.gating import gate
+    from calwatch.analysis.replaying import replay
     from calwatch.engine.calibrator import Calibrator
-    from calwatch.gating import gate
-    from calwatch.replaying import replay
 
 __all__ = ["Calibrator", "check", "gate", "replay"]
 
 _HOMES = {
     "Calibrator": "engine.calibrator",
-    "check": "checking",
-    "gate": "gating",
-    "replay": "replaying",
+    "check": "analysis.checking",
+    "gate": "analysis.gating",
+    "replay": "analysis.replaying",
 }
 
 

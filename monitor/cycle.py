@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from calwatch.config import Config, Model
+from calwatch.core.events import Event
+from calwatch.core.times import clock
+from calwatch.decisions.advance import advance
+from calwatch.decisions.departure import release_departed
+from calwatch.decisions.publishing import is_published, publish
 from calwatch.errors import CalwatchError
-from calwatch.events import Event
 from calwatch.ingest.account import open_account
 from calwatch.ingest.collect import collect
 from calwatch.ingest.expiry import expire
-from calwatch.judging.advance import advance
-from calwatch.judging.departure import release_departed
-from calwatch.publishing import is_published, publish
-from calwatch.sources.inbox import Folders
+from calwatch.ingest.sources.inbox import Folders
+from calwatch.ingest.warehouse.refresh import refresh
 from calwatch.store import Store, models
 from calwatch.store.models import Bookmark
-from calwatch.times import clock
-from calwatch.warehouse.refresh import refresh
 
 log = logging.getLogger(__name__)
 

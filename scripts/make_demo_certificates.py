@@ -10,12 +10,12 @@ import numpy as np
 import treecf
 
 from calwatch.calibrators import Calibrator
-from calwatch.demo import lender
+from calwatch.cli.demo import lender
 from calwatch.engine.logodds import expit
 
 COUNT = 90
 BUFFERS = (0.0, 0.3, 1.0)
-PACKAGE_DATA = Path(__file__).parents[1] / "monitor" / "demo" / "certificates.jsonl.gz"
+PACKAGE_DATA = Path(__file__).parents[1] / "monitor" / "cli" / "demo" / "certificates.jsonl.gz"
 
 
 def train(random: np.random.Generator) -> tuple[lightgbm.Booster, np.ndarray]:

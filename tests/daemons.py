@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import httpx
 import pandas as pd
 
-from calwatch.api import Access, create_app
 from calwatch.config.service import Address
-from calwatch.daemon.duties import Duties
-from calwatch.daemon.listening import WebServer, bind
+from calwatch.core.events import event_from
+from calwatch.core.times import DAY, Period, instant
 from calwatch.engine.findings import Finding
-from calwatch.events import event_from
+from calwatch.service.api import Access, create_app
+from calwatch.service.daemon.duties import Duties
+from calwatch.service.daemon.listening import WebServer, bind
 from calwatch.store import Store, events
-from calwatch.times import DAY, Period, instant
 from tests.servers import TOKEN, metric
 from tests.sites import START, day, portfolio
 

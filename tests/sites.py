@@ -104,8 +104,8 @@ class Site:
 
     def cycle(self, now):
         """Run a cycle at a day's number or an ISO time, and return its events."""
+        from calwatch.core.times import instant
         from calwatch.cycle import run_cycle
-        from calwatch.times import instant
 
         with self.store() as store:
             cycle = run_cycle(
@@ -115,8 +115,8 @@ class Site:
         return list(cycle.events)
 
     def status(self, model="m"):
-        from calwatch.status import status
-        from calwatch.times import clock
+        from calwatch.core.times import clock
+        from calwatch.decisions.status import status
 
         with self.read() as connection:
             return status(connection, self.config, clock())[model].to_dict()

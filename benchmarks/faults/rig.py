@@ -10,9 +10,9 @@ from typing import Any, Self
 import httpx
 import pandas as pd
 
-from calwatch.atomic import replacing
+from calwatch.core.atomic import replacing
+from calwatch.core.times import instant
 from calwatch.store import schema
-from calwatch.times import instant
 from tests.servers import TOKEN, Webhook, free_port, until
 from tests.sites import Site, day, portfolio
 
@@ -24,13 +24,13 @@ PATIENCE = 180
 # Forked from a process that has done the imports, a daemon starts at once, and kills hit work.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["calwatch.daemon", "calwatch.migrations", "sklearn.isotonic", __name__]
+    ["calwatch.service.daemon", "calwatch.migrations", "sklearn.isotonic", __name__]
 )
 
 
 def _daemon(folder: Path, port: int) -> None:
     from calwatch.config import load
-    from calwatch.daemon import serve
+    from calwatch.service.daemon import serve
 
     time.time_ns = lambda: 1000 * int((folder / "clock").read_text())
     os.environ |= {"CALWATCH_TOKEN": TOKEN, "TMPDIR": str(folder)}

@@ -7,7 +7,7 @@ import pandas as pd
 
 import calwatch
 from benchmarks.quality.streams import print_row
-from calwatch.times import iso
+from calwatch.core.times import iso
 
 SETTINGS: dict[str, dict[str, Any]] = {
     "bank_marketing": {"period": "1d", "maturity": "1h"},

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 import calwatch
+from calwatch.core.times import DAY, instant
 from calwatch.engine.logodds import Floats, Ints, expit
-from calwatch.times import DAY, instant
 
 MONDAY = instant("2024-01-01T00:00:00Z")
 CHANNELS = {"web": 0.5, "app": 0.3, "shop": 0.2}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calwatch.atomic import write_text
 from calwatch.calibrators.probcal import from_probcal
+from calwatch.core.atomic import write_text
 from calwatch.engine.calibrator import Calibrator, CalibratorError
 from calwatch.errors import InputError
 

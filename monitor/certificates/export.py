@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from calwatch.atomic import replacing
 from calwatch.certificates.checking import Checked
-from calwatch.files import workspace, write_table
+from calwatch.core.atomic import replacing
+from calwatch.tables import workspace, write_table
 
 _TEXTS = ("subject", "id", "status", "reason", "kind", "model_version")
 _NUMBERS = ("probability", "headroom_logit", "lo", "hi", "buffer_logit", "raw_lo", "raw_hi")

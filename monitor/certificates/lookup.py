@@ -14,9 +14,9 @@ from calwatch.certificates.checking import Checked, Checker, Masterscale, finite
 from calwatch.certificates.records import UNSTORABLE, Certificate
 from calwatch.certificates.tables import certificate_originals, certificates
 from calwatch.config import Model
+from calwatch.core.times import iso
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.certificates.verdicts import STATUSES, Reason, Status, headroom, status_codes
-from calwatch.times import iso
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from calwatch.certificates.records import (
     number,
     text,
 )
+from calwatch.core.times import instant
 from calwatch.engine.calibrator import segment_text
 from calwatch.engine.certificates.verdicts import Kind, Reason
 from calwatch.engine.sums import Segment
-from calwatch.times import instant
 
 Document = Mapping[str, Any]
 

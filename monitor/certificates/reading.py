@@ -15,9 +15,9 @@ from calwatch.certificates import records
 from calwatch.certificates.parsing import EITHER_SCALE, SCORES, SPELLINGS, parse, particulars
 from calwatch.certificates.records import NOTHING, BrokenRecordError, Certificate, Given, Refusal
 from calwatch.errors import InputError
-from calwatch.files import Reading, literal, open_table, workspace
-from calwatch.files.fields import loose_number
-from calwatch.files.raw import PARQUET, WORKBOOKS, kind_of
+from calwatch.tables import Reading, literal, open_table, workspace
+from calwatch.tables.fields import loose_number
+from calwatch.tables.raw import PARQUET, WORKBOOKS, kind_of
 
 Record = Certificate | Refusal
 

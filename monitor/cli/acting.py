@@ -12,7 +12,7 @@ from calwatch.cli.app import time_or_now
 from calwatch.cli.opening import opened
 
 if TYPE_CHECKING:
-    from calwatch.acts import Act
+    from calwatch.decisions.acts import Act
 
 Actor = Annotated[
     str | None, typer.Option("--by", help="Who acts, for the audit trail; by default your login.")
@@ -29,7 +29,7 @@ def acting(
     now: str | None,
     version: str | None = None,
 ) -> Iterator["Act"]:
-    from calwatch.acts import Act
+    from calwatch.decisions.acts import Act
 
     at = time_or_now(now)
     with opened(config, model) as (store, settings, chosen):

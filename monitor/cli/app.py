@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from calwatch.core.times import clock, instant
 from calwatch.errors import InputError
-from calwatch.times import clock, instant
 
 app = typer.Typer(
     help="Keep a deployed classifier's probabilities true. New here? Try `calwatch demo`.",

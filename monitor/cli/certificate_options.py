@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from calwatch.certificates.checking import Masterscale
     from calwatch.certificates.reading import Record
     from calwatch.certificates.records import Given
-    from calwatch.files.reading import Reading
+    from calwatch.tables.reading import Reading
 
 
 def _beside(*names: str, metavar: str, help: str) -> Any:

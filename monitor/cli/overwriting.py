@@ -23,7 +23,7 @@ def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | N
 def inputs_of(path: Path, config: "Config") -> Iterator[Path]:
     """A config, its SQLite databases, and the files that its globs match."""
     from calwatch.config import Database
-    from calwatch.sources.inbox import Folders
+    from calwatch.ingest.sources.inbox import Folders
 
     yield path
     folders, urls = Folders(config), [config.store]

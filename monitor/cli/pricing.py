@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from calwatch.cli.output import print_table, say
-from calwatch.wording import percent
+from calwatch.core.wording import percent
 
 if TYPE_CHECKING:
-    from calwatch.checking import Check
+    from calwatch.analysis.checking import Check
 
 
 def print_money_and_grades(result: "Check") -> None:

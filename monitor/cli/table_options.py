@@ -10,7 +10,7 @@ import typer
 from calwatch.errors import InputError
 
 if TYPE_CHECKING:
-    from calwatch.files.reading import ReadingOptions
+    from calwatch.tables.reading import ReadingOptions
 
 
 def _rows(*names: str, metavar: str | None = None, help: str) -> Any:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from calwatch.cli.output import print_json, say
-from calwatch.times import DAY, as_datetime
-from calwatch.wording import segment_name
+from calwatch.core.times import DAY, as_datetime
+from calwatch.core.wording import segment_name
 
 if TYPE_CHECKING:
-    from calwatch.events import Event
+    from calwatch.core.events import Event
 
 _STYLES = {"drift": "bold red", "promoted": "bold green", "resolved": "green", "rejected": "dim"}
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from calwatch.cli.output import fixed, print_table, say
 from calwatch.cli.telling import moment
+from calwatch.core.wording import segment_name
 from calwatch.errors import InputError
-from calwatch.wording import segment_name
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from calwatch.certificates.advising import Advice
+    from calwatch.analysis.advising import Advice
     from calwatch.certificates.checking import Checked, Checker
     from calwatch.certificates.lookup import Found
     from calwatch.certificates.records import Certificate, Refusal

@@ -10,8 +10,8 @@ from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from calwatch.config.sources import Database, Glob, Source, WarehouseMode, check_sources
 from calwatch.config.values import Duration, Instant, LocalPath, Section, Share, Texts
-from calwatch.files.reading import DateOrder, Reading, ScoreScale
-from calwatch.times import DAY, HOUR, Period, instant
+from calwatch.core.times import DAY, HOUR, Period, instant
+from calwatch.tables.reading import DateOrder, Reading, ScoreScale
 
 if TYPE_CHECKING:
     from calwatch.calibrators import Versioned

@@ -10,8 +10,8 @@ from pydantic import Field, PlainValidator, field_validator, model_validator
 from calwatch.config.alerts import Route
 from calwatch.config.model import Model
 from calwatch.config.values import DatabaseUrl, Duration, Section
+from calwatch.core.times import SECOND
 from calwatch.errors import InputError
-from calwatch.times import SECOND
 
 
 @dataclass(frozen=True)

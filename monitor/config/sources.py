@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, PlainValidator, ValidationInfo, model_validator
 
 from calwatch.config.values import DatabaseUrl, Duration, Section, folder
-from calwatch.times import DAY, HOUR
+from calwatch.core.times import DAY, HOUR
 
 
 @dataclass(frozen=True)

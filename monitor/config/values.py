@@ -17,8 +17,8 @@ from pydantic import (
     ValidationInfo,
 )
 
+from calwatch.core.times import duration, instant
 from calwatch.errors import ConfigError
-from calwatch.times import duration, instant
 
 
 class Section(BaseModel):

@@ -7,13 +7,13 @@ from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.errors import RefusedError
-from calwatch.files import workspace
 from calwatch.ingest.delta import delta, shelve
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.slices import SLICE_ROWS
 from calwatch.rollups.layout import Layout
 from calwatch.store import bulk, marks, models, retention, rollups, shares
 from calwatch.store.models import Account
+from calwatch.tables import workspace
 
 MEMORY = "160MB"
 """What DuckDB may hold during ingest; the rest spills to the temporary folder."""

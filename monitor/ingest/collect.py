@@ -4,12 +4,12 @@ from collections import ChainMap
 from typing import Any
 
 from calwatch.config import Config, Model
-from calwatch.events import Event
+from calwatch.core.events import Event
 from calwatch.ingest.account import MEMORY, open_account
 from calwatch.ingest.keep import keep
 from calwatch.ingest.notices import tell, tell_set_aside
-from calwatch.sources.arrivals import Arrivals
-from calwatch.sources.inbox import Inbox
+from calwatch.ingest.sources.arrivals import Arrivals
+from calwatch.ingest.sources.inbox import Inbox
 from calwatch.store import Store, marks
 
 

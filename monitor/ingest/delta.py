@@ -6,12 +6,12 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Double, Select, Text, column, table
 from sqlalchemy.engine.default import DefaultDialect
 
-from calwatch.files.sql import literal, scratch_folder
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.ranges import even_bounds, heft, parts_of, ranges
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.pieces import Piece, pieces
 from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
+from calwatch.tables.sql import literal, scratch_folder
 
 Weights = Mapping[str, int]
 """Some of an intake's tables, each to be added (1) or taken away (-1)."""

@@ -3,9 +3,9 @@
 from sqlalchemy import func, select
 
 from calwatch.config import Model
+from calwatch.core.times import DAY
 from calwatch.store import Store, marks, models, retention
 from calwatch.store.schema import rollups
-from calwatch.times import DAY
 
 _MARK = "retention"
 

@@ -19,11 +19,11 @@ from duckdb import DuckDBPyConnection
 
 from calwatch.config import Model
 from calwatch.errors import InputError
-from calwatch.files import Reading, Source, Staged, literal, stage
-from calwatch.files.headers import NoIdsError
-from calwatch.files.reading import Table
-from calwatch.files.sql import first_row
 from calwatch.rollups.layout import Layout
+from calwatch.tables import Reading, Source, Staged, literal, stage
+from calwatch.tables.headers import NoIdsError
+from calwatch.tables.reading import Table
+from calwatch.tables.sql import first_row
 
 MAX_VERSIONS = 100
 """In one file or batch."""

@@ -8,7 +8,6 @@ from operator import sub
 
 from sqlalchemy import Connection
 
-from calwatch.files.sql import first_row, literal
 from calwatch.ingest.delta import delta, shelve
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.retired import drop_retired
@@ -16,6 +15,7 @@ from calwatch.ingest.slices import slices
 from calwatch.rollups.pieces import Piece
 from calwatch.store import bulk, models, rollups, set_aside
 from calwatch.store.models import Account
+from calwatch.tables.sql import first_row, literal
 
 _CHANGE = {"merged": 1, "stored": -1}
 _PIECES_AHEAD = 16

@@ -6,9 +6,9 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from calwatch.config import Config, Model
+from calwatch.core.events import Event, event_from
 from calwatch.engine.findings import Finding
-from calwatch.events import Event, event_from
-from calwatch.sources.visits import Notice
+from calwatch.ingest.sources.visits import Notice
 from calwatch.store import events, set_aside
 
 

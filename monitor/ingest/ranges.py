@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 
 from duckdb import DuckDBPyConnection
 
-from calwatch.files.sql import first_row, literal, scratch_folder
+from calwatch.tables.sql import first_row, literal, scratch_folder
 
 PART_ROWS = 4_000_000
 

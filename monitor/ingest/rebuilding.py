@@ -1,12 +1,12 @@
 """A rebuild that a person asks for, which alone may give up history."""
 
 from calwatch.config import Config, Model
+from calwatch.core.events import Event
 from calwatch.engine.findings import Finding
 from calwatch.errors import RefusedError
-from calwatch.events import Event
 from calwatch.ingest.account import rebuild, rows_not_stored
 from calwatch.ingest.notices import tell
-from calwatch.sources.visits import Notice
+from calwatch.ingest.sources.visits import Notice
 from calwatch.store import Store, models
 
 

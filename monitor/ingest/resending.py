@@ -12,14 +12,14 @@ from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.errors import InputError, RefusedError
-from calwatch.files import open_table, workspace, write_table
-from calwatch.files.raw import kind_of
-from calwatch.files.reading import Table
-from calwatch.files.sql import first_row
 from calwatch.ingest.account import MEMORY, open_account
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.keep import keep
 from calwatch.store import Store, set_aside
+from calwatch.tables import open_table, workspace, write_table
+from calwatch.tables.raw import kind_of
+from calwatch.tables.reading import Table
+from calwatch.tables.sql import first_row
 
 KEY, REASON = "set_aside_key", "set_aside_reason"
 """The columns that an export adds."""

@@ -3,10 +3,10 @@
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from calwatch.files import literal
 from calwatch.ingest.intake import Intake
 from calwatch.store import bulk, retention
 from calwatch.store.models import Account
+from calwatch.tables import literal
 
 _TOO_LATE = "retention has removed its prediction, so the label can no longer be counted"
 

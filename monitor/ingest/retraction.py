@@ -9,12 +9,12 @@ import pyarrow as pa
 from sqlalchemy import Connection
 
 from calwatch.config import Model
-from calwatch.files import workspace
 from calwatch.ingest.delta import delta
 from calwatch.ingest.intake import Intake
 from calwatch.store import bulk, models, rollups
 from calwatch.store.models import Account
 from calwatch.store.schema import predictions
+from calwatch.tables import workspace
 
 Statement = Sequence[Any]
 """A label's timestamp, or None, and the label."""

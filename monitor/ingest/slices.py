@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from calwatch.files.sql import first_row
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.ranges import PART_ROWS, even_bounds, heft, ranges
+from calwatch.tables.sql import first_row
 
 SLICE_ROWS = 250_000
 """Predictions and labels together, of the usual width."""

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, TypeAlias
 from markupsafe import escape
 from matplotlib.figure import Figure
 
-from calwatch.atomic import write_text
-from calwatch.checking import Check
-from calwatch.gating import Gate
+from calwatch.analysis.checking import Check
+from calwatch.analysis.gating import Gate
+from calwatch.core.atomic import write_text
 from calwatch.report.checked import Checked
 from calwatch.report.drawing import figure_of
 from calwatch.report.rendering import render
 
 if TYPE_CHECKING:
-    from calwatch.replaying import Replay
+    from calwatch.analysis.replaying import Replay
     from calwatch.report.monitored import Monitored
 
 __all__ = ["Result", "figure", "notebook_html", "to_html", "write_html"]

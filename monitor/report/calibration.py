@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.checking import Result
-from calwatch.checking.verdict import RISK
+from calwatch.analysis.checking import Result
+from calwatch.analysis.checking.verdict import RISK
+from calwatch.core.wording import percent, segment_name
 from calwatch.engine.logodds import logit
 from calwatch.engine.measures import Figures, wilson
 from calwatch.engine.measures.intervals import testable
@@ -20,7 +21,6 @@ from calwatch.report import charts
 from calwatch.report.drawing import CARD, Chart
 from calwatch.report.outcomes import Outcomes, Rates, lower_edges
 from calwatch.report.scales import Scale
-from calwatch.wording import percent, segment_name
 
 MOST_SEGMENTS = 30
 

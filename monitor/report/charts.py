@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from calwatch.core.events import Event
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.measures.segments import Region
-from calwatch.events import Event
 from calwatch.report.drawing import BLUE, FAINT, INK, MUTED, ORANGE, RULE, SAND, TEAL
 from calwatch.report.outcomes import Rates
 from calwatch.report.scales import Scale, days, in_dates, in_percent

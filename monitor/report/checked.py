@@ -5,16 +5,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from calwatch.checking import Check
+from calwatch.analysis.checking import Check
+from calwatch.analysis.gating import Gate
+from calwatch.core.times import DAY, HOUR, Period
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats
-from calwatch.gating import Gate
 from calwatch.report import charts
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
 from calwatch.report.outcomes import Outcomes
 from calwatch.report.timeline import Grid, Timeline
-from calwatch.times import DAY, HOUR, Period
 
 _SHARES = np.linspace(0, 0.99, 100)
 

@@ -8,10 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from calwatch.checking import Result
-from calwatch.checking.parts import segment_parts
-from calwatch.checking.verdict import PRECISION, RISK
+from calwatch.analysis.checking import Result
+from calwatch.analysis.checking.parts import segment_parts
+from calwatch.analysis.checking.verdict import PRECISION, RISK
 from calwatch.config import Model
+from calwatch.core.events import Event
+from calwatch.core.times import DAY, SECOND
+from calwatch.decisions import labels
+from calwatch.decisions.judge import Judge
+from calwatch.decisions.money import effect, rule_of
+from calwatch.decisions.summary import Summary, summarise
+from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats
 from calwatch.engine.measures import measure_sums
@@ -20,12 +27,6 @@ from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import judge as test
 from calwatch.engine.money import Effect, close_region
 from calwatch.engine.sums import Segment
-from calwatch.events import Event
-from calwatch.judging import labels
-from calwatch.judging.judge import Judge
-from calwatch.judging.money import effect, rule_of
-from calwatch.judging.summary import Summary, summarise
-from calwatch.judging.track import Track
 from calwatch.report import charts, pricing, served, wording
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
@@ -33,7 +34,6 @@ from calwatch.report.outcomes import Outcomes
 from calwatch.report.served import Window
 from calwatch.report.timeline import Timeline
 from calwatch.rollups.layout import NEVER
-from calwatch.times import DAY, SECOND
 
 Losses = tuple[float | None, float | None]
 """The log loss of the raw scores, and of the probabilities that were in force."""

@@ -9,10 +9,10 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from calwatch.checking.parts import part_name
+from calwatch.analysis.checking.parts import part_name
+from calwatch.core.times import DAY, as_datetime, clock, instant, spell
+from calwatch.core.wording import count, percent, segment_name
 from calwatch.engine.money import spell as sum_of_money
-from calwatch.times import DAY, as_datetime, clock, instant, spell
-from calwatch.wording import count, percent, segment_name
 
 _STYLE = (resources.files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from numpy.typing import ArrayLike
 
+from calwatch.core.times import DAY
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.sums import SCORE_FLOOR
-from calwatch.times import DAY
 
 _RARE = 0.12
 _MOST_TICKS = 6

@@ -8,17 +8,17 @@ from operator import itemgetter
 
 import numpy as np
 
+from calwatch.core.events import Event
+from calwatch.core.times import instant
+from calwatch.decisions.judge import Judge
+from calwatch.decisions.money import staked
+from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import expit
 from calwatch.engine.tally import Tally, add
-from calwatch.events import Event
-from calwatch.judging.judge import Judge
-from calwatch.judging.money import staked
-from calwatch.judging.track import Track
 from calwatch.report.outcomes import Outcomes
 from calwatch.report.timeline import Grid
 from calwatch.rollups.layout import WAIT_UNIT
-from calwatch.times import instant
 
 _REACH = 90
 """The most periods by which the recent rows go back to take in the calibrator's fit."""

@@ -4,9 +4,9 @@ from sqlalchemy import Connection
 
 from calwatch.certificates import ledger
 from calwatch.config import Config, Model
+from calwatch.decisions import stored
+from calwatch.decisions.judge import Judge
 from calwatch.errors import InputError
-from calwatch.judging import stored
-from calwatch.judging.judge import Judge
 from calwatch.report.monitored import Certificates, Monitored
 from calwatch.rollups.layout import NEVER, Layout
 from calwatch.store import events, models, rollups

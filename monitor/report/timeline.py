@@ -8,14 +8,14 @@ from typing import Self
 
 import numpy as np
 
+from calwatch.core.events import Event
+from calwatch.core.times import DAY, HOUR, SECOND, Period
+from calwatch.core.wording import count, segment_name
 from calwatch.engine.logodds import Ints
 from calwatch.engine.sums import Segment
-from calwatch.events import Event
 from calwatch.report import charts
 from calwatch.report.drawing import HALF, WIDE, Chart
 from calwatch.report.outcomes import Outcomes
-from calwatch.times import DAY, HOUR, SECOND, Period
-from calwatch.wording import count, segment_name
 
 MOST_POINTS = 120
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from calwatch.events import Event
+from calwatch.core.events import Event
+from calwatch.core.wording import count
 from calwatch.report.rendering import moment
-from calwatch.wording import count
 
 CHANGES = ("promoted", "rolled_back")
 """The kinds of event that put another calibrator in force."""

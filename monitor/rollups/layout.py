@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from calwatch.config import Model
+from calwatch.core.times import Period
 from calwatch.engine.sums import Column
 from calwatch.engine.tally import Tally
-from calwatch.times import Period
 
 Kind = Literal["due", "scores", "arrivals"]
 

@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from calwatch.arrays import codes, integers
+from calwatch.core.arrays import codes, integers
+from calwatch.core.times import Period
 from calwatch.engine.logodds import Ints
 from calwatch.engine.tally import Tally, add
 from calwatch.rollups.layout import NEVER, SUMS, Kind, Layout
-from calwatch.times import Period
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from calwatch.arrays import numbers, texts
+from calwatch.core.arrays import numbers, texts
 from calwatch.store.schema import predictions
 
 _ARROW = {int: pa.int64(), float: pa.float64(), str: pa.string()}

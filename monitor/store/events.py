@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from sqlalchemy import Connection, func, select
 
 from calwatch.config import Route
-from calwatch.events import Event
+from calwatch.core.events import Event
 from calwatch.store import outbox
 from calwatch.store.schema import events, incidents
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from calwatch.core.times import HOUR
 from calwatch.store.database import lock
 from calwatch.store.marks import GLANCE
 from calwatch.store.schema import marks, models
-from calwatch.times import HOUR
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def bookmarks(connection: Connection, only: str | None = None) -> dict[str, Book
 
 
 def figures(connection: Connection, name: str) -> list[dict[str, Any]]:
-    """See `judging.summary.recent_figures`."""
+    """See `decisions.summary.recent_figures`."""
     return connection.scalar(select(models.c.figures).where(models.c.name == name)) or []
 
 

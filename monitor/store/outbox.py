@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, func, select
 
 from calwatch.config import Route
-from calwatch.events import Event
+from calwatch.core.events import Event
 from calwatch.store.schema import audiences, events, outbox
 
 _WITH_EVENTS = outbox.join(events, events.c.id == outbox.c.event)

@@ -6,9 +6,9 @@ from typing import Any, Literal
 from sqlalchemy import Connection, Row, Select, select
 
 from calwatch.calibrators import Versioned
+from calwatch.core.times import iso
 from calwatch.engine.calibrator import Calibrator
 from calwatch.store.schema import calibrators, models
-from calwatch.times import iso
 
 Origin = Literal["start", "repair", "approval", "import", "shift", "config", "rollback"]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from calwatch.core.times import iso
 from calwatch.store.schema import models, set_aside
-from calwatch.times import iso
 
 _c = set_aside.c
 _BATCH = 5000

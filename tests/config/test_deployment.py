@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from calwatch.metrics.catalogue import FAMILIES, PREFIX
+from calwatch.service.metrics.catalogue import FAMILIES, PREFIX
 from tests.servers import Daemon, Prometheus, Webhook, binary, until
 
 ROOT = Path(__file__).parents[2]

@@ -5,8 +5,8 @@ import typer
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
 from calwatch.cli.output import print_json, print_table, say
 from calwatch.cli.telling import moment
+from calwatch.core.times import clock
 from calwatch.errors import CalwatchError, ConfigError, InputError
-from calwatch.times import clock
 
 group = typer.Typer(help="Try the alert routes, and see what waits for them.", no_args_is_help=True)
 app.add_typer(group, name="alerts")
@@ -18,10 +18,10 @@ def try_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
 
     Example: calwatch alerts test
     """
-    from calwatch.alerts.courier import couriers
-    from calwatch.alerts.rounds import try_routes
     from calwatch.config import load
-    from calwatch.logs import hide_secrets
+    from calwatch.service.alerts.courier import couriers
+    from calwatch.service.alerts.rounds import try_routes
+    from calwatch.service.logs import hide_secrets
 
     settings = load(config)
     if not settings.alerts:

@@ -16,11 +16,11 @@ from calwatch.cli.app import (
 )
 from calwatch.cli.output import print_json, say
 from calwatch.cli.overwriting import inputs_of, refuse_overwriting
+from calwatch.core.wording import count
 from calwatch.errors import InputError
-from calwatch.wording import count
 
 if TYPE_CHECKING:
-    from calwatch.applying import Applied, Choice
+    from calwatch.analysis.applying import Applied, Choice
     from calwatch.calibrators import Versioned
     from calwatch.config import Config, Model
 
@@ -57,9 +57,9 @@ def apply(
 
     Example: calwatch apply today.parquet --calibrator fraud.json -o calibrated.parquet
     """
-    from calwatch import applying
+    from calwatch.analysis import applying
     from calwatch.calibrators import read
-    from calwatch.files import Reading
+    from calwatch.tables import Reading
 
     refuse_overwriting([out], [file, calibrator])
     reading = Reading()
@@ -102,7 +102,7 @@ def apply(
 
 
 def _of_file(found: "Versioned", path: Path, version: str | None) -> "Choice":
-    from calwatch.applying import Choice
+    from calwatch.analysis.applying import Choice
 
     if found.model_version is None:
         return Choice({}, found.calibrator)
@@ -112,7 +112,7 @@ def _of_file(found: "Versioned", path: Path, version: str | None) -> "Choice":
 
 
 def _in_force(settings: "Config", model: "Model", version: str | None, at: str | None) -> "Choice":
-    from calwatch.applying import Choice
+    from calwatch.analysis.applying import Choice
     from calwatch.engine.calibrator import Calibrator
     from calwatch.store import Store, registry
 

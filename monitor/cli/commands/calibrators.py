@@ -127,8 +127,8 @@ def export(
     """
     import json
 
-    from calwatch.atomic import write_text
     from calwatch.calibrators import dumps, to_sql
+    from calwatch.core.atomic import write_text
 
     entry = _find(config, model, version, fingerprint, at, output)
     document = dumps(entry.versioned())

@@ -149,7 +149,7 @@ def check(
     from calwatch.certificates.checking import Checker
     from calwatch.certificates.provenance import Makers
     from calwatch.certificates.records import NOTHING
-    from calwatch.files import Reading
+    from calwatch.tables import Reading
 
     view = verdicts.View.of(status, limit, export, as_json)
     grades = Path(masterscale) if masterscale else None
@@ -253,8 +253,8 @@ def advise(
 
     Example: calwatch certificates advise --share 0.95 --for 90d
     """
-    from calwatch.certificates import advising
-    from calwatch.times import duration
+    from calwatch.analysis import advising
+    from calwatch.core.times import duration
 
     try:
         length = duration(lifetime)

@@ -7,10 +7,10 @@ from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import fixed, print_table, say, warn_aside
 from calwatch.cli.overwriting import refuse_overwriting
 from calwatch.cli.pricing import print_money_and_grades
-from calwatch.wording import percent, segment_name
+from calwatch.core.wording import percent, segment_name
 
 if TYPE_CHECKING:
-    from calwatch.checking import Check
+    from calwatch.analysis.checking import Check
     from calwatch.engine.measures import Figures
 
 _MOST_ROWS = 40
@@ -58,7 +58,7 @@ def check(
       calwatch check p.parquet l.parquet --period 1mo --maturity 90d --json
       calwatch check export.xlsx --column score=PD --score-scale percent
     """
-    from calwatch import checking
+    from calwatch.analysis import checking
 
     refuse_overwriting([html], [predictions, labels, calibrator])
     result = checking.check(
@@ -121,7 +121,7 @@ def _print_segments(result: "Check") -> None:
 
 
 def _print_periods(result: "Check") -> None:
-    from calwatch.times import iso
+    from calwatch.core.times import iso
 
     periods = [
         (iso(r.period)[:16].removesuffix("T00:00"), r.figures)

@@ -7,7 +7,7 @@ import typer
 
 from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import print_json, print_table, progress, say
-from calwatch.times import clock
+from calwatch.core.times import clock
 
 
 @app.command()
@@ -23,8 +23,8 @@ def demo(
 
     Example: calwatch demo --serve
     """
-    from calwatch.demo.staging import stage
-    from calwatch.demo.story import plans_by_buffer, story
+    from calwatch.cli.demo.staging import stage
+    from calwatch.cli.demo.story import plans_by_buffer, story
 
     with progress("Living through ten months") as advance:
         outcome = stage(folder, clock(), advance)
@@ -40,6 +40,6 @@ def demo(
         say(f"\nNext: cd {shlex.quote(str(folder))}, then try")
         say("      calwatch status | events | report | certificates list | run")
     if serve:
-        from calwatch import daemon
+        from calwatch.service import daemon
 
         daemon.serve(outcome.config, listen)

@@ -8,10 +8,10 @@ from calwatch.cli.app import AsJson, app
 from calwatch.cli.output import fixed, print_json, print_table, say, warn_aside
 from calwatch.cli.overwriting import refuse_overwriting
 from calwatch.cli.pricing import print_money_and_grades
-from calwatch.wording import percent
+from calwatch.core.wording import percent
 
 if TYPE_CHECKING:
-    from calwatch.gating import Gate
+    from calwatch.analysis.gating import Gate
 
 _MOST_ROWS = 40
 _STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
@@ -74,7 +74,8 @@ def gate(
       calwatch gate holdout.csv --min-auc 0.75 --incumbent old_score
       calwatch gate holdout.csv --fit first.json
     """
-    from calwatch import calibrators, gating
+    from calwatch import calibrators
+    from calwatch.analysis import gating
 
     refuse_overwriting([html, fit], [predictions, labels, calibrator])
     result = gating.gate(
@@ -125,7 +126,7 @@ def _number_or_name(text: str | None) -> float | str | None:
 
 
 def _print(result: "Gate") -> None:
-    from calwatch.checking.parts import part_name
+    from calwatch.analysis.checking.parts import part_name
 
     say(result.headline, _STYLES[result.status])
     for reason in result.reasons:

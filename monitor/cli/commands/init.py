@@ -32,8 +32,8 @@ def init(
       calwatch init predictions.csv labels.csv --model loans
       calwatch init export.xlsx --column score=PD --config loans.toml
     """
-    from calwatch.atomic import write_text
-    from calwatch.proposal import propose
+    from calwatch.analysis.init import propose
+    from calwatch.core.atomic import write_text
 
     options = opt.reading_options(context)
     text = propose(predictions, labels, model=model, folder=config.parent, options=options)

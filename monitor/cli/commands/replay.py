@@ -24,8 +24,8 @@ def replay(
 
     Example: calwatch replay --scored scored.parquet
     """
+    from calwatch.analysis.replaying import replay_config
     from calwatch.config import load
-    from calwatch.replaying import replay_config
 
     settings = load(config)
     refuse_overwriting([scored, html], inputs_of(config, settings))

@@ -50,7 +50,7 @@ def _run_daemon(config: Path, listen: str | None) -> None:
     before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     try:
         from calwatch.config import load
-        from calwatch.daemon import serve
+        from calwatch.service.daemon import serve
 
         serve(load(config), listen)
     finally:
@@ -58,11 +58,11 @@ def _run_daemon(config: Path, listen: str | None) -> None:
 
 
 def _run_once(config: Path, now: int | None, as_json: bool) -> None:
-    from calwatch import logs
-    from calwatch.alerts.courier import couriers
-    from calwatch.alerts.rounds import deliver_once
     from calwatch.config import load
     from calwatch.cycle import run_cycle
+    from calwatch.service import logs
+    from calwatch.service.alerts.courier import couriers
+    from calwatch.service.alerts.rounds import deliver_once
     from calwatch.store import Store
 
     settings = load(config)

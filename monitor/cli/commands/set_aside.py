@@ -6,8 +6,8 @@ import typer
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, app
 from calwatch.cli.opening import opened
 from calwatch.cli.output import print_json, print_table, say
+from calwatch.core.times import clock
 from calwatch.errors import InputError
-from calwatch.times import clock
 
 commands = typer.Typer(
     help="List, mend and send again the rows that could not be used.", no_args_is_help=True

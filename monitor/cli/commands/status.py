@@ -6,11 +6,11 @@ import typer
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app, time_if_given
 from calwatch.cli.output import print_json, print_table, say
 from calwatch.cli.telling import print_events
+from calwatch.core.times import clock, iso
 from calwatch.errors import InputError
-from calwatch.times import clock, iso
 
 if TYPE_CHECKING:
-    from calwatch.status import ModelStatus
+    from calwatch.decisions.status import ModelStatus
 
 
 @app.command()
@@ -20,7 +20,7 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None
     Example: calwatch status --json
     """
     from calwatch.config import load
-    from calwatch.status import status
+    from calwatch.decisions.status import status
     from calwatch.store import Store
 
     settings = load(config)

@@ -10,7 +10,7 @@ import pytest
 import treecf
 
 from calwatch.calibrators import Calibrator, write
-from calwatch.demo import lender
+from calwatch.cli.demo import lender
 
 
 @dataclass

@@ -8,9 +8,9 @@ from scipy.special import logit
 from calwatch.calibrators import Calibrator, write
 from calwatch.certificates import blocks, intake, ledger, lookup
 from calwatch.certificates.parsing import parse
+from calwatch.core.times import instant
 from calwatch.engine.calibrator import ScoreStairs, Stairs
 from calwatch.store import registry
-from calwatch.times import instant
 from tests.sites import day, portfolio
 
 EDGE = logit(0.1)

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit, logit
 
 from calwatch.calibrators import Calibrator
-from calwatch.demo import lender
-from calwatch.times import DAY, as_datetime, instant
+from calwatch.cli.demo import lender
+from calwatch.core.times import DAY, as_datetime, instant
 
 
 def test_the_lender_drifts_as_it_says_and_only_large_buffers_survive(tmp_path, check):

@@ -5,8 +5,8 @@ from sqlalchemy import make_url
 
 from calwatch.config import load
 from calwatch.config.values import Secret
+from calwatch.core.times import DAY, instant
 from calwatch.errors import ConfigError
-from calwatch.times import DAY, instant
 
 MODEL = '[models.m]\nmaturity = "90d"\n'
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calwatch.files import workspace
+from calwatch.core.times import instant
 from calwatch.ingest.account import open_account
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.keep import Receipt, keep
@@ -10,7 +10,7 @@ from calwatch.rollups.layout import OTHER
 from calwatch.store import models, rollups
 from calwatch.store.schema import predictions as predictions_table
 from calwatch.store.schema import set_aside
-from calwatch.times import instant
+from calwatch.tables import workspace
 from tests.sites import Site, day, portfolio
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from calwatch.files import workspace
 from calwatch.ingest.ranges import even_bounds, heft, ranges
+from calwatch.tables import workspace
 
 
 @pytest.mark.parametrize("count", [1, 31, 32, 33, 70])

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from calwatch.certificates import intake
-from calwatch.demo import lender
+from calwatch.cli.demo import lender
+from calwatch.core.times import instant
 from calwatch.store.database import REVISION
-from calwatch.times import instant
 from tests.sites import Site, day, portfolio
 
 FOLDER = Path(__file__).parent / "released"

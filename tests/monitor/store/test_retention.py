@@ -1,10 +1,10 @@
 import pandas as pd
 import pytest
 
+from calwatch.core.times import instant
 from calwatch.cycle import run_cycle
 from calwatch.store import events, models
 from calwatch.store.schema import predictions as predictions_table
-from calwatch.times import instant
 from tests.sites import Site, day, portfolio
 
 PREDICTIONS, LABELS = portfolio(days=30, per_day=100, shift=1.5, shift_from=12)

@@ -1,0 +1,62 @@
+"""Which rows are evidence, and what became of the others."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from calwatch.analysis.checking.joining import Joined, SetAside
+from calwatch.analysis.checking.rows import UNKNOWN, Rows
+from calwatch.analysis.checking.settings import Settings
+from calwatch.core.times import iso
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """`predictions` = `measured` + `unlabelled` + `not_due` + `unobservable`."""
+
+    predictions: int
+    measured: int
+    unlabelled: int
+    not_due: int
+    unobservable: int
+    assumed_negative: int
+    """Measured rows that had no label."""
+    repeated_predictions: int
+    repeated_labels: int
+    unmatched_labels: int
+    paired_by_position: bool
+    now: int | None
+    set_aside: tuple[SetAside, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"now": None if self.now is None else iso(self.now)}
+
+
+def evidence(joined: Joined, settings: Settings) -> tuple[Rows, Rows, Coverage]:
+    """The rows to measure, the due rows that have no label, and the count of every kind."""
+    rows, due = joined.rows, joined.due & joined.observable
+    if settings.calibrator:
+        rows = replace(rows, calibrated=settings.calibrator.predict_rows(rows.score, rows.columns))
+    silent = due & (rows.label == UNKNOWN)
+    assumed = 0
+    if settings.unlabelled == "negative":
+        rows.label[silent], assumed = 0, int(silent.sum())
+        silent[:] = False
+    unlabelled, measured = rows.where(silent), rows.where(due & ~silent)
+    observable = np.count_nonzero(joined.observable)
+    coverage = Coverage(
+        predictions=len(rows),
+        measured=len(measured),
+        unlabelled=len(unlabelled),
+        not_due=int(observable - np.count_nonzero(due)),
+        unobservable=int(len(rows) - observable),
+        assumed_negative=assumed,
+        repeated_predictions=joined.repeated_predictions,
+        repeated_labels=joined.repeated_labels,
+        unmatched_labels=joined.unmatched_labels,
+        paired_by_position=joined.paired_by_position,
+        now=joined.now,
+        set_aside=joined.set_aside,
+    )
+    return measured, unlabelled, coverage

@@ -1,0 +1,278 @@
+"""Reading predictions and labels, and pairing them by the rules of the store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calwatch.analysis.checking.order import refuse_disorder
+from calwatch.analysis.checking.rows import UNKNOWN, Rows
+from calwatch.analysis.checking.settings import Settings
+from calwatch.core.times import DAY, clock
+from calwatch.engine.sums import Column
+from calwatch.errors import InputError
+from calwatch.tables import Source, Staged, literal, stage, workspace
+from calwatch.tables.sql import first_row
+
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
+MAX_SEGMENT_VALUES = 5000
+
+_MEMORY = "1000MB"
+"""Past this the join spills. With the arrays beside it, 20 million rows stay under 2 GB."""
+_MOST_THREADS = 8
+_BATCH_ROWS = 1 << 16
+_DTYPES = {"double": "f8", "float": "f4", "bigint": "i8", "tinyint": "i1"}
+_DTYPES |= {"utinyint": "u1", "usmallint": "u2"}
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """The rows of one input that could not be read."""
+
+    source: str
+    rows: int
+    examples: tuple[tuple[int, str], ...]
+    """The first few lines, with their reasons."""
+
+
+@dataclass(frozen=True)
+class Joined:
+    rows: Rows
+    due: NDArray[np.bool_]
+    observable: NDArray[np.bool_]
+    now: int | None
+    """The time up to which rows count as due, under a maturity."""
+    repeated_predictions: int
+    repeated_labels: int
+    unmatched_labels: int
+    paired_by_position: bool
+    set_aside: tuple[SetAside, ...]
+
+
+def join(
+    predictions: Source,
+    labels: Source | None,
+    settings: Settings,
+    *,
+    timed: bool,
+    ignore: Collection[str],
+) -> Joined:
+    """`timed` makes timestamps a must; columns in `ignore` are not read."""
+    names = {"p": source_name(predictions, "predictions"), "l": source_name(labels, "labels")}
+    with workspace(_MEMORY) as db:
+        # Each thread has buffers of its own, which must all fit in the memory allowed.
+        db.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
+        staged = _stage(db, predictions, labels, settings, names, timed, ignore)
+        now = _cut_at_now(db, settings)
+        repeats = _keep_first_predictions(db), _keep_last_labels(db)
+        arrays, values = _fetch(db, staged, settings, now, names["p"])
+        matched = int(np.count_nonzero(arrays.pop("matched")))
+        unmatched = first_row(db, "SELECT count(*) FROM l")[0] - matched
+        if unmatched and not matched and settings.now is None:
+            raise _no_match(db, names)
+        set_aside = tuple(bad for t in staged if (bad := _set_aside(db, t, names[t])).rows)
+    everywhere = np.ones(len(arrays["score"]), dtype=bool)
+    due, observable = (arrays.pop(name, everywhere).view(bool) for name in ("due", "observable"))
+    columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}
+    rows = Rows(**arrays, columns=columns)
+    by_position = labels is not None and "id" not in staged["p"].columns
+    return Joined(rows, due, observable, now, *repeats, unmatched, by_position, set_aside)
+
+
+def source_name(source: Source | None, otherwise: str) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def _stage(
+    db: Database,
+    predictions: Source,
+    labels: Source | None,
+    settings: Settings,
+    names: Mapping[str, str],
+    timed: bool,
+    ignore: Collection[str],
+) -> dict[str, Staged]:
+    """Make the tables `p` and `l`, ready to be joined on `id`."""
+    require = ["timestamp"] * timed + ["label"] * (labels is None)
+    reading, ageless = settings.reading, settings.maturity is None and settings.now is None
+    read = partial(
+        stage, db, predictions, "predictions", reading, "p", name=names["p"], require=require
+    )
+    ours = read(ignore=ignore, spare_times=ageless and not timed)
+    has_times = "timestamp" in {*ours.columns, *ignore}
+    if ageless and not timed and has_times and _times_decide(db, "p", "id, score"):
+        ours = read(ignore={*ignore} - {"timestamp"})
+    if not ours.rows:
+        raise InputError(f"{names['p']}: it has no rows; export it again")
+    if labels is None:
+        db.execute("CREATE TABLE l (line BIGINT, id TEXT, ts BIGINT, label TINYINT)")
+        return {"p": ours}
+    read = partial(stage, db, labels, "labels", reading, "l", name=names["l"], require=ours.columns)
+    theirs = read(spare_times=ageless)
+    if ageless and "timestamp" in theirs.columns and _times_decide(db, "l", "id"):
+        theirs = read()
+    if "id" in ours.columns:
+        db.execute("""
+            INSERT INTO p_bad SELECT line, 'id is missing', NULL FROM p WHERE id IS NULL;
+            DELETE FROM p WHERE id IS NULL""")
+    else:
+        # Frames pair by id alone: their order is too easily lost, and their index means nothing.
+        files = all(isinstance(source, str | os.PathLike) for source in (predictions, labels))
+        _pair_by_position(db, files and "id" not in theirs.columns, names)
+        refuse_disorder(db, Path(names["p"]), Path(names["l"]), reading)
+    return {"p": ours, "l": theirs}
+
+
+def _times_decide(db: Database, table: str, key: str) -> bool:
+    """Whether a time that was not read may settle which of an id's labels counts."""
+    unread = f"FROM {table} WHERE ts IS NULL LIMIT 1"
+    rivals = f"""SELECT 1 FROM {table} WHERE id NOT NULL GROUP BY {key}
+        HAVING count(ts) < count(*) AND count(DISTINCT coalesce(label, {UNKNOWN})) > 1 LIMIT 1"""
+    return bool(first_row(db, unread) and _has_repeats(db, table) and first_row(db, rivals))
+
+
+def _pair_by_position(db: Database, allowed: bool, names: Mapping[str, str]) -> None:
+    lines = "(SELECT line FROM {0} UNION ALL SELECT line FROM {0}_bad)"
+    sizes = {first_row(db, f"SELECT count(*) FROM {lines.format(table)}") for table in "pl"}
+    if not allowed or len(sizes) > 1:
+        raise InputError(
+            f"{names['p']}: there is no column 'id' by which to pair it with {names['l']}. Name it"
+            " with --column id=NAME, or put the labels in a `label` column of the same table"
+        )
+    for table in "pl":
+        db.execute(f"""
+            UPDATE {table} SET id = place
+            FROM (SELECT *, row_number() OVER (ORDER BY line) place FROM {lines.format(table)}) n
+            WHERE n.line = {table}.line""")
+
+
+def _cut_at_now(db: Database, settings: Settings) -> int | None:
+    """Labels have come only as far as the data show, however late it is by the clock."""
+    if settings.now is not None:
+        db.execute("; ".join(f"DELETE FROM {table} WHERE ts > {settings.now}" for table in "pl"))
+    if settings.now is not None or settings.maturity is None:
+        return settings.now
+    (latest,) = first_row(db, "SELECT greatest((SELECT max(ts) FROM p), (SELECT max(ts) FROM l))")
+    return clock() if latest is None else min(int(latest), clock())
+
+
+def _has_repeats(db: Database, table: str) -> bool:
+    """Sorting the ids' hashes clears a clean table several times faster than grouping by id."""
+    hashes = db.sql(f"SELECT hash(id) AS h FROM {table} WHERE id IS NOT NULL").fetchnumpy()["h"]
+    ordered = np.require(hashes, requirements="W")
+    ordered.sort()
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
+def _keep_first_predictions(db: Database) -> int:
+    """An id's first prediction stands, with the last label beside it or a repeat of it."""
+    if not _has_repeats(db, "p"):
+        return 0
+    from calwatch.ingest.intake import contradicts
+
+    db.execute(f"""
+        CREATE TABLE firsts AS
+        SELECT f.id, f.line, arg_max(a.label, a.line) AS label
+        FROM (SELECT min(line) AS line FROM p WHERE id NOT NULL GROUP BY id HAVING count(*) > 1)
+            JOIN p f USING (line) JOIN p a ON a.id = f.id
+        WHERE {contradicts("a", "f")} IS NOT TRUE GROUP BY ALL;
+        UPDATE p SET label = firsts.label FROM firsts WHERE p.line = firsts.line""")
+    later = "DELETE FROM p USING firsts WHERE p.id = firsts.id AND p.line > firsts.line"
+    return int(first_row(db, later)[0])
+
+
+def _keep_last_labels(db: Database) -> int:
+    """The latest label stands. One with no time takes that of the latest before it."""
+    if not _has_repeats(db, "l"):
+        return 0
+    superseded = """
+        DELETE FROM l WHERE line IN (
+            SELECT line FROM (
+                SELECT id, line, coalesce(ts, max(ts) OVER (PARTITION BY id ORDER BY line)) AS ts
+                FROM l SEMI JOIN (SELECT id FROM l GROUP BY id HAVING count(*) > 1) USING (id))
+            QUALIFY row_number() OVER (PARTITION BY id ORDER BY ts DESC NULLS LAST, line DESC) > 1
+        )"""
+    return int(first_row(db, superseded)[0])
+
+
+def _fetch(
+    db: Database, staged: Mapping[str, Staged], settings: Settings, now: int | None, name: str
+) -> tuple[dict[str, Any], dict[str, tuple[str, tuple[str, ...]]]]:
+    """The joined arrays, and for each that holds codes, its column's name and values."""
+    has = staged["p"].columns
+    optional = {
+        "timestamp": ("timestamp", f"coalesce(p.ts, {UNKNOWN})"),
+        "amount": ("amount", "coalesce(amount, 'NaN')"),
+        "incumbent": ("served", "coalesce(served, 'NaN')"),
+        "observable": ("observable", "observable::TINYINT"),
+    }
+    wanted = {"score": "score", "label": f"coalesce(l.label, p.label, {UNKNOWN})::TINYINT"}
+    wanted |= {"matched": "(l.label IS NOT NULL)::TINYINT"}
+    wanted |= {key: sql for key, (column, sql) in optional.items() if column in has}
+    if "timestamp" in has and "l" in staged and "timestamp" in staged["l"].columns:
+        wanted["delay"] = f"coalesce((l.ts - p.ts) / {DAY}, 'NaN')::FLOAT"
+    if settings.maturity is not None:
+        wanted["due"] = f"(coalesce(anchor, p.ts) + {settings.maturity} <= {now})::TINYINT"
+    keys = {f"s{i}": column for i, column in enumerate(settings.reading.segments)}
+    if "version" in has:  # as it is written, even if it is a segment too: 1.0 is not 1
+        keys = {key: column for key, column in keys.items() if column != "version"}
+        keys["version"] = "version"
+    values = {key: (column, _values(db, key, column, name)) for key, column in keys.items()}
+    for key, (_, found) in values.items():
+        wanted[key] = f"enum_code({key}::ENUM({', '.join(map(literal, found or ['']))}))"
+    columns = ", ".join(f'{sql} AS "{key}"' for key, sql in wanted.items())
+    db.execute("SET preserve_insertion_order = false")
+    # Nearly every id has its match, so a filter built from one side would only cost time.
+    db.execute("SET disabled_optimizers = 'join_filter_pushdown'")
+    return _arrays(db, f"SELECT {columns} FROM p LEFT JOIN l USING (id)"), values
+
+
+def _arrays(db: Database, query: str) -> dict[str, Any]:
+    """A query with a row for each of `p`, streamed: `fetchnumpy` would hold it all twice."""
+    (rows,), start = first_row(db, "SELECT count(*) FROM p"), 0
+    db.execute("SET streaming_buffer_size = '16MB'")
+    result = db.sql(query)
+    kinds = zip(result.columns, result.types, strict=True)
+    arrays = {name: np.empty(rows, _DTYPES[kind.id]) for name, kind in kinds}
+    for batch in result.to_arrow_reader(_BATCH_ROWS):
+        for array, column in zip(arrays.values(), batch.columns, strict=True):
+            array[start : start + len(batch)] = np.from_dlpack(column)
+        start += len(batch)
+    return arrays
+
+
+def _values(db: Database, key: str, column: str, name: str) -> tuple[str, ...]:
+    found = db.execute(f"SELECT DISTINCT {key} FROM p LIMIT {MAX_SEGMENT_VALUES + 1}").fetchall()
+    if len(found) > MAX_SEGMENT_VALUES:
+        raise InputError(
+            f"{name}: the column {column!r} has over {MAX_SEGMENT_VALUES:,} values, too many for"
+            " segments; group them into a coarser column"
+        )
+    return tuple(sorted(value for (value,) in found))
+
+
+def _no_match(db: Database, names: Mapping[str, str]) -> InputError:
+    ours, theirs = (first_row(db, f"SELECT arg_min(id, line) FROM {table}")[0] for table in "pl")
+    return InputError(
+        f"{names['l']}: none of its ids, such as {theirs!r}, is among those of {names['p']}, such"
+        f" as {ours!r}. Ids are compared as text: export both alike, or name the right column"
+        " with --column id=NAME"
+    )
+
+
+def _set_aside(db: Database, table: str, name: str) -> SetAside:
+    query = (
+        f"SELECT line, reason, count(*) OVER () FROM {table}_bad ORDER BY line LIMIT {_EXAMPLES}"
+    )
+    first = db.execute(query).fetchall()
+    return SetAside(name, first[0][2] if first else 0, tuple(row[:2] for row in first))

@@ -1,0 +1,123 @@
+"""From joined rows to a `Check`."""
+
+import math
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from calwatch.analysis.checking import parts, pricing
+from calwatch.analysis.checking.coverage import Coverage
+from calwatch.analysis.checking.result import Check, Result
+from calwatch.analysis.checking.rows import Rows
+from calwatch.analysis.checking.settings import Settings
+from calwatch.analysis.checking.verdict import PRECISION, RISK, conclude
+from calwatch.core.times import Period
+from calwatch.engine.measures import Measured, measure_rows
+from calwatch.engine.measures.grades import backtest
+from calwatch.engine.measures.shifts import Part, judge
+from calwatch.engine.sums import Column
+from calwatch.errors import InputError
+
+MAX_RESULTS = 200_000
+
+_PERIOD = "\0period"
+"""A column name that no file can have."""
+
+_ROWS_AT_ONCE = 12_000_000
+"""Each thread sorts its own copy of the rows, so many rows get few threads."""
+
+
+def measure(
+    name: str,
+    rows: Rows,
+    unlabelled: Rows,
+    coverage: Coverage,
+    settings: Settings,
+    period: Period | None,
+) -> Check:
+    if "version" in rows.columns and len(rows.columns["version"].values) > 1:
+        crossings = dict.fromkeys([("version",), *settings.crossings])
+        settings = replace(settings, crossings=tuple(crossings))
+    settings = pricing.with_default_region(settings, rows, name)
+    results, bands = _results(rows, settings, period)
+    region, scale = settings.decision_region, settings.masterscale
+    limits = settings.tolerance, RISK, max(PRECISION, settings.tolerance)
+    other_bands = (band for band in bands if band.band != region)
+    shifts = judge([*parts.segment_parts(results, region), *other_bands], *limits)
+    periods = {r.period: r.figures for r in results if r.period is not None and not r.segment}
+    over_time = judge([Part((), None, figures) for figures in periods.values()], *limits)
+    return Check(
+        name,
+        conclude(
+            shifts, dict(zip(periods, over_time, strict=True)), unlabelled, coverage, settings
+        ),
+        results,
+        tuple(shifts),
+        coverage,
+        settings,
+        period,
+        rows,
+        unlabelled,
+        money=pricing.price(settings.money, rows, shifts),
+        grades=backtest(scale, rows.probability, rows.label) if scale else (),
+    )
+
+
+def _results(
+    rows: Rows, settings: Settings, period: Period | None
+) -> tuple[tuple[Result, ...], list[Part]]:
+    """The figures of each segment and period, and of each range of probability."""
+    crossings, columns = [(), *settings.crossings], dict(rows.columns)
+    if period and len(rows):
+        columns[_PERIOD] = _periods(rows, period)
+        crossings += [(_PERIOD, *names) for names in crossings]
+    _limit(columns, crossings, len(rows))
+
+    def one(names: Sequence[str]) -> list[Measured]:
+        region = settings.decision_region
+        return measure_rows(rows.probability, rows.label, columns, [names], region)
+
+    threads = min(os.cpu_count() or 1, 4, _ROWS_AT_ONCE // (len(rows) + 1))
+    with ThreadPoolExecutor(max(threads, 1)) as pool:
+        found, bands = pool.map(one, crossings), pool.submit(parts.bands, rows)
+        return tuple(_result(item) for items in found for item in items), bands.result()
+
+
+def _periods(rows: Rows, period: Period) -> Column:
+    """Each row's period. The values are the periods' starts, padded to sort as numbers."""
+    assert rows.timestamp is not None
+    slots = rows.timestamp - period.origin
+    slots //= period.step
+    first = int(slots.min())
+    slots -= first
+    if slots.max() > 10 * MAX_RESULTS:
+        raise InputError(
+            f"the period {period} is too short for this span of time; use a longer one"
+        )
+    used = np.flatnonzero(np.bincount(slots))
+    numbers, codes = np.unique(
+        [period.of_slot(first + s) for s in used.tolist()], return_inverse=True
+    )
+    code_of_slot = np.zeros(used[-1] + 1, dtype=np.min_scalar_type(len(numbers)))
+    code_of_slot[used] = codes
+    starts = tuple(f"{period.start(number):017}" for number in numbers.tolist())
+    return Column(starts, code_of_slot[slots])
+
+
+def _limit(columns: dict[str, Column], crossings: Sequence[Sequence[str]], rows: int) -> None:
+    sizes = [math.prod(len(columns[name].values) for name in names) for names in crossings]
+    if sum(min(size, rows) for size in sizes) > MAX_RESULTS or max(sizes) > 500 * MAX_RESULTS:
+        raise InputError(
+            f"these segments and periods make over {MAX_RESULTS:,} groups; use a longer period or"
+            " coarser segments"
+        )
+
+
+def _result(measured: Measured) -> Result:
+    segment, period = measured.segment, None
+    if segment and segment[0][0] == _PERIOD:
+        segment, period = segment[1:], int(segment[0][1])
+    return Result(segment, period, measured.figures, measured.region)

@@ -1,0 +1,67 @@
+"""Whether two files with no ids show that their rows are not in the same order."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calwatch.errors import InputError
+from calwatch.tables import RawTable, Reading, open_table
+from calwatch.tables.headers import plain
+from calwatch.tables.reading import COLUMNS
+from calwatch.tables.sql import first_row
+
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
+
+def refuse_disorder(db: Database, predictions: Path, labels: Path, reading: Reading) -> None:
+    """A shared column betrays them if it has the same values in another order, or looks like an id.
+
+    Any other, such as a date or a status, may rightly differ between the two.
+    """
+    known = [*COLUMNS, *reading.columns.values()]
+    with (
+        closing(open_table(db, predictions, reading, expect=known)) as ours,
+        closing(open_table(db, labels, reading, expect=known)) as theirs,
+    ):
+        shared = _once(ours).keys() & _once(theirs).keys() - {"", *map(plain, known)}
+        found = {_once(ours)[name]: _compare(ours, theirs, name) for name in sorted(shared)}
+    differing = {header: facts for header, facts in found.items() if facts}
+    if not differing:
+        return
+    from calwatch.analysis.init.columns import profile
+
+    columns = [c for c in profile(db, predictions, reading) if c.header in differing]
+    for column in sorted(columns, key=lambda c: (not c.identifies, -c.distinct)):
+        row, one, other, shuffled = differing[column.header]
+        if column.identifies or (shuffled and not column.dated):
+            name = "NAME" if column.categorical else column.header
+            raise InputError(
+                f"{predictions} and {labels} have no column 'id', and cannot be paired in order:"
+                f" in row {row}, {column.header!r} is {one!r} in one and {other!r} in the other."
+                f" Name the column that pairs them, with --column id={name}"
+            )
+
+
+def _once(raw: RawTable) -> dict[str, str]:
+    """The headers that name one column each, by their plain form."""
+    names = list(map(plain, raw.headers))
+    return {n: header for n, header in zip(names, raw.headers, strict=True) if names.count(n) == 1}
+
+
+def _compare(ours: RawTable, theirs: RawTable, name: str) -> tuple[int, str, str, bool] | None:
+    """The first row that differs, its two cells, and whether only the order does."""
+    a, b = (
+        f"""(SELECT row_number() OVER (ORDER BY line) AS place,
+                nullif(trim({raw.column(name)}::VARCHAR), '') AS cell,
+                coalesce(TRY_CAST(cell AS DOUBLE)::VARCHAR, lower(cell)) AS value
+            FROM {raw.view} WHERE {raw.filled()})"""
+        for raw in (ours, theirs)
+    )
+    query = f"""
+        SELECT min(place), arg_min(a.cell, place), arg_min(b.cell, place),
+            sum(hash(a.value)) = sum(hash(b.value))
+        FROM {a} a JOIN {b} b USING (place) WHERE a.value <> b.value HAVING count(*) > 0"""
+    return first_row(ours.db, query) or None

@@ -1,0 +1,83 @@
+"""What miscalibration cost: the saving that a recalibration, fitted on other rows, would bring."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calwatch.analysis.checking.rows import Rows
+from calwatch.analysis.checking.settings import Settings
+from calwatch.engine import money
+from calwatch.engine.logodds import Floats, Ints
+from calwatch.engine.measures.shifts import Shift
+from calwatch.errors import InputError
+
+_MOST_SEGMENTS = 20
+
+
+def with_default_region(settings: Settings, rows: Rows, name: str) -> Settings:
+    """Under a money rule, the decision region is where its decisions are close."""
+    rule = settings.money
+    if rule and rule.by_row and rows.amount is None:
+        raise InputError(
+            f"{name}: --cost needs an amount, and there is no column 'amount'. Name the column"
+            " with --column amount=NAME, or give one for all rows with --amount"
+        )
+    if rule is None or settings.decision_region:
+        return settings
+    region = money.close_region(rule, rows.probability, rows.amount)
+    return replace(settings, decision_region=region)
+
+
+def price(rule: money.Rule | None, rows: Rows, shifts: Sequence[Shift]) -> dict[str, money.Effect]:
+    """Each change's effect, by the change's name."""
+    if rule is None or not len(rows):
+        return {}
+    return {
+        change: money.effect(rule, before, after, rows.label, amount=rows.amount)
+        for change, before, after in _changes(rows, shifts)
+    }
+
+
+def folds(rows: Rows) -> Ints:
+    """They follow from the rows' content, so the order in the file changes nothing."""
+    from calwatch.engine.measures.fitting import FOLDS
+
+    keys = [rows.amount, *(column.codes for column in rows.columns.values()), rows.label]
+    order = np.lexsort([*(key for key in keys if key is not None), rows.score])
+    fold = np.empty(len(rows), dtype=np.int64)
+    fold[order] = np.random.default_rng(0).permutation(len(rows)) % FOLDS
+    return fold
+
+
+def _changes(rows: Rows, shifts: Sequence[Shift]) -> Iterator[tuple[str, Floats, Floats]]:
+    fold, given = folds(rows), rows.probability
+    if rows.calibrated is not None:
+        yield "Applying the calibrator", rows.score, given
+    yield "Recalibrating", given, _refitted(rows, fold, np.zeros(len(rows), np.uint8))
+    # Opposite errors cancel in one curve for all rows, but both cost money.
+    common = shifts[0].figures.intercept or 0.0
+    off = [s for s in shifts if s.shown and len(s.segment) == 1 and not s.band]
+    off = [s for s in off if not s.low <= common <= s.high]
+    off.sort(key=lambda shift: -shift.least * shift.figures.information)
+    if off:
+        name = off[0].segment[0][0]
+        column = rows.columns[name]
+        values = dict.fromkeys(s.segment[0][1] for s in off if s.segment[0][0] == name)
+        groups = np.zeros(len(column.values), np.uint8)
+        for number, value in enumerate(list(values)[:_MOST_SEGMENTS], 1):
+            groups[column.values.index(value)] = number
+        yield f"Recalibrating by {name}", given, _refitted(rows, fold, groups[column.codes])
+
+
+def _refitted(rows: Rows, fold: Ints, group: NDArray[np.uint8]) -> Floats:
+    from calwatch.engine.measures.fitting import first_calibrator
+
+    result = np.empty(len(rows))
+    for number in np.flatnonzero(np.bincount(group)):
+        own = group == number
+        result[own] = first_calibrator(
+            rows.probability[own], rows.label[own], fold[own]
+        ).out_of_fold
+    return result

@@ -1,0 +1,199 @@
+"""The answer in plain words: is it calibrated, where not, and what may bias the answer."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from calwatch.analysis.checking.coverage import Coverage
+from calwatch.analysis.checking.parts import describe, rates
+from calwatch.analysis.checking.rows import Rows
+from calwatch.analysis.checking.settings import Settings
+from calwatch.core.times import iso
+from calwatch.core.wording import count, percent, segment_name, spelt_twice
+from calwatch.engine.measures import Figures
+from calwatch.engine.measures.shifts import Shift
+
+RISK = 0.05
+"""The most that a model within tolerance risks being called miscalibrated, over all its parts."""
+
+PRECISION = 0.15
+"""Rows are enough when they measure an error to within this many log-odds, or the tolerance."""
+
+_MOST_FINDINGS = 6
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["calibrated", "miscalibrated", "undecided"]
+    headline: str
+    findings: tuple[str, ...]
+    """Where the probabilities are wrong and by how much, the surest first."""
+    warnings: tuple[str, ...]
+    """Why the answer itself may be wrong."""
+    notes: tuple[str, ...]
+    """What was left out or assumed."""
+
+    def __str__(self) -> str:
+        warnings = (f"Warning: {warning}" for warning in self.warnings)
+        return "\n".join([self.headline, *self.findings, *warnings, *self.notes])
+
+
+def conclude(
+    shifts: Sequence[Shift],
+    periods: Mapping[int, Shift],
+    unlabelled: Rows,
+    coverage: Coverage,
+    settings: Settings,
+) -> Verdict:
+    """`shifts` begins with that of all rows."""
+    whole = shifts[0]
+    status: Literal["calibrated", "miscalibrated", "undecided"] = "calibrated"
+    if any(shift.shown for shift in shifts):
+        status = "miscalibrated"
+    elif whole.outcome == "too_few":
+        status = "undecided"
+    return Verdict(
+        status,
+        _headline(shifts, settings),
+        (*_findings(shifts, settings), *_over_time(periods)),
+        tuple(warnings(whole.figures, unlabelled, coverage, settings)),
+        tuple(notes(coverage)),
+    )
+
+
+def warnings(
+    whole: Figures, unlabelled: Rows, coverage: Coverage, settings: Settings
+) -> Iterator[str]:
+    due = whole.n + len(unlabelled)
+    # Even a few missing labels matter if they could hold a tenth as many positives as were seen.
+    if whole.n and len(unlabelled) > min(0.01 * due, 0.1 * whole.positives):
+        remedy = "Rows that are never labelled may differ from the others."
+        if settings.maturity is None:
+            remedy = (
+                "Labels that come early are not a fair sample: pass --maturity to count only"
+                " rows whose labels are due, and --unlabelled negative if silence means no event."
+            )
+        yield (
+            f"{len(unlabelled):,} of {count(due, 'row')} ({percent(len(unlabelled) / due)}) have no"
+            " label, which may bias this answer. Their mean probability is"
+            f" {percent(float(unlabelled.probability.mean()))}, against"
+            f" {percent(whole.mean_probability)} for the labelled ones. {remedy}"
+        )
+    if coverage.assumed_negative and settings.maturity is None:
+        yield (
+            f"{count(coverage.assumed_negative, 'unlabelled row')} count as negative however"
+            " recent, which may bias the observed rate downwards; pass --maturity."
+        )
+    rarer = min(whole.positives, whole.n - whole.positives)
+    if whole.auc is not None and whole.auc < 0.5 - math.sqrt(1.5 / rarer):
+        yield (
+            f"The AUC is {whole.auc:.2f}, so the scores look inverted: they may be the probability"
+            " of the other class. If so, pass --label-value 0=1 --label-value 1=0."
+        )
+    if coverage.repeated_predictions > 0.05 * coverage.predictions:
+        yield (
+            f"{count(coverage.repeated_predictions, 'prediction')} repeat an id and were left out."
+            " If they are predictions in their own right, give each its own id."
+        )
+    yield from filter(None, (spelt_twice(name, c.values) for name, c in unlabelled.columns.items()))
+    for bad in coverage.set_aside:
+        line, reason = bad.examples[0]
+        yield (
+            f"{bad.source}: {count(bad.rows, 'row')} set aside, the first in line {line}: {reason}."
+        )
+
+
+def notes(coverage: Coverage) -> Iterator[str]:
+    by_now = f" by {iso(coverage.now)[:16].replace('T', ' ')} UTC" if coverage.now else ""
+    left_out = [
+        (coverage.unlabelled, "row", "with no label"),
+        (coverage.not_due, "row", f"not due{by_now}"),
+        (coverage.unobservable, "row", "whose outcome could not be observed"),
+        (coverage.repeated_predictions, "later prediction", "of an id already seen"),
+        (coverage.repeated_labels, "label", "since corrected or sent again"),
+        (coverage.unmatched_labels, "label", "with no prediction"),
+    ]
+    if listed := [f"{count(number, noun)} {why}" for number, noun, why in left_out if number]:
+        yield f"Left out: {'; '.join(listed)}."
+    if coverage.assumed_negative:
+        yield f"Counted as negative: {count(coverage.assumed_negative, 'row')} with no label."
+    if coverage.paired_by_position:
+        yield "Neither file has ids, so their rows were paired in order."
+
+
+def _headline(shifts: Sequence[Shift], settings: Settings) -> str:
+    whole, shown = shifts[0], [shift for shift in shifts if shift.shown]
+    figures, both = whole.figures, rates(whole.figures)
+    if not figures.n:
+        return "Nothing to measure: no row is both due and labelled."
+    if whole.shown:
+        return f"Not calibrated: the probabilities are {whole.outcome.replace('_', ' ')} ({both})."
+    if shown:
+        places = []
+        if segments := {shift.segment for shift in shown if shift.segment}:
+            places.append(count(len(segments), "segment"))
+        ranges = [shift.band for shift in shown if not shift.segment]
+        if settings.decision_region in ranges:
+            places.append("the decision region")
+        elif ranges:
+            places.append(f"{count(len(ranges), 'range')} of probability")
+        return f"Not calibrated in {' and '.join(places)}, though no error shows overall ({both})."
+    if whole.outcome == "too_few":
+        return (
+            f"Too few rows to tell: {both} in {count(figures.n, 'row')}; the true rate may be"
+            f" anything from {percent(figures.observed_low)} to {percent(figures.observed_high)}."
+        )
+    return f"Calibrated: {both}, and no error beyond {settings.tolerance:g} log-odds shows."
+
+
+def _findings(shifts: Sequence[Shift], settings: Settings) -> Iterator[str]:
+    whole, shown = shifts[0], [shift for shift in shifts[1:] if shift.shown]
+    if whole.shown:
+        yield describe(whole, settings.decision_region)
+        # A part that only shares the overall error is no news.
+        if (common := whole.figures.intercept) is not None:
+            slack = settings.tolerance
+            shown = [
+                s
+                for s in shown
+                if not s.low - slack <= common <= s.high + slack
+                or (not s.segment and s.band == settings.decision_region)
+            ]
+    shown.sort(key=lambda shift: (not shift.segment or bool(shift.band), -shift.least))
+    ranges = [shift for shift in shown if not shift.segment][: _MOST_FINDINGS // 2]
+    listed = [shift for shift in shown if shift.segment][: _MOST_FINDINGS - len(ranges)] + ranges
+    for shift in listed:
+        yield describe(shift, settings.decision_region)
+        if shift is listed[0] and shift.segment:
+            yield from _counterweight(shift, shifts)
+    if len(shown) > len(listed):
+        yield f"Also off: {count(len(shown) - len(listed), 'more part')} of the rows."
+    low, high = whole.figures.slope_low, whole.figures.slope_high
+    if (shown or whole.shown) and low and high and low > 0 and (high < 0.9 or low > 1.1):
+        fault = "too extreme" if high < 1 else "too close to their average"
+        yield f"The slope is {whole.figures.slope:.2f}: the probabilities are {fault}."
+
+
+def _counterweight(worst: Shift, shifts: Sequence[Shift]) -> Iterator[str]:
+    """The sister segment whose opposite error, if within tolerance, hides the worst one's."""
+    columns = [column for column, _ in worst.segment]
+    sisters = (s for s in shifts if [column for column, _ in s.segment] == columns and not s.band)
+    leaning = [
+        s for s in sisters if not s.shown and (s.high < 0 < worst.low or worst.high < 0 < s.low)
+    ]
+    if sister := max(leaning, key=lambda shift: shift.figures.information, default=None):
+        yield (
+            f"{segment_name(sister.segment)} errs the other way: {rates(sister.figures)} in"
+            f" {count(sister.figures.n, 'row')}."
+        )
+
+
+def _over_time(periods: Mapping[int, Shift]) -> Iterator[str]:
+    if len(periods) > 1 and (off := [start for start, shift in periods.items() if shift.shown]):
+        worst = max(off, key=lambda start: periods[start].least)
+        yield (
+            f"Over time: off in {len(off):,} of {count(len(periods), 'period')}, most of all from"
+            f" {iso(worst)[:16].removesuffix('T00:00')} ({rates(periods[worst].figures)})."
+            " `calwatch replay` tells a lasting change from a passing one."
+        )

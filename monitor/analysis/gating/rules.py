@@ -1,0 +1,173 @@
+"""What a release must show."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from calwatch.analysis.checking import Check, Rows, parts
+from calwatch.analysis.checking.verdict import RISK
+from calwatch.analysis.gating.result import Gate, Status
+from calwatch.calibrators import Versioned
+from calwatch.core.wording import count, segment_name
+from calwatch.engine.logodds import expit, logit
+from calwatch.engine.measures import measure_rows
+from calwatch.engine.measures.intervals import Z95
+from calwatch.engine.measures.ranking import Comparison, Top, compare, top
+from calwatch.engine.measures.segments import Region
+from calwatch.engine.measures.shifts import Part, Shift, judge
+from calwatch.errors import InputError
+
+_ONE_SIDED_95 = 1.6448536269514722
+_TOP_SHARES = (0.01, 0.05, 0.1)
+_MOST_UNLABELLED = 0.05
+_MOST_REASONS = 8
+_MOST_NAMES = 5
+
+
+@dataclass(frozen=True)
+class Demands:
+    precision: float
+    every_segment: bool
+    min_auc: float | None
+    incumbent_auc: float | None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.precision < math.inf:
+            raise InputError(f"the precision is in log-odds and above 0, not {self.precision}")
+        for auc in (self.min_auc, self.incumbent_auc):
+            if auc is not None and not 0 <= auc <= 1:
+                raise InputError(f"an AUC lies between 0 and 1, not {auc}")
+
+
+@dataclass(frozen=True)
+class Ranking:
+    auc: float | None = None
+    top: tuple[Top, ...] = ()
+    comparison: Comparison | None = None
+
+
+def rank(rows: Rows, ks: Sequence[int], name: str) -> Ranking:
+    if min(ks, default=1) < 1:
+        raise InputError("precision at k needs a k of 1 or more")
+    if rows.incumbent is not None and (missing := int(np.isnan(rows.incumbent).sum())):
+        raise InputError(
+            f"{name}: the incumbent's score is missing in {count(missing, 'row')}; score"
+            " every row with both models, or give the incumbent's AUC as a number"
+        )
+    whole = measure_rows(rows.probability, rows.label)[0].figures
+    if whole.auc is None:
+        return Ranking()
+    ks = ks or [math.ceil(share * len(rows)) for share in _TOP_SHARES]
+    comparison = None
+    if rows.incumbent is not None and 2 <= whole.positives <= whole.n - 2:
+        comparison = compare(rows.probability, rows.incumbent, rows.label)
+    return Ranking(whole.auc, tuple(top(rows.probability, rows.label, ks)), comparison)
+
+
+def decide(check: Check, demands: Demands, ranking: Ranking, fitted: Versioned | None) -> Gate:
+    region = check.settings.decision_region
+    shifts = judge(_parts(check), check.settings.tolerance, RISK, demands.precision)
+    thin = [s for s in shifts if s.outcome == "too_few" and s.segment and not s.band]
+    lacking = [s for s in shifts[:1] if s.outcome == "too_few"]
+    if demands.every_segment:
+        lacking, thin = lacking + thin, []
+    failures = [*_miscalibration(shifts, region), *_poor_ranking(ranking, demands)]
+    doubts = [_too_few(shift, region, demands.precision) for shift in lacking[:_MOST_REASONS]]
+    doubts += _unfair_sample(check)
+    status: Status = "failed" if failures else "undecided" if doubts else "passed"
+    return Gate(
+        status=status,
+        headline=_headline(status, check),
+        reasons=tuple(failures or doubts),
+        notes=tuple(_notes(status, check, thin, fitted)),
+        shifts=tuple(shifts),
+        auc=ranking.auc,
+        top=ranking.top,
+        comparison=ranking.comparison,
+        fitted=fitted,
+        check=check,
+        demands=demands,
+    )
+
+
+def _parts(check: Check) -> list[Part]:
+    """The first is the one that must have enough rows: the decision region, or else all rows."""
+    region, rows = check.settings.decision_region, check.rows
+    if region is None:
+        return list(check.shifts)
+    # Opposite errors at the region's two ends would cancel in the whole of it.
+    inside = rows.where((rows.probability >= region[0]) & (rows.probability <= region[1]))
+    middle = float(expit(logit(np.clip(region, 1e-4, 1 - 1e-4)).mean()))
+    halves = parts.bands(inside, (region[0], middle, region[1]))
+    return parts.segment_parts(check.results, region)[1:] + halves
+
+
+def _miscalibration(shifts: Sequence[Shift], region: Region | None) -> Iterator[str]:
+    shown = [shift for shift in shifts if shift.shown]
+    shown.sort(key=lambda s: (s is not shifts[0], bool(s.segment and s.band), -s.least))
+    yield from (parts.describe(shift, region) for shift in shown[:_MOST_REASONS])
+    if len(shown) > _MOST_REASONS:
+        yield f"Also off: {count(len(shown) - _MOST_REASONS, 'more part')} of the rows."
+
+
+def _poor_ranking(ranking: Ranking, demands: Demands) -> Iterator[str]:
+    auc, paired = ranking.auc, ranking.comparison
+    if auc is None:
+        return
+    if demands.min_auc is not None and auc < demands.min_auc:
+        yield f"The AUC is {auc:.4f}, below the floor of {demands.min_auc:g}."
+    if demands.incumbent_auc is not None and auc < demands.incumbent_auc:
+        yield f"The AUC is {auc:.4f}, below the incumbent's {demands.incumbent_auc:g}."
+    if paired and paired.other_auc - paired.auc > _ONE_SIDED_95 * paired.error:
+        yield (
+            f"The AUC is {auc:.4f}, below the incumbent's {paired.other_auc:.4f} on the same"
+            " rows by more than chance explains."
+        )
+
+
+def _too_few(shift: Shift, region: Region | None, precision: float) -> str:
+    figures = shift.figures
+    sentence = (
+        f"{parts.subject(shift, region)}: {count(figures.n, 'row')} cannot measure an error"
+        f" to within {precision:g} log-odds"
+    )
+    if figures.information < 1e-3:
+        return f"{sentence}."
+    needed = math.ceil(figures.n * (Z95 / precision) ** 2 / figures.information)
+    return f"{sentence}; that takes about {round(needed, 2 - len(str(needed))):,}."
+
+
+def _unfair_sample(check: Check) -> Iterator[str]:
+    """A pipeline reads no warnings, so labels that may be the early ones alone cannot pass."""
+    missing, rows = check.coverage.unlabelled, check.coverage.predictions
+    if check.settings.maturity is None and missing > _MOST_UNLABELLED * rows:
+        yield (
+            f"The label is missing in {count(missing, 'row')}. Pass --maturity to say when a label"
+            " is due, or leave out the rows that will never have one."
+        )
+
+
+def _headline(status: Status, check: Check) -> str:
+    if status != "passed":
+        return "Failed." if status == "failed" else "Not passed: too few labelled rows to tell."
+    settings = check.settings
+    where = "the decision region" if settings.decision_region else "any range of probability"
+    where += " or in any segment" if settings.crossings else ""
+    return f"Passed: no error beyond {settings.tolerance:g} log-odds shows in {where}."
+
+
+def _notes(
+    status: Status, check: Check, thin: Sequence[Shift], fitted: Versioned | None
+) -> Iterator[str]:
+    yield from check.verdict.notes
+    if thin:
+        names = [segment_name(shift.segment) for shift in thin[:_MOST_NAMES]]
+        listed = "; ".join(names + ["..."] * (len(thin) > _MOST_NAMES))
+        yield f"Too small to vouch for: {count(len(thin), 'segment')} ({listed})."
+    if check.settings.decision_region and status != "failed" and any(s.shown for s in check.shifts):
+        yield "There are errors outside the decision region; `calwatch check` shows them."
+    if fitted:
+        made = fitted.calibrator.describe()
+        yield f"Fitted: {made}. Each row was judged under a fit that left it out."

@@ -1,0 +1,207 @@
+"""`init`: a config proposed from the data, with its reasons as comments."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+import textwrap
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calwatch import config
+from calwatch.analysis.init import timing
+from calwatch.analysis.init.columns import Profile, guess, profile
+from calwatch.analysis.init.timing import Setting
+from calwatch.errors import InputError
+from calwatch.ingest.intake import NEEDS_IDS
+from calwatch.tables import Reading, stage, workspace
+from calwatch.tables.headers import plain
+from calwatch.tables.reading import COLUMNS, ReadingOptions
+from calwatch.tables.sql import first_row
+
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
+_MOST_SEGMENTS = 4
+_MOST_ANCHORS = 3
+
+_ENDING = """
+# Also worth setting:
+# decision_region = [0.01, 0.10]  # the probabilities at which decisions are close
+# repair = "approve"              # by default, a repair that wins is put in force at once
+# publish = "calibrator.json"     # where to write the calibrator in force
+
+# [[alerts]]
+# webhook = "https://example.com/hook"
+"""
+
+
+def propose(
+    predictions: Path, labels: Path | None, *, model: str, folder: Path, options: ReadingOptions
+) -> str:
+    """The text of a config that would lie in `folder`."""
+    reading = Reading(**options)
+    with workspace("900MB") as db:
+        ours = profile(db, predictions, reading)
+        theirs = profile(db, labels, reading) if labels else None
+        roles, doubts = _roles(ours, theirs, reading.columns)
+        renamed = _renamed(roles, reading.columns)
+        reading = replace(reading, columns=renamed)
+        used = {plain(header) for header in [*roles.values(), *COLUMNS]}
+        spare = [column for column in ours if plain(column.header) not in used]
+        numbered = not labels and "id" not in roles and "label" in roles
+        found = [
+            *_sources(predictions, labels, folder, numbered),
+            *([Setting("columns", renamed, _why_renamed(doubts))] if renamed else []),
+            *_declared(reading),
+            *_from_rows(db, predictions, labels, reading, spare, numbered),
+            _segments(spare),
+        ]
+    text = f"[models.{_key(model)}]\n" + "".join(map(_entry, found)) + _ENDING
+    config.parse(tomllib.loads(text), folder, "the proposed config")
+    return text
+
+
+def _roles(
+    ours: Sequence[Profile], theirs: Sequence[Profile] | None, given: Mapping[str, str]
+) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """The header of each column that was found, and the runners-up."""
+    searches = [(role, role, ours) for role in ("id", "timestamp", "score", "version", "amount")]
+    searches.append(("label", "label", theirs or ours))
+    if theirs:
+        searches += [("label_id", "id", theirs), ("label_timestamp", "timestamp", theirs)]
+    roles, doubts = dict(given), {}
+    for name, role, columns in searches:
+        taken = [h for other, h in roles.items() if other == "label" or columns is ours]
+        found = [given[name]] if name in given else guess(role, columns, taken)
+        if theirs and not found:  # a file of labels has few columns, so their values suffice
+            fitting = (c for c in theirs if {"label": c.distinct <= 2, "label_id": c.key}.get(name))
+            found = [column.header for column in fitting]
+        if role == "id" and theirs:  # a header that both files have is likely their key
+            shared = {plain(c.header) for c in ours} & {plain(c.header) for c in theirs}
+            found.sort(key=lambda header: plain(header) not in shared)
+        if found:
+            roles[name], doubts[name] = found[0], found[1:4]
+    return roles, doubts
+
+
+def _renamed(roles: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """The columns that calwatch would not find unaided."""
+
+    def expected(role: str) -> str:
+        return roles.get(role[6:], role[6:]) if role.startswith("label_") else role
+
+    return {r: h for r, h in roles.items() if r in given or plain(h) != plain(expected(r))}
+
+
+def _why_renamed(doubts: Mapping[str, list[str]]) -> str:
+    others = (
+        f" {role} may instead be {' or '.join(map(repr, d))}." for role, d in doubts.items() if d
+    )
+    return "Matched by their names and values: check them." + "".join(others)
+
+
+def _sources(
+    predictions: Path, labels: Path | None, folder: Path, numbered: bool
+) -> Iterator[Setting]:
+    reason = 'To pick up new files as they come, widen these to globs such as "inbox/p*.csv".'
+    if numbered:
+        reason = f"This table has no ids: add a column `id` before `calwatch run`. {NEEDS_IDS}"
+    for key, path in (("predictions", predictions), ("labels", labels)):
+        if path:
+            near = path.resolve().is_relative_to(folder.resolve())
+            place = (
+                Path(os.path.relpath(path.resolve(), folder.resolve())) if near else path.resolve()
+            )
+            yield Setting(
+                key, glob.escape(place.as_posix()), reason if key == "predictions" else ""
+            )
+
+
+def _declared(reading: Reading) -> Iterator[Setting]:
+    for key, value in vars(reading).items():
+        if key != "columns" and value != getattr(Reading(), key):
+            yield Setting(key, value)
+
+
+def _from_rows(
+    db: Database,
+    predictions: Path,
+    labels: Path | None,
+    reading: Reading,
+    spare: Sequence[Profile],
+    numbered: bool,
+) -> Iterator[Setting]:
+    require = ["timestamp"] if numbered else ["id", "timestamp"]
+    if not stage(db, predictions, "predictions", reading, "p", require=require).rows:
+        raise InputError(f"{predictions}: it has no rows to learn from; export some history")
+    if numbered:
+        db.execute("UPDATE p SET id = line")
+    if labels:
+        stage(db, labels, "labels", reading, "l", require=["id"])
+    else:
+        db.execute("CREATE TABLE l AS SELECT id, NULL::BIGINT AS ts, label FROM p WHERE label >= 0")
+    rows, known, negatives = first_row(
+        db,
+        """SELECT count(*), count(*) FILTER (id IN (SELECT id FROM l)),
+                  (SELECT count(*) FROM l WHERE label = 0) FROM p""",
+    )
+    if labels and not known and first_row(db, "FROM l LIMIT 1"):
+        raise InputError(
+            f"{labels}: none of its ids is among those of {predictions}. Name the columns that"
+            " pair them with --column id=NAME and --column label_id=NAME"
+        )
+    yield timing.period(db)
+    waited = timing.wait(db, "p", "ts")
+    dates = [column.header for column in spare if column.dated and waited][:_MOST_ANCHORS]
+    yield timing.maturity(db, waited, dict(_anchors(db, predictions, reading, dates)))
+    if known and not negatives and known < rows:
+        reason = f"All {known:,} labels are positive, so silence seems to mean no event."
+        yield Setting("unlabelled", "negative", reason)
+
+
+def _anchors(
+    db: Database, predictions: Path, reading: Reading, dates: Sequence[str]
+) -> Iterator[tuple[str, int]]:
+    """The wait for labels from each date column that every row has."""
+    for header in dates:
+        try:
+            staged = stage(db, predictions, "predictions", replace(reading, anchor=header), "a")
+        except InputError:
+            continue
+        complete = (staged.rows,) == first_row(db, "SELECT count(*) FROM p")
+        if complete and (wait := timing.wait(db, "a", "anchor")) is not None:
+            yield header, wait
+
+
+def _segments(spare: Sequence[Profile]) -> Setting:
+    found = sorted((c for c in spare if c.categorical), key=lambda column: column.numeric)
+    chosen, others = found[:_MOST_SEGMENTS], found[_MOST_SEGMENTS:][:10]
+    reason = "No other column has few enough values to watch each on its own."
+    if chosen:
+        listed = ", ".join(f"{column.header!r} ({column.distinct} values)" for column in chosen)
+        reason = f"Each value is watched on its own: {listed}."
+    if others:
+        reason += f" Also possible: {', '.join(repr(column.header) for column in others)}."
+    return Setting("segments", [column.header for column in chosen], reason)
+
+
+def _entry(setting: Setting) -> str:
+    comment = textwrap.fill(setting.reason, 96, initial_indent="# ", subsequent_indent="# ")
+    return f"\n{comment}\n" * bool(comment) + f"{setting.key} = {_toml(setting.value)}\n"
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_key(k)} = {_toml(v)}" for k, v in value.items()) + " }"
+    # JSON's strings, numbers and arrays are TOML's, but for one control character.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)

@@ -1,0 +1,111 @@
+"""Which column of an export is which, judged by its name and a sample of its values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calwatch.tables import Reading, open_table
+from calwatch.tables.fields import loose_number
+from calwatch.tables.headers import plain
+from calwatch.tables.sql import first_row
+
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
+_SAMPLE_ROWS = 50_000
+_MOST_COLUMNS = 300
+_MOST_VALUES = 30
+_DATE = r"^\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{2,4}\b|^\pL{3,9} \d\d?,? \d{4}"
+
+
+@dataclass(frozen=True)
+class Profile:
+    header: str
+    filled: int
+    distinct: int
+    numeric: bool
+    whole: bool
+    dated: bool
+    low: float | None
+    high: float | None
+
+    def named(self, pattern: str) -> bool:
+        words = plain(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", self.header))
+        return bool(re.search(rf"(^|_)({pattern})($|_)", words))
+
+    def between(self, low: float, high: float) -> bool:
+        return self.numeric and low <= (self.low or 0) and (self.high or 0) <= high
+
+    @property
+    def key(self) -> bool:
+        unique = self.distinct > 0.8 * self.filled
+        return unique and not self.dated and (self.whole or not self.numeric)
+
+    @property
+    def identifies(self) -> bool:
+        return self.key and self.named(_ID)
+
+    @property
+    def categorical(self) -> bool:
+        few = 2 <= self.distinct <= min(_MOST_VALUES, self.filled / 2)
+        return few and not self.dated and (not self.numeric or (self.whole and self.distinct <= 10))
+
+
+_ID = r"\w*id|key|ref|reference|no|nr|number"
+_TIME = r"timestamp|ts|time|date|datetime|at"
+_SCORED = r"scored?|scoring|predict\w*|created|decision|applied|application"
+_SCORE = r"\w*score|prob\w*|pd|p|pred\w*|risk|y_?hat"
+_LABEL = r"label|target|outcome|y|actual|truth|class|\w*default\w*|fraud|bad|churn\w*|chargeback"
+
+_SIGNS: Mapping[str, Sequence[Callable[[Profile], bool]]] = {
+    "id": (lambda c: c.identifies, lambda c: c.key and not c.numeric),
+    "timestamp": (
+        lambda c: c.dated and c.named(_SCORED),
+        lambda c: c.dated and c.named(_TIME),
+        lambda c: c.dated,
+        lambda c: c.between(25_000, 1e19) and c.named(_TIME),
+    ),
+    "score": (
+        lambda c: c.between(0, 1) and not c.whole and c.named(_SCORE),
+        lambda c: c.between(-100, 100) and c.distinct > 2 and c.named(_SCORE),
+        lambda c: c.between(0, 1) and not c.whole,
+    ),
+    "label": (lambda c: 1 <= c.distinct <= 3 and c.named(_LABEL),),
+    "version": (lambda c: plain(c.header) == "model_version",),
+    "amount": (lambda c: c.numeric and c.named("amount|exposure"),),
+}
+"""What marks each column, the surest sign first."""
+
+
+def profile(db: Database, path: Path, reading: Reading) -> list[Profile]:
+    expect = [*_SIGNS, *reading.columns.values()]
+    with closing(open_table(db, path, reading, expect=expect)) as raw, raw.reading():
+        db.execute(f"""CREATE OR REPLACE TABLE sample AS
+            FROM {raw.view} WHERE fault IS NULL LIMIT {_SAMPLE_ROWS}""")
+    named = [(i, header) for i, header in enumerate(raw.headers[:_MOST_COLUMNS]) if header]
+    return [Profile(header, *first_row(db, _profile_query(f"c{i}"))) for i, header in named]
+
+
+def guess(role: str, columns: Sequence[Profile], taken: Sequence[str]) -> list[str]:
+    """The headers that may be this column, the likeliest first."""
+    free = [column for column in columns if plain(column.header) not in map(plain, taken)]
+    if exact := [column.header for column in free if plain(column.header) == role]:
+        return exact[:1]
+    return list(dict.fromkeys(c.header for sign in _SIGNS[role] for c in free if sign(c)))
+
+
+def _profile_query(column: str) -> str:
+    # Shares and quantiles, so that a few bad rows do not change what a column is.
+    return f"""
+        SELECT count(t), count(DISTINCT t), count(n) > 0.9 * count(t),
+            coalesce(bool_and(n = round(n)), false),
+            count(*) FILTER (regexp_matches(t, '{_DATE}')) > 0.9 * count(t),
+            quantile_disc(n, 0.02), quantile_disc(n, 0.98)
+        FROM (SELECT t, CASE WHEN isfinite(x) THEN x END AS n FROM (
+            SELECT nullif(trim({column}::VARCHAR), '') AS t, {loose_number("rtrim(t, '%')")} AS x
+            FROM sample))"""

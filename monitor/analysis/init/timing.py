@@ -1,0 +1,95 @@
+"""The period and the maturity that staged predictions `p` and labels `l` suggest."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from calwatch.core.times import DAY, HOUR, Period, spell
+from calwatch.core.wording import count
+from calwatch.tables.sql import first_row
+
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
+_SHARE = 0.995
+_ROUND = [hours * HOUR for hours in (1, 6, 12)]
+_ROUND += [days * DAY for days in (1, 2, 3, 5, 7, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365)]
+_FIRST_LABELS = "(SELECT id, min(ts) AS ts FROM l GROUP BY id)"
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: object
+    reason: str = ""
+
+
+def period(db: Database) -> Setting:
+    """The shortest usual period that holds some evidence."""
+    rows, expected, span = first_row(
+        db, "SELECT count(*), sum(least(score, 1 - score)), max(ts) - min(ts) FROM p"
+    )
+    days = max(span / DAY, 1.0)
+    hourly = ["1h"] if days < 14 and expected / days > 24 * 50 else []
+    for name in [*hourly, "1d", "7d", "1mo"]:
+        periods = days * DAY / Period.parse(name).length
+        if rows / periods >= 30 and expected / periods >= 1:
+            break
+    each = f"about {rows / max(periods, 1):,.0f} in each period"
+    seen = f"{count(rows, 'prediction')} over {count(round(days), 'day')}"
+    return Setting("period", name, f"{seen}: {each}.")
+
+
+def wait(db: Database, table: str, since: str) -> int | None:
+    """The time from a column of staged predictions by which nearly all labels had come."""
+    query = f"""SELECT quantile_disc(l.ts - {table}.{since}, {_SHARE})
+        FROM {table} JOIN {_FIRST_LABELS} l USING (id)"""
+    (found,) = first_row(db, query)
+    return None if found is None else max(int(found), 0)
+
+
+def maturity(db: Database, waited: int | None, anchors: dict[str, int]) -> Setting:
+    """`waited` counts from the timestamp, and `anchors` from each other date column."""
+    if waited is None:
+        return _maturity_from_gaps(db)
+    column = min(anchors, key=anchors.__getitem__, default=None)
+    if column is not None and anchors[column] < waited / 2 and waited > 2 * DAY:
+        plus = _round_up(anchors[column])
+        return Setting(
+            "maturity",
+            {"column": column, "plus": plus},
+            f"{_SHARE:.1%} of labels came within {plus} of {column!r}, but took up to"
+            f" {_round_up(waited)} from the prediction. The column must be known at prediction"
+            " time.",
+        )
+    reason = f"{_SHARE:.1%} of labels came within {_round_up(waited)} of their prediction."
+    (span,) = first_row(db, "SELECT (SELECT max(ts) FROM l) - min(ts) FROM p")
+    if waited > span / 2:
+        reason += " The history is too short to show slower ones: raise this if there are any."
+    return Setting("maturity", _round_up(waited), reason)
+
+
+def _maturity_from_gaps(db: Database) -> Setting:
+    """With no label times, the latest predictions that still lack labels hint at the wait."""
+    (age,) = first_row(
+        db,
+        "SELECT max(ts) - max(ts) FILTER (id IN (SELECT id FROM l)) FROM p",
+    )
+    advice = "Set it to the longest that a label may take."
+    if age is None:
+        return Setting("maturity", "30d", f"A GUESS: no row has a label. {advice}")
+    guessed = _round_up(max(age, DAY))
+    return Setting(
+        "maturity",
+        guessed,
+        f"A GUESS: the labels have no times, but reach to within {guessed} of the latest"
+        f" prediction. {advice}",
+    )
+
+
+def _round_up(length: int) -> str:
+    return spell(
+        next((r for r in _ROUND if r >= length), math.ceil(length / (30 * DAY)) * 30 * DAY)
+    )

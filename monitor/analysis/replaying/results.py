@@ -1,0 +1,113 @@
+"""What a replay gives."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from calwatch.analysis.replaying.scoring import Scored
+from calwatch.analysis.viewable import Viewable
+from calwatch.core.events import Event
+from calwatch.core.times import as_datetime
+from calwatch.core.wording import segment_name
+from calwatch.decisions.judge import Judge
+from calwatch.decisions.summary import Summary, summarise
+from calwatch.errors import InputError
+from calwatch.tables import workspace, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class ModelReplay:
+    judge: Judge
+    """As it stood at the end: its dossier has the events and calibrators, its history the sums."""
+    rows: Scored
+    set_aside: int
+
+    @property
+    def name(self) -> str:
+        return self.judge.dossier.model.name
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarise(self.judge)
+
+    @cached_property
+    def log_loss(self) -> float | None:
+        """Of the probabilities in force at each prediction's time."""
+        return self.rows.log_loss(self.rows.probability)
+
+    @cached_property
+    def raw_log_loss(self) -> float | None:
+        return self.rows.log_loss(self.rows.score)
+
+    def to_dict(self) -> dict[str, Any]:
+        kinds = Counter(event.kind for event in self.judge.dossier.events)
+        return {
+            "predictions": self.rows.predictions,
+            "labels": self.rows.labels,
+            "set_aside": self.set_aside,
+            "state": self.summary.state,
+            "calibrator": self.summary.calibrator,
+            "alarms": kinds["drift"],
+            "promotions": kinds["promoted"],
+            "rollbacks": kinds["rolled_back"],
+            "log_loss": self.log_loss,
+            "raw_log_loss": self.raw_log_loss,
+        }
+
+
+@dataclass(frozen=True)
+class Replay(Viewable):
+    models: tuple[ModelReplay, ...]
+
+    @property
+    def events(self) -> list[Event]:
+        every = (event for model in self.models for event in model.judge.dossier.events)
+        return sorted(every, key=lambda event: event.time)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "events": [event.to_dict() for event in self.events],
+            "summary": {model.name: model.to_dict() for model in self.models},
+        }
+
+    def table(self) -> "pd.DataFrame":
+        """A row per event."""
+        import pandas as pd
+
+        rows = [
+            (as_datetime(e.time), e.model, e.kind, segment_name(e.segment), e.cause, e.summary)
+            for e in self.events
+        ]
+        return pd.DataFrame(rows, columns=["time", "model", "kind", "segment", "cause", "summary"])
+
+    def scored(self) -> "pd.DataFrame":
+        """`model`, `id` and `probability`: each prediction as it would have been served."""
+        return self._scored().to_pandas()  # type: ignore[no-any-return]
+
+    def write_scored(self, path: str | Path) -> None:
+        with workspace() as db:
+            write_table(db, self._scored(), Path(path))
+
+    def _scored(self) -> pa.Table:
+        for name in (model.name for model in self.models if model.rows.ids is None):
+            raise InputError(
+                f"{name} is in warehouse mode, so its predictions were not read one by one;"
+                " `calwatch calibrators export` gives a calibrator as SQL"
+            )
+        return pa.concat_tables(
+            pa.table(
+                {
+                    "model": pa.repeat(model.name, len(model.rows.score)),
+                    "id": model.rows.ids,
+                    "probability": model.rows.probability,
+                }
+            )
+            for model in self.models
+        )

@@ -1,0 +1,131 @@
+"""Walking a history period by period, through the daemon's own decisions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, get_args
+
+from calwatch import config as configuration
+from calwatch.analysis.replaying.results import ModelReplay, Replay
+from calwatch.analysis.replaying.scoring import score_bins, score_rows
+from calwatch.config import Config, Files, Model
+from calwatch.decisions.dossier import Dossier
+from calwatch.decisions.judge import Judge
+from calwatch.decisions.start import take_configured
+from calwatch.engine.calibrator import Calibrator
+from calwatch.errors import InputError
+from calwatch.ingest.delta import delta
+from calwatch.ingest.intake import Intake
+from calwatch.ingest.sources.arrivals import Arrivals
+from calwatch.ingest.sources.inbox import Folders
+from calwatch.ingest.warehouse.entries import MEMORY, Entries
+from calwatch.ingest.warehouse.reading import look
+from calwatch.rollups.history import History
+from calwatch.rollups.layout import Layout
+from calwatch.rollups.pieces import Piece
+from calwatch.tables import Source, workspace
+from calwatch.tables.reading import Table
+from calwatch.tables.sql import first_row
+
+_EMPTY = "SELECT NOT EXISTS (FROM arrived_predictions), NOT EXISTS (FROM arrived_labels)"
+
+Progress = Callable[[int, int], None]
+
+
+def replay(
+    predictions: Source | str,
+    labels: Source | str | None = None,
+    *,
+    calibrator: Calibrator | str | Path | None = None,
+    **settings: Any,
+) -> Replay:
+    """Replay one model from frames or files.
+
+    `settings` are the keys of a [models.NAME] section, of which `maturity` is required:
+
+        replay(predictions, labels, maturity="30d", segments=["channel"]).events
+    """
+    if isinstance(calibrator, str | Path):
+        settings["calibrator"] = calibrator
+    if isinstance(settings.get("segments"), str):
+        settings["segments"] = [settings["segments"]]
+    model = configuration.parse({"models": {"model": settings}}).model(None)
+    given: dict[Table, Source | str | None] = {"predictions": predictions, "labels": labels}
+    dossier = Dossier(model)
+    if isinstance(calibrator, Calibrator):
+        dossier.begin("", calibrator, 0)
+    with workspace() as db:
+        intake = Intake(db, model, numbering=labels is None and model.labels is None)
+        for table, rows in given.items():
+            if rows is not None:
+                intake.add(table, rows, str(rows) if isinstance(rows, str | Path) else table)
+        return Replay((_of_rows(dossier, intake, None),))
+
+
+def replay_config(
+    config: Config, models: Iterable[Model] | None = None, progress: Progress | None = None
+) -> Replay:
+    """Replay a config's models, from their own sources."""
+    chosen = config.models.values() if models is None else models
+    return Replay(tuple(_of_sources(config, model, progress) for model in chosen))
+
+
+def _of_sources(config: Config, model: Model, progress: Progress | None) -> ModelReplay:
+    if model.warehouse:
+        return _of_warehouse(Dossier(model), progress)
+    with Arrivals(model, {}, now=0) as arrivals:
+        arrivals.read_rows(inbox := Folders(config).inbox(model))
+        dossier = Dossier(model)
+        for finding in (notice.finding for notice in arrivals.notices):
+            # As in the daemon, a refused file stops nothing, unless it leaves nothing to judge.
+            if any(first_row(arrivals.intake.db, _EMPTY)):
+                raise InputError(finding.summary)
+            (first,) = first_row(arrivals.intake.db, "SELECT min(ts) FROM arrived_predictions")
+            dossier.tell("", finding, first, finding.summary)
+        for table in get_args(Table):
+            if isinstance(source := getattr(model, table), Files) and not getattr(inbox, table):
+                raise InputError(
+                    f"models.{model.name}.{table}: no file in {source.folder} matches"
+                    f" {' or '.join(map(repr, source.patterns))}; mend the glob"
+                )
+        return _of_rows(dossier, arrivals.intake, progress)
+
+
+def _of_rows(dossier: Dossier, intake: Intake, progress: Progress | None) -> ModelReplay:
+    intake.number_rows()
+    intake.merge()
+    judge, until = _walk(dossier, delta(intake, {}, {"merged": 1}, whole=True)[1], progress)
+    (set_aside,) = first_row(intake.db, "SELECT count(*) FROM refused")
+    return ModelReplay(judge, score_rows(intake, dossier, until), set_aside)
+
+
+def _of_warehouse(dossier: Dossier, progress: Progress | None) -> ModelReplay:
+    with TemporaryDirectory(prefix="calwatch-") as scratch, workspace(MEMORY) as db:
+        _, news = look(dossier.model, {}, {}, 0, None, Path(scratch))
+        assert news
+        entries = Entries(db, news.entries, Layout.of(dossier.model))
+        judge, until = _walk(dossier, entries.pieces(), progress)
+        return ModelReplay(judge, score_bins(entries, dossier, until), len(news.bad))
+
+
+def _walk(
+    dossier: Dossier, rollups: Iterable[Piece], progress: Progress | None
+) -> tuple[Judge, int]:
+    """Close every period. Returns the end of the last one too."""
+    model = dossier.model
+    take_configured(dossier, 0)
+    history = History.in_memory(model, rollups)
+    if not history.periods("scores"):
+        raise InputError(
+            f"models.{model.name}: there are no predictions to replay; check that"
+            " `predictions` matches a file, relative to the config, or a table with rows"
+        )
+    judge = Judge(dossier, history)
+    periods = judge.pending(max([*history.periods("scores"), *history.periods("arrivals")]))
+    for done, period in enumerate(periods, 1):
+        judge.close(period)
+        if progress:
+            progress(done, len(periods))
+    return judge, model.period.end(periods[-1])

@@ -1,0 +1,97 @@
+"""Setting the demo's folder up, and running the real cycle over the lender's history."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from calwatch.certificates import intake, lookup
+from calwatch.certificates.checking import Checked
+from calwatch.cli.demo import lender
+from calwatch.config import Config, load
+from calwatch.core.events import Event
+from calwatch.core.times import DAY
+from calwatch.cycle import run_cycle
+from calwatch.engine.logodds import expit
+from calwatch.engine.measures import Figures, measure_sums
+from calwatch.engine.tally import add
+from calwatch.errors import CalwatchError, InputError
+from calwatch.store import Store, events, registry, rollups
+
+MODEL = "loans"
+
+_SIGNATURE = "# Written by `calwatch demo`, for a simulated lender.\n"
+_CONFIG = f"""{_SIGNATURE}
+[models.{MODEL}]
+predictions = "predictions.csv"
+labels = "labels.csv"
+maturity = "{lender.MATURITY_DAYS}d"
+segments = ["channel", "region"]
+money = {{ cost = 500 }}  # decline when risk x amount is above the margin on a loan
+decision_region = [0.04, 0.16]
+publish = "calibrator.json"
+"""
+_DAYS_BETWEEN_CYCLES = 3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    config: Config
+    portfolio: lender.Portfolio
+    events: list[Event]
+    plans: list[Checked]
+    raw: Figures
+    repaired: Figures
+    """Both on the loans that came due after the last repair."""
+
+
+def stage(folder: Path, now: int, progress: Callable[[int, int], None]) -> Outcome:
+    """Simulate ten months up to today, and let the daemon's cycle live through them."""
+    _clear(folder)
+    today = now - now % DAY
+    (folder / "calwatch.toml").write_text(_CONFIG, encoding="utf-8")
+    portfolio = lender.write(folder, today)
+    config = load(folder / "calwatch.toml")
+    model = config.model(MODEL)
+    times = [
+        portfolio.start,
+        *range(portfolio.shifted_from, today, _DAYS_BETWEEN_CYCLES * DAY),
+        today,
+    ]
+    with Store(config.store) as store:
+        with store.write(MODEL) as connection:
+            intake.add_file(connection, model, portfolio.certificates, portfolio.start)
+        for done, time in enumerate(times, 1):
+            if failures := run_cycle(store, config, time).failures:
+                raise CalwatchError(failures[MODEL])
+            progress(done, len(times))
+        with store.read() as connection:
+            checker = lookup.checker(connection, model)
+            plans = list(checker.check(lookup.live(connection, MODEL, checker.standard, today)))
+            raw, repaired = _since_repair(connection, config, today)
+            return Outcome(config, portfolio, events.search(connection), plans, raw, repaired)
+
+
+def _since_repair(connection: Connection, config: Config, today: int) -> list[Figures]:
+    model = config.model(MODEL)
+    history, latest = rollups.history(connection, model), registry.entries(connection, MODEL)[-1]
+    last = model.period.containing(today) - 1
+    periods = history.periods("due", min(model.period.containing(latest.since), last), last)
+    sums = history.sums(add([history.outcomes("", period, last) for period in periods]))
+    both = sums.logit, latest.calibrator.log_odds(sums.logit, sums.columns)
+    return [measure_sums(sums, expit(log_odds))[0].figures for log_odds in both]
+
+
+def _clear(folder: Path) -> None:
+    """Make the folder, or remove an earlier demo's store from it, and nothing else."""
+    config = folder / "calwatch.toml"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        ours = config.is_file() and config.read_bytes().startswith(_SIGNATURE.encode())
+        if not ours and any(folder.iterdir()):
+            raise InputError(f"{folder} holds other files; name a new or empty folder")
+        for name in ("calwatch.db", "calwatch.db-wal", "calwatch.db-shm"):
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}; name another folder") from None

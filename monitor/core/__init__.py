@@ -1,0 +1,1 @@
+"""What every layer shares: times, events, wording and atomic writes."""

@@ -1,5 +1,0 @@
-"""The long-running process: cycles, alerts, metrics and the HTTP API."""
-
-from calwatch.daemon.process import serve
-
-__all__ = ["serve"]

@@ -1,0 +1,148 @@
+"""What a person can do to a model. Each act records who and why."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from calwatch.config import Config, Model
+from calwatch.core.events import Event
+from calwatch.decisions import stored
+from calwatch.decisions.advance import record
+from calwatch.decisions.dossier import Dossier, Occasion
+from calwatch.decisions.judge import Judge
+from calwatch.decisions.publishing import publish
+from calwatch.decisions.start import take_configured
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.findings import Finding, Kind
+from calwatch.errors import InputError, RefusedError
+from calwatch.ingest.account import open_account
+from calwatch.store import Store, registry, rollups
+
+_LARGEST_SHIFT = 20
+
+
+@dataclass(frozen=True)
+class Act:
+    """Someone about to act on a model. Each method is one transaction, and returns its events."""
+
+    store: Store
+    config: Config
+    model: Model
+    now: int
+    actor: str
+    reason: str = ""
+    version: str | None = None
+    """By default the model's current one."""
+
+    def pause(self) -> list[Event]:
+        with self._open() as (judge, version):
+            self._switch(judge.dossier, version, paused=True)
+        return judge.dossier.events
+
+    def resume(self) -> list[Event]:
+        """Release repairs, whether a person held them or a label feed that has become thinner."""
+        with self._open() as (judge, version):
+            for track in judge.dossier.tracks.values():
+                feed = track.feed.accepted()
+                judge.dossier.paused |= feed != track.feed  # so that the act is recorded
+                track.feed = feed
+                if judge.dossier.paused and track.waiting is None:
+                    judge.update(track)
+            self._switch(judge.dossier, version, paused=False)
+        return judge.dossier.events
+
+    def approve(self, fingerprint: str) -> list[Event]:
+        """Promote the challenger that waits, provided that it is still the one named."""
+        with self._open() as (judge, _):
+            tracks = [t for t in judge.dossier.tracks.values() if self.version in (None, t.version)]
+            waiting = [(t, t.watch.proposal.calibrator) for t in tracks if t.watch.proposal]
+            track = next((t for t, c in waiting if registry.names(fingerprint, c)), None)
+            if track is None:
+                others = " and ".join(c.fingerprint() for _, c in waiting)
+                now = f"the one waiting now is {others}" if others else "none is waiting"
+                raise RefusedError(
+                    f"{fingerprint} is not a challenger that awaits approval; {now}."
+                    " See `calwatch status`"
+                )
+            judge.promote(track, self._occasion, approved=True)
+        return judge.dossier.events
+
+    def roll_back(self, to: str | None = None) -> list[Event]:
+        """Return to the previous calibrator, or a named earlier one, and pause repairs."""
+        with self._open() as (judge, version):
+            target = _rollback_target(judge.dossier, version, to)
+            summary = f"{self.actor} rolled back to {target.describe()}; repairs wait for `resume`."
+            why = Finding("rolled_back", "manual", summary)
+            judge.dossier.impose(version, target, "rollback", why, self._occasion)
+            judge.dossier.paused = True
+        return judge.dossier.events
+
+    def put_in_force(self, calibrator: Calibrator) -> list[Event]:
+        with self._open() as (judge, version):
+            if judge.dossier.in_force(version) != calibrator:
+                summary = f"{self.actor} imported a calibrator: {calibrator.describe()}."
+                why = Finding("promoted", "import", summary)
+                judge.dossier.impose(version, calibrator, "import", why, self._occasion)
+        return judge.dossier.events
+
+    def shift(self, offset: float) -> list[Event]:
+        """Add a known log-odds offset to the calibrator in force."""
+        if not 0 < abs(offset) <= _LARGEST_SHIFT:
+            raise InputError(
+                f"a shift must be above 0 and at most {_LARGEST_SHIFT} log-odds in size"
+            )
+        with self._open() as (judge, version):
+            shifted = (judge.dossier.in_force(version) or Calibrator()).shifted(offset)
+            summary = f"{self.actor} shifted the calibrator by {offset:+.3f} log-odds."
+            why = Finding("promoted", "prior_shift", summary, details={"shift": abs(offset)})
+            judge.dossier.impose(version, shifted, "shift", why, self._occasion)
+        return judge.dossier.events
+
+    @property
+    def _occasion(self) -> Occasion:
+        return Occasion(self.now, self.now, self.actor, self.reason)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Judge, str]]:
+        model = self.model
+        with self.store.write(model.name) as connection:
+            account = open_account(connection, model)
+            dossier = stored.load(connection, model, account, self.now)
+            if not dossier.entries:
+                take_configured(dossier, self.now)
+            if not dossier.entries:
+                dossier.begin(self.version or "", Calibrator(), self.now)
+            judge = Judge(dossier, rollups.history(connection, model), self.now)
+            yield judge, dossier.version if self.version is None else self.version
+            record(connection, judge, self.config, self.now, wake_at=None)
+        publish(self.store, model)
+
+    def _switch(self, dossier: Dossier, version: str, paused: bool) -> None:
+        if dossier.paused != paused:
+            dossier.paused = paused
+            details = {"actor": self.actor, "reason": self.reason or None}
+            kind: Kind = "paused" if paused else "resumed"
+            finding = Finding(kind, "manual", f"{self.actor} {kind} repairs.", details=details)
+            dossier.tell(version, finding, self.now)
+
+
+def _rollback_target(dossier: Dossier, version: str, to: str | None) -> Calibrator:
+    """Without a name, each rollback goes one step further back rather than undoing the last."""
+    entries = dossier.history_of(version)
+    if to is not None:
+        for entry in entries:
+            if registry.names(to, entry.calibrator):
+                return entry.calibrator
+        raise RefusedError(
+            f"{to} was never in force for this version; see `calwatch calibrators list`"
+        )
+    lineage: list[Calibrator] = []
+    for entry in entries:
+        if entry.origin == "rollback" and entry.calibrator in lineage:
+            del lineage[lineage.index(entry.calibrator) :]
+        lineage.append(entry.calibrator)
+    if len(lineage) < 2:
+        raise RefusedError(
+            "there is no earlier calibrator to return to; see `calwatch calibrators list`"
+        )
+    return lineage[-2]

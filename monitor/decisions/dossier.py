@@ -1,0 +1,157 @@
+"""Everything that has been decided about one model, and the only ways to add to it."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Protocol
+
+from calwatch.config import Model
+from calwatch.core.events import Event, event_from
+from calwatch.decisions.track import Track
+from calwatch.engine import drift
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.findings import Finding
+from calwatch.errors import InputError
+from calwatch.store.registry import Entry, Origin
+
+if TYPE_CHECKING:
+    from calwatch.certificates.ledger import Impact
+
+
+class Ledger(Protocol):
+    """The model's live certificates."""
+
+    def impact(self, version: str, calibrator: Calibrator) -> "Impact | None": ...
+
+    def recheck(self, version: str, calibrator: Calibrator) -> "Impact | None": ...
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """When something is decided, and by whom."""
+
+    time: int
+    """For the event: the end of the period that showed it, or the moment of a manual act."""
+    effective: int
+    """When a new calibrator comes into force. For a daemon that is the time of its cycle."""
+    actor: str = "calwatch"
+    reason: str = ""
+
+
+@dataclass
+class Dossier:
+    model: Model
+    entries: list[Entry] = field(default_factory=list)
+    tracks: dict[str, Track] = field(default_factory=dict)
+    paused: bool = False
+    ledger: Ledger | None = None
+    generation: int = 0
+    """How often the history has been met anew; a finding made again after that is a new event."""
+    events: list[Event] = field(default_factory=list)
+    """Those not yet stored."""
+
+    def history_of(self, version: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.version == version]
+
+    def in_force(self, version: str) -> Calibrator | None:
+        return next((entry.calibrator for entry in reversed(self.history_of(version))), None)
+
+    @property
+    def current(self) -> Track | None:
+        """The track of the version that made most of the latest predictions."""
+        tracks = self.tracks.values()
+        return max(tracks, key=lambda t: (t.traffic, t.first, t.version), default=None)
+
+    @property
+    def version(self) -> str:
+        """The current version or, before any prediction, the last to be given a calibrator."""
+        if self.current:
+            return self.current.version
+        return self.entries[-1].version if self.entries else ""
+
+    def tell(self, version: str, finding: Finding, time: int, detail: object = None) -> None:
+        """Make a finding an event, unless it opens an open incident or closes a closed one."""
+        if finding.incident is None:
+            self._add(version, finding, time, detail)
+            return
+        incidents = self.tracks[version].incidents
+        if finding.kind != "resolved" and finding.incident not in incidents:
+            incidents[finding.incident] = self._add(version, finding, time, detail)
+        elif finding.kind == "resolved" and finding.incident in incidents:
+            self.resolve(incidents.pop(finding.incident), finding, time)
+
+    def resolve(self, opened: Event, finding: Finding, time: int) -> None:
+        details = {**finding.details, "resolves": opened.id, "resolves_kind": opened.kind}
+        finding = replace(finding, incident=opened.incident, details=details)
+        self._add(opened.version, finding, time, opened.id)
+
+    def close_incidents(self, version: str, cause: str, summary: str, time: int) -> None:
+        for key, event in list(self.tracks[version].incidents.items()):
+            self.tell(version, Finding("resolved", cause, summary, event.segment, key), time)
+
+    def begin(self, version: str, calibrator: Calibrator, since: int) -> None:
+        """Give a version the calibrator that it starts from."""
+        self._admit(calibrator)
+        self.entries.append(Entry(self.model.name, version, since, calibrator, "start"))
+
+    def install(
+        self, version: str, calibrator: Calibrator, origin: Origin, why: Finding, when: Occasion
+    ) -> None:
+        """Put a calibrator in force, re-check the certificates under it, and say so."""
+        self._admit(calibrator)
+        previous = self.in_force(version)
+        impact = self.ledger.recheck(version, calibrator) if self.ledger else None
+        change = {
+            "fingerprint": calibrator.fingerprint(),
+            "previous": previous and previous.fingerprint(),
+            "certificates": impact and impact.to_dict(),
+        }
+        details = {
+            **why.details,
+            **change,
+            "calibrator": calibrator.describe(),
+            "actor": when.actor,
+            "reason": when.reason or None,
+        }
+        nth = len(self.history_of(version))
+        event = self._add(version, replace(why, incident=None, details=details), when.time, nth)
+        self.entries.append(
+            Entry(
+                model=self.model.name,
+                version=version,
+                since=when.effective,
+                calibrator=calibrator,
+                origin=origin,
+                actor=when.actor,
+                reason=when.reason or why.summary,
+                event=event.id,
+            )
+        )
+        if track := self.tracks.get(version):
+            track.changed, track.waiting = self.model.period.end(track.judged), None
+        if impact and impact.invalidated:
+            summary = (
+                f"The new calibrator invalidates {impact.invalidated:,} of {impact.live:,} live"
+                " certificates."
+            )
+            finding = Finding("certificates_invalidated", origin, summary, details=change)
+            self.tell(version, finding, when.time, nth)
+
+    def impose(
+        self, version: str, calibrator: Calibrator, origin: Origin, why: Finding, when: Occasion
+    ) -> None:
+        """Install a calibrator that did not win a trial, and start its evidence afresh."""
+        self.install(version, calibrator, origin, why, when)
+        if track := self.tracks.get(version):
+            track.watch = drift.adopt(track.watch, calibrator, track.judged)
+
+    def _admit(self, calibrator: Calibrator) -> None:
+        for column in set(calibrator.offsets) - set(self.model.segment_columns):
+            raise InputError(
+                f"the calibrator differs by {column!r}, which the model {self.model.name} does not"
+                " read; add that column to its `repair_segments`"
+            )
+
+    def _add(self, version: str, finding: Finding, time: int, detail: object) -> Event:
+        occasion = (self.generation, detail)
+        event = event_from(finding, self.model.name, version, self.model.period, time, occasion)
+        self.events.append(event)
+        return event

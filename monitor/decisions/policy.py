@@ -1,0 +1,106 @@
+"""What a model's settings ask of the engine, and which repairs they keep for a person."""
+
+import numpy as np
+
+from calwatch.config import Model
+from calwatch.core.times import DAY, YEAR
+from calwatch.core.wording import segment_name
+from calwatch.decisions.dossier import Dossier
+from calwatch.decisions.money import decision_region
+from calwatch.decisions.track import Track
+from calwatch.engine.drift import Limits, Policy, Proposal
+from calwatch.engine.findings import Finding
+from calwatch.engine.logodds import expit
+from calwatch.engine.sums import Segment
+from calwatch.rollups.history import History
+
+_USUAL_LEAD = 30 * DAY
+"""How far ahead the date in a maturity column is taken to lie."""
+_SILENCED = 0.35
+
+
+def policy_of(model: Model) -> Policy:
+    wait = model.maturity.plus + (_USUAL_LEAD if model.maturity.column else 0)
+    return Policy(
+        lag=wait / model.period.length,
+        periods_per_year=YEAR / model.period.length,
+        tolerance=model.tolerance,
+        false_alarms=model.false_alarms,
+        segments=model.segments,
+        decision_region=decision_region(model),
+        repair=model.repair != "off",
+        repair_segments=model.repair_segments,
+        limits=Limits(**model.limits.model_dump()) if model.limits else None,
+    )
+
+
+def needs_approval(
+    dossier: Dossier, history: History, track: Track, proposal: Proposal
+) -> Finding | None:
+    """Why a winning challenger may not be promoted unattended, if there is a reason."""
+    model = dossier.model
+    impact = dossier.ledger.impact(track.version, proposal.calibrator) if dossier.ledger else None
+    share = impact.share_invalidated if impact else 0.0
+    if model.repair == "approve":
+        cause, why = "approve", 'repair is set to "approve"'
+    elif model.max_shift is not None and proposal.shift > model.max_shift:
+        cause = "max_shift"
+        why = f"it moves scores by up to {proposal.shift:.2f} log-odds, over {model.max_shift:g}"
+    elif model.max_invalidated is not None and share > model.max_invalidated:
+        cause = "max_invalidated"
+        why = f"it invalidates {share:.1%} of standing plans, over {model.max_invalidated:.1%}"
+    elif _could_be_a_dead_feed(history, track, proposal):
+        cause = "labels_without_time"
+        why = (
+            "it lowers probabilities, as a label feed that had stopped would, and the labels have"
+            " no timestamp to rule that out; check the feed, and give them one"
+        )
+    elif segment := _silenced_segment(history, track, proposal):
+        cause = "segment_fell_silent"
+        why = (
+            f"it takes away most of the probability of {segment_name(segment)} alone, as it would"
+            " if that segment's labels had stopped; check that they still come"
+        )
+    else:
+        return None
+    details = {
+        "fingerprint": proposal.calibrator.fingerprint(),
+        "calibrator": proposal.calibrator.describe(),
+        "certificates": impact and impact.to_dict(),
+    }
+    summary = f"A challenger waits for approval because {why}. {proposal.summary}"
+    return Finding("awaiting_approval", cause, summary, details=details)
+
+
+def _silenced_segment(history: History, track: Track, proposal: Proposal) -> Segment:
+    """The label feed is tested as a whole, so the loss of one segment's part can pass for drift."""
+    if history.model.unlabelled != "negative" or track.evidence_to is None:
+        return ()
+    sums = history.evidence(track.version, track.evidence_to, track.closed)
+    new, old = (
+        sums.rows * expit(calibrator.log_odds(sums.logit, sums.columns))
+        for calibrator in (proposal.calibrator, track.watch.origin)
+    )
+    for name in proposal.calibrator.offsets:
+        column = sums.columns[name]
+        kept = np.bincount(column.codes, new) / np.bincount(column.codes, old)
+        if kept.min() < _SILENCED * min(kept.max(), 1.0):
+            return ((name, column.values[kept.argmin()]),)
+    return ()
+
+
+def _could_be_a_dead_feed(history: History, track: Track, proposal: Proposal) -> bool:
+    """Where silence means no event, undated labels that stop look like a slowly falling rate."""
+    model, last = history.model, track.evidence_to
+    if model.unlabelled != "negative" or last is None:
+        return False
+    if model.maturity.plus <= model.period.length and not model.maturity.column:
+        return False  # the stop would be sudden, and the review of the labels sees that
+    latest = history.periods("arrivals", last=track.closed)[-1:]
+    if any(history.tally("arrivals", track.version, period)["stamped"].any() for period in latest):
+        return False
+    sums = history.evidence(track.version, last, track.closed)
+    new, old = (
+        c.log_odds(sums.logit, sums.columns) for c in (proposal.calibrator, track.watch.calibrator)
+    )
+    return bool(np.dot(sums.rows, expit(new) - expit(old)) < 0)

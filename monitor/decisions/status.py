@@ -1,0 +1,68 @@
+"""Where each model stands. It reads what the last cycle stored, and computes nothing."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from calwatch.certificates import ledger
+from calwatch.config import Config, Model
+from calwatch.core.events import Event
+from calwatch.core.times import iso
+from calwatch.engine.certificates.verdicts import Status
+from calwatch.errors import InputError
+from calwatch.store import events, models
+from calwatch.store.models import Account
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    model: Model
+    account: Account
+    incidents: tuple[Event, ...]
+    certificates: dict[Status, int]
+    """The live ones, by verdict."""
+    overdue: bool
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """See `decisions.summary.Summary`."""
+        if self.account.summary:
+            return self.account.summary
+        summary: dict[str, Any] = dict.fromkeys(("version", "calibrator", "description"))
+        with suppress(InputError):  # the cycle reports a file that cannot be read
+            start = self.model.starting_calibrator().calibrator
+            summary |= {"calibrator": start.fingerprint(), "description": start.describe()}
+        return {"state": "waiting", **summary, "promotions": 0, "versions": []}
+
+    def to_dict(self) -> dict[str, Any]:
+        account = self.account
+        return {
+            "predictions": account.predictions,
+            "labels": account.labels,
+            "unmatched_labels": account.unmatched,
+            "set_aside": account.set_aside,
+            **self.summary,
+            "paused": account.paused,
+            "looked_at": None if account.judged_at is None else iso(account.judged_at),
+            "overdue": self.overdue,
+            "incidents": [event.to_dict() for event in self.incidents],
+            "certificates": self.certificates,
+        }
+
+
+def status(connection: Connection, config: Config, now: int) -> dict[str, ModelStatus]:
+    accounts = models.every(connection)
+    incidents = events.open_incidents(connection)
+    return {
+        name: ModelStatus(
+            model,
+            account,
+            tuple(event for event in incidents if event.model == name),
+            ledger.counts(connection, name, now),
+            account.is_overdue(config.every, now),
+        )
+        for name, model in config.models.items()
+        for account in [accounts.get(name) or Account(name, 0, {}, {})]
+    }

@@ -1,0 +1,151 @@
+"""Where a model stands, worked out once per cycle so that showing it costs nothing."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from calwatch.core.events import dated, segment_dict
+from calwatch.core.times import Period, iso
+from calwatch.decisions import labels
+from calwatch.decisions.judge import Judge
+from calwatch.decisions.track import Track
+from calwatch.engine import drift
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.logodds import expit
+from calwatch.engine.measures import Measured, measure_sums
+from calwatch.engine.tally import add
+
+State = Literal["waiting", "ok", "warning", "drift", "no_data"]
+
+_GAPS_REMEMBERED = 60
+
+
+@dataclass(frozen=True)
+class VersionSummary:
+    version: str | None
+    state: State
+    calibrator: str
+    judged_to: str | None
+    """The end of the latest due period that held evidence."""
+    evidence: float
+    """For drift, as a share of the alarm level."""
+    shock_sd: float
+    challenger: dict[str, Any] | None
+    """The one that has won its trial and waits to be promoted."""
+    labels: dict[str, Any]
+    """Their coverage and lag, and advice from the scores that have none yet."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    state: State
+    version: str | None
+    calibrator: str
+    description: str
+    promotions: int
+    versions: tuple[VersionSummary, ...]
+    """Those still watched."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def summarise(judge: Judge) -> Summary:
+    dossier = judge.dossier
+    versions = tuple(_version_summary(judge, track) for track in judge.watched())
+    states = [version.state for version in versions]
+    worst_first: tuple[State, ...] = ("drift", "warning", "ok", "no_data")
+    calibrator = dossier.in_force(dossier.version) or Calibrator()
+    return Summary(
+        state=next((state for state in worst_first if state in states), "waiting"),
+        version=dossier.version or None,
+        calibrator=calibrator.fingerprint(),
+        description=calibrator.describe(),
+        promotions=sum(entry.origin not in ("start", "rollback") for entry in dossier.entries),
+        versions=versions,
+    )
+
+
+def recent_figures(judge: Judge) -> list[dict[str, Any]]:
+    """For each watched version, its segments' figures under the calibrator in force."""
+    found = []
+    for track in judge.watched():
+        periods = judge.recent(track)
+        evidence = drift.standing(track.watch, judge.policy).by_segment
+        segments = [
+            {
+                "segment": segment_dict(measured.segment),
+                "evidence": evidence.get(measured.segment),
+                **measured.figures.to_dict(),
+                "region": measured.region and measured.region.to_dict(),
+            }
+            for measured in measure(judge, track, periods)
+        ]
+        span = {"from_period": periods[0], "to_period": periods[-1] + 1} if periods else {}
+        window = dated(span, judge.dossier.model.period)
+        found.append({"version": track.version or None, **window, "segments": segments})
+    return found
+
+
+def measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
+    """Some due periods together, overall and by segment, under the calibrator in force."""
+    if not periods:
+        return []
+    history, policy = judge.history, judge.policy
+    outcomes = [history.outcomes(track.version, period, track.closed) for period in periods]
+    sums = history.sums(add(outcomes, by=(*history.layout.cell, "bin")))
+    probability = expit(track.watch.calibrator.log_odds(sums.logit, sums.columns))
+    return list(measure_sums(sums, probability, [(), *policy.watched], policy.decision_region))
+
+
+def _version_summary(judge: Judge, track: Track) -> VersionSummary:
+    period = judge.dossier.model.period
+    standing = drift.standing(track.watch, judge.policy)
+    proposal = track.watch.proposal
+    return VersionSummary(
+        version=track.version or None,
+        state=_state(judge, track),
+        calibrator=track.watch.calibrator.fingerprint(),
+        judged_to=None if track.evidence_to is None else iso(period.end(track.evidence_to)),
+        evidence=standing.evidence,
+        shock_sd=standing.shock_sd,
+        challenger=_challenger(proposal, period) if proposal else None,
+        labels=labels.describe(
+            track.feed, judge.history, track.version, track.closed, track.watch.calibrator
+        ),
+    )
+
+
+def _challenger(proposal: drift.Proposal, period: Period) -> dict[str, Any]:
+    return {
+        **dated(proposal.details, period),
+        "fingerprint": proposal.calibrator.fingerprint(),
+        "description": proposal.calibrator.describe(),
+        "method": proposal.method,
+        "shift": proposal.shift,
+        "summary": proposal.summary,
+    }
+
+
+def _state(judge: Judge, track: Track) -> State:
+    history = judge.history
+    kinds = {event.kind for event in track.incidents.values()}
+    due = history.periods("due", track.first, track.closed)
+    if track.evidence_to is None and not due:
+        return "warning" if kinds else "waiting"
+    if track.evidence_to is None or _overdue(due, track.evidence_to, track.closed):
+        return "no_data"
+    if "drift" in kinds:
+        return "drift"
+    scored = history.periods("scores", track.first, track.last)
+    if judge.now is not None and _overdue(scored, track.last, track.closed):  # a replay just ends
+        return "no_data"
+    return "warning" if kinds else "ok"
+
+
+def _overdue(periods: Sequence[int], latest: int, now: int) -> bool:
+    """Whether a feed has now been silent for clearly longer than its recent pauses."""
+    recent = [period for period in periods if period <= latest][-_GAPS_REMEMBERED:]
+    return now - latest > 1.5 * max(np.diff(recent).tolist(), default=1) + 1

@@ -1,0 +1,181 @@
+"""Finding which rows of a table have changed, however old their timestamps.
+
+The table is cut into ranges: hours of its timestamp or, with none, by id. A range whose count or
+checksum differs from last time is read again. Nothing is assumed about the order of commits.
+"""
+
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    DateTime,
+    String,
+    and_,
+    cast,
+    func,
+    literal,
+    literal_column,
+    or_,
+    select,
+    true,
+)
+
+from calwatch.core.times import DAY, as_datetime, instant
+from calwatch.ingest.sources.database import (
+    SERVERS,
+    Relation,
+    Sql,
+    append_rows,
+    fetch,
+    spool,
+    stream,
+)
+
+_SMALL = 500_000
+"""A table of up to this many rows is checked whole at each look."""
+_RECENT = 2 * DAY
+_ID_RANGES, _IDS_PER_RANGE = 8192, 1024
+_DATED = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+@dataclass(frozen=True)
+class Survey:
+    changed: frozenset[str]
+    shrunk: frozenset[str]
+    """Those of the changed ranges that have fewer rows than before."""
+    whole: bool
+    mark: dict[str, Any]
+
+
+class Ranges:
+    def __init__(self, relation: Relation) -> None:
+        self.relation = relation
+        self.connection = relation.connection
+        self.on_server = self.connection.dialect.name in SERVERS
+        self.by_time = "ts" in relation.columns
+        self.column = relation.columns["ts" if self.by_time else "id"]
+        some = fetch(self.connection, select(self.column).where(self.column.is_not(None)).limit(1))
+        self.sample = some[0][0] if some else None
+        self.dated = self.by_time and bool(_DATED.match(str(self.sample)))
+        # An hour of an ISO time, or nearly three of a number of seconds or of their fractions.
+        self._width = 6 if str(self.sample)[:9].isdigit() else 13
+
+    def survey(
+        self, mark: Mapping[str, Any], now: int, recheck: int, floor: int | None = None
+    ) -> Survey:
+        """Compare with the last survey's mark. Nothing before `floor` is looked at."""
+        before: dict[str, list[Any]] = mark.get("ranges", {})
+        small = sum(count for count, _ in before.values()) <= _SMALL
+        whole = small or not self.dated or not 0 <= now - mark["swept"] < recheck
+        since = floor if whole else max(min(now, mark["swept"]) - _RECENT, floor or 0)
+        first = _day(since) if since is not None and self.dated else ""
+        found = self._fingerprints(self.since(since))
+        ranges = {key: value for key, value in before.items() if "" < key < first}
+        ranges |= {key: value for key, value in found.items() if not "" < key < first}
+        changed = frozenset(key for key in ranges if ranges[key] != before.get(key))
+        shrunk = frozenset(
+            key for key in changed if key in before and ranges[key][0] < before[key][0]
+        )
+        swept = now if whole and (changed or not small) else mark.get("swept", now)
+        return Survey(changed, shrunk, whole, {"ranges": ranges, "swept": swept})
+
+    def since(self, at: int | None) -> Sql:
+        """A condition that an index or a partition can serve. It spares a day, for time zones."""
+        if at is None or not self.dated:
+            return true()
+        return or_(self.column >= self._midnight(at - DAY), self.column.is_(None))
+
+    def before(self, at: int) -> Sql:
+        return self.column < self._midnight(at + 2 * DAY) if self.dated else true()
+
+    def among(self, keys: Collection[str]) -> Sql:
+        """On a server, the rows of these ranges. Elsewhere, those and others."""
+        earliest = min((key for key in keys if key), default="")
+        near = self.since(_start(earliest))
+        return and_(near, self._key().in_(sorted(keys))) if self.on_server else near
+
+    def spool(self, keys: Collection[str], path: Path) -> None:
+        """Add the rows of these ranges to a CSV file."""
+        query = select(*self.relation.columns.values()).where(self.among(keys))
+        if self.on_server:
+            return spool(self.connection, query, path)
+        at = self._place()
+        for rows in stream(self.connection, query):
+            append_rows(path, (row for row in rows if self._key_of(row[at]) in keys))
+        return None
+
+    def _fingerprints(self, where: Sql) -> dict[str, list[Any]]:
+        """Each range's count and checksum."""
+        columns = self.relation.columns.values()
+        if self.on_server:
+            cells = (cell.label(f"c{i}") for i, cell in enumerate(columns))
+            keyed = select(self._key().label("k"), *cells).where(where).subquery("keyed")
+            row = func.row(*list(keyed.c)[1:])
+            postgresql = self.connection.dialect.name == "postgresql"
+            checksum = func.sum(self._hash(row)) if postgresql else func.to_hex(func.checksum(row))
+            query = select(keyed.c.k, func.count(), checksum).group_by(keyed.c.k)
+            return {key: [count, str(sum_)] for key, count, sum_ in fetch(self.connection, query)}
+        found: defaultdict[str, list[Any]] = defaultdict(lambda: [0, 0])
+        at = self._place()
+        for rows in stream(self.connection, select(*columns).where(where)):
+            for row in map(tuple, rows):  # type: ignore[assignment]
+                fingerprint = found[self._key_of(row[at])]
+                fingerprint[0] += 1
+                # Squared, as the sums of a linear code can miss two rows that swap values.
+                fingerprint[1] += zlib.crc32(repr(row).encode()) ** 2
+        return found
+
+    def _key(self) -> Sql:
+        if self.by_time:
+            key: Sql = func.substr(cast(self.column, String), 1, self._width)
+        elif isinstance(self.sample, int):
+            key = cast(
+                func.mod(cast(self.column, BigInteger) // _IDS_PER_RANGE, _ID_RANGES), String
+            )
+        else:
+            key = cast(func.mod(self._hash(self.column), _ID_RANGES // 2), String)
+        return func.coalesce(key, literal_column("''"))
+
+    def _key_of(self, value: object) -> str:
+        if value is None:
+            return ""
+        if self.by_time:
+            return str(value)[: self._width]
+        number = (
+            value // _IDS_PER_RANGE if isinstance(value, int) else zlib.crc32(f"{value}".encode())
+        )
+        return str(number % _ID_RANGES)
+
+    def _hash(self, value: Sql) -> Sql:
+        text = cast(value, String)
+        if self.connection.dialect.name == "postgresql":
+            return func.hashtextextended(text, 0)
+        return func.crc32(func.to_utf8(text))
+
+    def _place(self) -> int:
+        return list(self.relation.columns).index("ts" if self.by_time else "id")
+
+    def _midnight(self, at: int) -> Sql:
+        if not isinstance(self.sample, date):
+            return literal(_day(at))
+        if self.on_server:
+            return cast(literal(_day(at)), DateTime)
+        return literal(date.fromisoformat(_day(at)))
+
+
+def _day(at: int) -> str:
+    return as_datetime(max(at, 0)).date().isoformat()
+
+
+def _start(key: str) -> int | None:
+    try:
+        return at if (at := instant(key[:10])) > 2 * DAY else None
+    except ValueError:
+        return None

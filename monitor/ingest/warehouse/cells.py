@@ -1,0 +1,197 @@
+"""Reading typed columns in the warehouse's own SQL, as `calwatch.tables` reads those of a file."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import (
+    BigInteger,
+    DateTime,
+    Double,
+    String,
+    and_,
+    case,
+    cast,
+    false,
+    func,
+    literal,
+    null,
+    or_,
+    select,
+    true,
+)
+
+from calwatch.core.times import SECOND
+from calwatch.engine.calibrator import TRUTHS, WHOLE
+from calwatch.errors import SourceError
+from calwatch.ingest.sources.database import Relation, Sql, fetch
+from calwatch.tables import Reading, fields
+from calwatch.tables.dates import LATEST
+from calwatch.tables.fields import Field
+from calwatch.tables.reading import Table
+
+_WHOLE = ("tinyint", "smallint", "integer", "bigint")
+_FRACTIONAL = ("real", "double", "numeric", "decimal")
+_LARGEST = 1e300
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: Sql
+    bad: Sql
+    """Never null."""
+    reason: str
+
+
+def cells(rows: Relation, table: Table, reading: Reading) -> dict[str, Cell]:
+    """Each of calwatch's columns, by its staged name. One that the table lacks is a constant."""
+    postgresql = rows.connection.dialect.name == "postgresql"
+    type_of = func.pg_typeof if postgresql else func.typeof
+    nothing = (select(c).where(false()).scalar_subquery() for c in rows.columns.values())
+    (names,) = fetch(rows.connection, select(*(cast(type_of(c), String) for c in nothing)))
+    types = dict(zip(rows.columns, names, strict=True))
+    found = {}
+    for field in fields.declared(table, reading):
+        if field.target in rows.columns:
+            column = _Column(rows.name, rows.columns[field.target], types[field.target], postgresql)
+            found[field.target] = _cell(field, column, table, reading)
+        else:
+            found[field.target] = Cell(_absent(field), false(), "")
+    return found
+
+
+@dataclass(frozen=True)
+class _Column:
+    table: str
+    raw: Sql
+    type: str
+    postgresql: bool
+
+    @property
+    def text(self) -> Sql:
+        text = func.trim(cast(self.raw, String), type_=String)
+        # Byte order sorts several times faster, and is the order of every other engine here.
+        return text.collate("C") if self.postgresql else text
+
+    @property
+    def is_number(self) -> bool:
+        return self.type.startswith((*_WHOLE, *_FRACTIONAL))
+
+    def segment(self) -> Sql:
+        """As `segment_text` spells it."""
+        if self.type.startswith((*_WHOLE, "boolean")):
+            return self.text
+        text: Sql = self.text
+        if self.type.startswith(("real", "double")):
+            # Trino casts 2.5 to 2.5E0, but formats it as others cast it.
+            text = text if self.postgresql else func.format("%s", self.raw)
+            text = case((self.number().is_not(None), text))
+        first_group = r"\1" if self.postgresql else "$1"
+        return case(
+            (func.strpos(text, ".") > 0, func.regexp_replace(text, WHOLE, first_group)),
+            (func.lower(text).in_(TRUTHS), func.lower(text)),
+            else_=text,
+        )
+
+    def number(self) -> Sql:
+        """Null for NaN and the infinities too."""
+        if not self.is_number:
+            raise self.mistyped("a number")
+        value = cast(self.raw, Double)
+        return case((value.between(_real(-_LARGEST), _real(_LARGEST)), value))
+
+    def instant(self, zone: str) -> Sql:
+        if self.is_number:
+            n = cast(self.raw, Double)
+            scales = ((1e8, 1e6), (1e11, 1e3), (1e14, 1.0), (1e17, 1e-3))
+            micros: Sql = case(
+                *((n.between(_real(a), _real(100 * a)), n * _real(k)) for a, k in scales)
+            )
+        elif self.type.startswith(("timestamp", "date")):
+            micros = self._seconds(zone) * _real(SECOND)
+        else:
+            raise self.mistyped("a timestamp")
+        return case((micros.between(0, _real(LATEST)), cast(micros, BigInteger)))
+
+    def word(self, values: dict[str, int]) -> Sql:
+        if self.is_number:
+            value = cast(self.raw, Double)
+            whole = {w: v for w, v in values.items() if w.removeprefix("-").isdecimal()}
+            return case(*((value == int(word), meaning) for word, meaning in whole.items()))
+        text = func.lower(self.text)
+        by_meaning = ([w for w in values if values[w] == meaning] for meaning in (0, 1))
+        return case(*((text.in_(words), meaning) for meaning, words in enumerate(by_meaning)))
+
+    def mistyped(self, wanted: str) -> SourceError:
+        return SourceError(
+            f"{self.table}: the column {self.raw.name!r} is {self.type}, and warehouse mode needs"
+            f" {wanted}; cast it in a view or a `query`"
+        )
+
+    def _seconds(self, zone: str) -> Sql:
+        moment = self.raw
+        if "with time zone" not in self.type:
+            naive = cast(self.raw, DateTime) if self.type == "date" else self.raw
+            if not self.postgresql:
+                moment = func.with_timezone(naive, zone)
+            else:
+                moment = naive if zone == "UTC" else func.timezone(zone, naive)
+        if self.postgresql:
+            return func.date_part("epoch", moment, type_=Double)
+        return func.to_unixtime(moment, type_=Double)
+
+
+def _cell(field: Field, column: _Column, table: Table, reading: Reading) -> Cell:
+    value = _value(field, column, reading)
+    name = column.raw.name
+    if field.kind in ("id", "text"):
+        long = func.length(value) > fields.MAX_TEXT_BYTES
+        bad = or_(long, value == "") if field.kind == "id" else long
+        return Cell(value, bad, f"{name} is missing, or too long")
+    if table == "predictions" and field.name in ("timestamp", "score", "anchor"):
+        return Cell(value, value.is_(None), f"{name} is missing or {field.complaint}")
+    present: Sql = column.raw.is_not(None)
+    if not column.type.startswith((*_WHOLE, "timestamp", "date", "boolean")):
+        present = and_(present, func.lower(column.text).not_in(fields.NOTHING))
+    bad = and_(value.is_(None), present)
+    value = func.coalesce(value, 1) == 1 if field.kind == "flag" else value
+    return Cell(value, bad, f"{name} {field.complaint}")
+
+
+def _value(field: Field, column: _Column, reading: Reading) -> Sql:
+    match field.kind:
+        case "id":
+            return func.coalesce(column.text, "")
+        case "text":
+            text = column.segment() if field.segment else column.text
+            return func.coalesce(func.normalize(text), "")
+        case "time":
+            return column.instant(reading.timezone)
+        case "score":
+            return _probability(column.number(), field, reading)
+        case "amount":
+            return column.number()
+        case "label":
+            return column.word(fields.label_values(reading))
+        case "flag":
+            return column.word(fields.FLAGS)
+
+
+def _probability(number: Sql, field: Field, reading: Reading) -> Sql:
+    if reading.score_scale == "percent":
+        number = number.op("/", return_type=Double)(_real(100))
+    elif reading.score_scale == "logit" and field.name == "score":
+        # PostgreSQL raises an error where others overflow, and its least() skips a null.
+        clipped = case((number > 700, 700), (number < -700, -700), else_=number)
+        number = _real(1).op("/", return_type=Double)((1 + func.exp(-clipped)).self_group())
+    return case((number.between(0, 1), number))
+
+
+def _absent(field: Field) -> Sql:
+    if field.kind == "text":
+        return cast(literal(""), String)
+    if field.kind == "flag":
+        return true()
+    return cast(null(), BigInteger if field.kind in ("time", "label") else Double)
+
+
+def _real(number: float) -> Sql:
+    return cast(literal(number), Double)

@@ -1,0 +1,74 @@
+"""The roll-up query's rows from the warehouse, in a DuckDB workspace that sorts and sums them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from calwatch.rollups.layout import SUMS, Layout
+from calwatch.rollups.pieces import Piece, pieces
+from calwatch.rollups.query import ALL_SUMS, all_keys
+from calwatch.store.shares import Share
+from calwatch.tables import identifier, literal
+from calwatch.tables.sql import first_row
+
+MEMORY = "64MB"
+"""What DuckDB may hold of them; the rest spills to the temporary folder."""
+
+_ENTRIES_PER_BATCH = 20_000
+
+
+@dataclass(frozen=True)
+class Totals:
+    predictions: int
+    labels: int
+    labels_to: int | None
+    first_slot: int | None
+
+
+class Entries:
+    """The table `fresh` has what came, and `former` what it replaces."""
+
+    def __init__(self, db: DuckDBPyConnection, path: Path, layout: Layout) -> None:
+        self.db, self.layout = db, layout
+        self._keys = ("kind", "slot", *all_keys(layout))
+        texts = ("kind", "version", *layout.cell)
+        names = (*self._keys, *ALL_SUMS, "labelled", "labels_to")
+        types = {name: "VARCHAR" if name in texts else "BIGINT" for name in names}
+        db.execute(f"""
+            SET threads = 1;  -- each thread has buffers of its own
+            CREATE TABLE fresh ({", ".join(f"{identifier(n)} {t}" for n, t in types.items())});
+            CREATE TABLE former AS FROM fresh""")
+        if path.stat().st_size:
+            db.execute(f"""
+                INSERT INTO fresh FROM read_csv({literal(str(path))}, columns = {types},
+                    auto_detect = false, header = false, force_not_null = {list(texts)},
+                    buffer_size = 2097152, parallel = false)
+                ORDER BY predicted""")
+
+    def totals(self) -> Totals:
+        sums = "coalesce(sum(rows), 0), coalesce(sum(labelled), 0), max(labels_to), min(slot)"
+        return Totals(*first_row(self.db, f"SELECT {sums} FROM fresh WHERE kind = 'scores'"))
+
+    def shares(self) -> Iterator[Share]:
+        by_slot = """SELECT predicted, sum(rows), sum(labelled) FROM fresh WHERE kind = 'scores'
+            GROUP BY predicted ORDER BY predicted"""
+        for slot, predictions, labels in self.db.execute(by_slot).fetchall():
+            rows = self.db.sql(f"FROM fresh WHERE predicted = {slot} ORDER BY ALL")
+            yield Share(slot, predictions, labels, rows.to_arrow_table())
+
+    def replace(self, share: pa.Table) -> None:
+        self.db.from_arrow(share).insert_into("former")
+
+    def pieces(self) -> Iterator[Piece]:
+        """By how much the roll-ups move. One kind at a time keeps the sort small."""
+        for kind, sums in SUMS.items():
+            keys = ", ".join(("kind", "slot", *self.layout.keys(kind)))
+            signed = ", ".join(f"sum({name} * sign)::BIGINT AS {name}" for name in sums)
+            query = f"""
+                SELECT {keys}, {signed}
+                FROM (SELECT *, 1 AS sign FROM fresh UNION ALL SELECT *, -1 FROM former)
+                WHERE kind = '{kind}' GROUP BY ALL ORDER BY slot"""
+            yield from pieces(self.db.sql(query).to_arrow_reader(_ENTRIES_PER_BATCH), self.layout)

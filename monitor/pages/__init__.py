@@ -1,5 +1,0 @@
-"""The daemon's web pages. They only read, hold no script, and share the report's parts."""
-
-from calwatch.pages.routes import router
-
-__all__ = ["router"]

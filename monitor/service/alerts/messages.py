@@ -1,0 +1,132 @@
+"""An event in words: what, where, since when, how large, what was done and what to do."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from calwatch.config import Config
+from calwatch.core.events import Event, segment_label
+from calwatch.core.times import as_datetime
+from calwatch.engine.findings import Kind
+
+Severity = Literal["critical", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Message:
+    event: Event
+    opening: Event | None
+    """For a `resolved` event, the one that opened its incident."""
+    severity: Severity
+    """A resolution has that of its incident."""
+    title: str
+    body: str
+    link: str | None
+
+
+@dataclass(frozen=True)
+class _Wording:
+    severity: Severity
+    what: str
+    done: str
+    to_do: str
+
+
+_WORDINGS: dict[Kind, _Wording] = {
+    "drift": _Wording(
+        "critical",
+        "Calibration drift",
+        "{repair}",
+        "Rule out a broken feature or label feed; `calwatch report` shows the evidence. If the"
+        " data is at fault, hold repairs with `calwatch pause -m {model}`.",
+    ),
+    "early_warning": _Wording(
+        "warning",
+        "Early warning",
+        "Nothing: labels that are not yet due never change a calibrator.",
+        "Look for a cause now; an alarm can only follow once these predictions are due.",
+    ),
+    "resolved": _Wording("info", "Resolved", "The incident is closed.", "Nothing."),
+    "promoted": _Wording(
+        "info",
+        "New calibrator",
+        "Calibrator {fingerprint} is in force.",
+        'Nothing, or undo it with `calwatch calibrators rollback -m {model} --reason "..."`.',
+    ),
+    "awaiting_approval": _Wording(
+        "warning",
+        "Approval needed",
+        "Challenger {fingerprint} won its trial. The calibrator in force is unchanged.",
+        "Review it, then `calwatch calibrators approve {fingerprint} -m {model}`.",
+    ),
+    "rejected": _Wording(
+        "warning",
+        "Repair rejected",
+        "The calibrator in force is unchanged.",
+        "If the drift stays open, the model may need retraining; see `calwatch report`.",
+    ),
+    "rolled_back": _Wording(
+        "warning",
+        "Calibrator rolled back",
+        "Calibrator {fingerprint} is in force again.",
+        "Review decisions made under the withdrawn one; `calwatch calibrators list` has its dates.",
+    ),
+    "certificates_invalidated": _Wording(
+        "warning",
+        "Certificates invalidated",
+        "Every live certificate was re-checked under calibrator {fingerprint}.",
+        "List them with `calwatch certificates list -m {model} --status invalid`, and honour or"
+        " reissue those plans.",
+    ),
+    "data_quality": _Wording(
+        "warning",
+        "Data quality",
+        "The calibrator in force is unchanged.",
+        "Check the feed that this names; `calwatch status` shows what is still open.",
+    ),
+    "paused": _Wording(
+        "info",
+        "Repairs paused",
+        "The model is still watched, and its calibrator is held.",
+        "Release it with `calwatch resume -m {model}`.",
+    ),
+    "resumed": _Wording("info", "Repairs resumed", "Repairs may be promoted again.", "Nothing."),
+}
+
+_REPAIRS = {
+    "auto": "A challenger is fitted, and promoted if it wins on later rows and nothing holds it.",
+    "approve": "A challenger is fitted and, if it wins on later rows, waits for your approval.",
+    "off": "Nothing: repair is off for this model.",
+}
+
+
+def message(event: Event, config: Config, opening: Event | None = None) -> Message:
+    wording, model = _WORDINGS[event.kind], config.models.get(event.model)
+    link = config.public_url and f"{config.public_url.rstrip('/')}/incidents/{event.id}"
+    facts = {
+        "model": shlex.quote(event.model),
+        "fingerprint": str(event.details.get("fingerprint"))[:12],
+        "repair": _REPAIRS[model.repair if model else "off"],
+    }
+    what = wording.what + (f" ({_WORDINGS[opening.kind].what.lower()})" if opening else "")
+    where = event.model + (f" {event.version}" if event.version else "")
+    if event.segment or event.kind == "drift":
+        where += f", {segment_label(event.segment)}"
+    lines = {
+        "Where": where,
+        "Since": None if event.onset is None else _moment(event.onset),
+        "Noticed": _moment(event.time),
+        "Reason given": event.details.get("reason"),
+        "Done": wording.done.format(**facts),
+        "To do": wording.to_do.format(**facts),
+        "More": link,
+        "Event": event.id + (f", which closes {opening.id}" if opening else ""),
+    }
+    body = [event.summary, "", *(f"{name}: {text}" for name, text in lines.items() if text)]
+    title = " ".join(f"{what}: {where}".split())
+    severity = _WORDINGS[(opening or event).kind].severity
+    return Message(event, opening, severity, title, "\n".join(body), link)
+
+
+def _moment(at: int) -> str:
+    return f"{as_datetime(at):%Y-%m-%d %H:%M} UTC"

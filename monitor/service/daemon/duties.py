@@ -1,0 +1,91 @@
+"""What the daemon does over and over, and how well that is going."""
+
+import logging
+import time
+from collections import Counter
+from functools import partial
+
+from calwatch.config import Config
+from calwatch.core.events import segment_label
+from calwatch.core.times import SECOND, clock
+from calwatch.cycle import run_cycle
+from calwatch.errors import StoreError
+from calwatch.service.alerts.courier import Courier, couriers, forward_stranded
+from calwatch.service.daemon.schedule import Schedule
+from calwatch.service.memory import heavy_work
+from calwatch.service.metrics import Exposition
+from calwatch.service.metrics.health import Health
+from calwatch.store import Store, outbox
+from calwatch.store.leader import Leadership
+
+log = logging.getLogger(__name__)
+
+_POLL = 1.0
+"""Seconds between looks at the lead, the outbox and the store: other processes write there too."""
+
+
+class Duties:
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store, self._config = store, config
+        self._couriers = couriers(config)
+        self.leadership = Leadership(store)
+        self.exposition = Exposition(config)
+        attempts: dict[str, Counter[str]] = {one.name: one.attempts for one in self._couriers}
+        self.health = Health(config, attempts)
+        self.schedule = Schedule()
+        self.schedule.repeat("lead", self.lead, _POLL)
+        self.schedule.repeat("cycle", self.cycle, config.every / SECOND)
+        self.schedule.repeat("metrics", self.observe, _POLL)
+        for courier in self._couriers:
+            self.schedule.repeat(courier.name, partial(self.deliver, courier), _POLL)
+
+    def lead(self) -> None:
+        led = self.health.leading
+        try:
+            self.leadership.claim()
+        finally:
+            self.health.leading = self.leadership.held
+            if self.health.leading != led:
+                log.info("leading" if self.health.leading else "standing by")
+        if self.health.leading and not led:
+            self.schedule.hurry("cycle")
+
+    def cycle(self) -> None:
+        if not self.leadership.held:
+            return
+        started, failures = time.monotonic(), None
+        try:
+            forward_stranded(self._store, self._config)
+            with heavy_work():
+                cycle = run_cycle(self._store, self._config)
+            for event in cycle.events:
+                about = {"event": event.id, "model": event.model, "kind": event.kind}
+                log.info(
+                    "%s", event.summary, extra=about | {"segment": segment_label(event.segment)}
+                )
+            for name, why in cycle.failures.items():
+                log.error("%s", why, extra={"model": name})
+            for courier in self._couriers if cycle.events else ():
+                self.schedule.hurry(courier.name)
+            # Before the cycle counts, so that once the daemon is ready its metrics are too.
+            self.observe()
+            failures = cycle.failures
+            log.info(
+                "cycle", extra={"seconds": round(cycle.seconds, 3), "events": len(cycle.events)}
+            )
+        finally:
+            self.health.cycled(failures, time.monotonic() - started)
+
+    def deliver(self, courier: Courier) -> None:
+        if self.leadership.held:
+            courier.visit(self._store, time.monotonic(), lambda: self.leadership.held)
+
+    def observe(self) -> None:
+        try:
+            self.exposition.refresh(self._store, clock())
+            with self._store.read() as connection:
+                self.health.backlogs = outbox.backlogs(connection)
+        except StoreError:
+            self.health.store_up = False
+            raise
+        self.health.store_up = True

@@ -1,0 +1,85 @@
+"""How the daemon itself is doing."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from importlib.metadata import version
+
+from prometheus_client import ProcessCollector
+
+from calwatch.config import Config
+from calwatch.core.times import SECOND
+from calwatch.service.metrics.sheet import Sheet
+from calwatch.store.outbox import Backlog
+
+_LONGEST_CYCLE = 900
+"""Seconds that a cycle may overrun, as a backfill does, before it is taken to hang."""
+
+
+class Health:
+    def __init__(self, config: Config, attempts: Mapping[str, Counter[str]]) -> None:
+        """`attempts` are the couriers' own counters, by route."""
+        self.leading = self.store_up = False
+        self.backlogs: Mapping[str, Backlog] = {}
+        self.responses: Counter[int] = Counter()
+        self._config, self._attempts = config, attempts
+        self._release, self._process = version("calwatch"), ProcessCollector(registry=None)
+        self._cycles = Counter(good=0, failed=0)
+        self._failing: Collection[str] = ()
+        self._latest_failed = False
+        self._seconds: float | None = None
+        self._good_at: float | None = None
+        self._good_until: float | None = None
+        """On the monotonic clock, so that setting the other does not change readiness."""
+
+    def cycled(self, failing: Collection[str] | None, seconds: float) -> None:
+        """`failing` is None if the cycle as a whole failed. It is good if any model's part was."""
+        models = self._config.models
+        self._failing = set(models if failing is None else failing)
+        self._latest_failed = failing is None or 0 < len(self._failing) >= len(models)
+        self._cycles["failed" if self._latest_failed else "good"] += 1
+        self._seconds = seconds
+        if not self._latest_failed:
+            self._good_at = time.time()
+            self._good_until = time.monotonic() + self._config.every / SECOND + _LONGEST_CYCLE
+
+    def unready(self) -> str | None:
+        """Why not to rely on this daemon, in words that anyone may read."""
+        if not self.store_up:
+            return "the store does not answer"
+        if not self.leading:
+            return None
+        if self._latest_failed:
+            return "the latest cycle failed"
+        if self._good_until is None:
+            return "the first cycle has not ended"
+        return "a cycle is long overdue" if time.monotonic() > self._good_until else None
+
+    def render(self) -> bytes:
+        sheet = Sheet(*self._process.collect())
+        sheet.add("build_info", {"release": self._release}, 1)
+        sheet.add("leader", {}, self.leading)
+        sheet.add("ready", {}, self.unready() is None)
+        sheet.add("store_up", {}, self.store_up)
+        sheet.add("cycle_interval_seconds", {}, self._config.every / SECOND)
+        sheet.add("cycle_duration_seconds", {}, self._seconds)
+        sheet.add("last_good_cycle_timestamp_seconds", {}, self._good_at)
+        for result, count in self._cycles.items():
+            sheet.add("cycles_total", {"result": result}, count)
+        for name in self._failing if self.leading else ():
+            sheet.add("model_failing", {"model": name}, 1)
+        for code, count in self.responses.items():
+            sheet.add("http_responses_total", {"code": str(code)}, count)
+        self._add_routes(sheet)
+        return sheet.render()
+
+    def _add_routes(self, sheet: Sheet) -> None:
+        queues: defaultdict[str, list[Backlog]] = defaultdict(list)
+        for key, backlog in self.backlogs.items():
+            queues[self._config.route_name(key)].append(backlog)
+        for name in dict.fromkeys([*self._attempts, *queues]):
+            oldest = min((backlog.oldest / SECOND for backlog in queues[name]), default=None)
+            sheet.add("outbox_alerts", {"route": name}, sum(b.alerts for b in queues[name]))
+            sheet.add("outbox_oldest_timestamp_seconds", {"route": name}, oldest)
+            for result, count in self._attempts.get(name, Counter()).items():
+                sheet.add("alert_attempts_total", {"route": name, "result": result}, count)

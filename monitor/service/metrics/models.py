@@ -1,0 +1,128 @@
+"""A model's series, from what its last cycle stored."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, get_args
+
+from calwatch.core.events import segment_dict, segment_label
+from calwatch.core.times import SECOND, instant
+from calwatch.decisions.status import ModelStatus
+from calwatch.decisions.summary import State
+from calwatch.engine.findings import Kind
+from calwatch.service.metrics.sheet import Labels, Sheet
+
+Figures = Mapping[str, Any]
+
+MAX_VERSIONS = 4
+_LONGEST_LABEL = 100
+_INCIDENT_KINDS = ("drift", "early_warning", "data_quality")
+
+_CORE = ("rows", "mean_probability", "observed_rate", "ece", "evidence")
+_MORE = ("brier", "log_loss", "auc", "intercept", "slope")
+_RATES = ("rows", "mean_probability", "observed_rate")
+_DETAIL = len(_MORE) + len(_RATES) * (1 + 10)
+"""The series that a segment has beyond its core: with its decision region and its buckets."""
+
+
+def standing(model: ModelStatus, events: Mapping[str, int]) -> Sheet:
+    sheet, account = Sheet(), model.account
+    named = {"model": account.name}
+    for state in get_args(State):
+        sheet.add("model_state", named | {"state": state}, model.summary["state"] == state)
+    sheet.add("predictions", named, account.predictions)
+    sheet.add("labels", named, account.labels)
+    sheet.add("unmatched_labels", named, account.unmatched)
+    sheet.add("set_aside_rows", named, account.set_aside)
+    sheet.add("repairs_paused", named, account.paused)
+    incidents = Counter[str](event.kind for event in model.incidents)
+    for kind in _INCIDENT_KINDS:
+        sheet.add("open_incidents", named | {"kind": kind}, incidents[kind])
+    # Zeros too, or `increase` would miss the first event of a kind.
+    for kind in get_args(Kind):
+        sheet.add("events_total", named | {"kind": kind}, events.get(kind, 0))
+    for status, count in model.certificates.items():
+        sheet.add("certificates", named | {"status": status}, count)
+    for version in _shown(model.summary["versions"], model):
+        _add_version(sheet, _version_labels(model, version), version)
+    if not model.summary["versions"] and (fingerprint := model.summary["calibrator"]):
+        labels = _version_labels(model, model.summary)
+        sheet.add("calibrator_info", labels | {"fingerprint": fingerprint}, 1)
+    return sheet
+
+
+def calibration(model: ModelStatus, figures: Sequence[Figures], allowance: int) -> Sheet:
+    """All rows in full, and the segments in at most `allowance` series.
+
+    Every segment gets its core figures before any gets its buckets, the worst segments first.
+    """
+    sheet, versions = Sheet(), _shown(figures, model)
+    alarmed = [segment_dict(event.segment) for event in model.incidents]
+    for version in versions:
+        labels, room = _version_labels(model, version), allowance // len(versions)
+        for overall in (found for found in version["segments"] if not found["segment"]):
+            _add_segment(sheet, labels | {"segment": "all"}, overall, detailed=True)
+        ranked = _worst_first(version["segments"], alarmed)
+        kept = list(ranked.items())[: room // len(_CORE)]
+        detailed = (room - len(kept) * len(_CORE)) // _DETAIL
+        for place, (name, segment) in enumerate(kept):
+            _add_segment(sheet, labels | {"segment": name}, segment, detailed=place < detailed)
+        sheet.add("segments_left_out", labels, len(ranked) - len(kept))
+    return sheet
+
+
+def _shown(versions: Sequence[Figures], model: ModelStatus) -> Sequence[Figures]:
+    """The current version and the newest others."""
+    current = model.summary["version"]
+    return sorted(versions, key=lambda found: found["version"] == current)[-MAX_VERSIONS:]
+
+
+def _version_labels(model: ModelStatus, version: Figures) -> dict[str, str]:
+    named = {"version": _short(version["version"])} if version["version"] else {}
+    return {"model": model.account.name, **named}
+
+
+def _add_version(sheet: Sheet, labels: dict[str, str], version: Figures) -> None:
+    sheet.add("calibrator_info", labels | {"fingerprint": version["calibrator"]}, 1)
+    sheet.add("challenger_waiting", labels, version["challenger"] is not None)
+    if version["judged_to"]:
+        sheet.add("judged_to_timestamp_seconds", labels, instant(version["judged_to"]) / SECOND)
+    feed = version.get("labels") or {}
+    sheet.add("label_coverage_ratio", labels, feed.get("coverage"))
+    sheet.add("label_lag_seconds", labels, feed.get("lag_seconds"))
+
+
+def _worst_first(segments: Sequence[Figures], alarmed: Collection[object]) -> dict[str, Figures]:
+    """By label value, of which a scrape may hold no two alike."""
+
+    def badness(found: Figures) -> tuple[bool, float, int]:
+        # Rounded, so that noise does not swap the segments shown at every cycle.
+        return found["segment"] in alarmed, round(found["evidence"] or 0, 1), found["n"]
+
+    named: dict[str, Figures] = {}
+    for found in sorted((s for s in segments if s["segment"]), key=badness, reverse=True):
+        named.setdefault(_short(segment_label(tuple(found["segment"].items()))), found)
+    return named
+
+
+def _add_segment(sheet: Sheet, labels: dict[str, str], found: Figures, detailed: bool) -> None:
+    _add_figures(sheet, "", _CORE + _MORE * detailed, labels, found)
+    if not detailed:
+        return
+    if found["region"]:
+        _add_figures(sheet, "region_", _RATES, labels, found["region"])
+    for number, bucket in enumerate(found["buckets"]):
+        _add_figures(sheet, "bucket_", _RATES, labels | {"bucket": str(number)}, bucket)
+
+
+def _add_figures(
+    sheet: Sheet, prefix: str, names: Sequence[str], labels: Labels, found: Figures
+) -> None:
+    for name in names:
+        sheet.add(prefix + name, labels, found["n" if name == "rows" else name])
+
+
+def _short(text: str) -> str:
+    if len(text) <= _LONGEST_LABEL:
+        return text
+    return f"{text[: _LONGEST_LABEL - 9]}~{hashlib.sha256(text.encode()).hexdigest()[:8]}"

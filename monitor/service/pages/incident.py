@@ -1,0 +1,80 @@
+"""One event, with the rows behind it and what followed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from calwatch.core.events import Event
+from calwatch.engine.calibrator import Calibrator
+from calwatch.report import served
+from calwatch.report.calibration import Calibration
+from calwatch.report.drawing import Chart
+from calwatch.report.monitored import Monitored, calibration_of
+from calwatch.report.outcomes import Outcomes
+from calwatch.report.timeline import Grid, Timeline
+
+_AROUND = 45
+"""The fewest periods that are shown on each side of it."""
+
+
+@dataclass(frozen=True)
+class Incident:
+    view: Monitored
+    event: Event
+
+    @cached_property
+    def resolution(self) -> Event | None:
+        closing = (e for e in self.view.events if e.details.get("resolves") == self.event.id)
+        return next(closing, None)
+
+    @property
+    def story(self) -> list[Event]:
+        """What happened to the model's version while the incident was open."""
+        if self.event.incident is None or self.event.kind == "resolved":
+            return []
+        events = [e for e in self.view.events if e.version == self.event.version]
+        ids = [event.id for event in events]
+        last = ids.index(self.resolution.id) + 1 if self.resolution else None
+        return events[ids.index(self.event.id) : last]
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        first, last = self._periods
+        model = self.view.model
+        # A repair shows only after a maturity.
+        room = max(_AROUND, 2 * (last - first), 2 * model.maturity.plus // model.period.length)
+        if self.resolution:
+            last = model.period.containing(self.resolution.time)
+        if not (found := self._served(first - room, last + room)):
+            return None
+        end = max(found[0].edges[-1], self.event.time)
+        return Timeline(*found, [event for event in self.view.events if event.time <= end])
+
+    def over_time(self) -> list[Chart]:
+        onset = served.due_onset(self.event)
+        return self.timeline.charts([self.event.segment], onset) if self.timeline else []
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """Of the rows that came due from the onset to the alarm."""
+        found = self._served(*self._periods) if self.event.kind == "drift" else None
+        return calibration_of(self.view.judge, found[1]) if found else None
+
+    def change(self) -> Chart | None:
+        """The calibrator before and after, if this event changed it."""
+        before = Calibrator()
+        for entry in self.view.judge.dossier.history_of(self.event.version):
+            if entry.event == self.event.id:
+                return self.view.curves(before, entry.calibrator, ("before", "after"))
+            before = entry.calibrator
+        return None
+
+    @property
+    def _periods(self) -> tuple[int, int]:
+        period, event = self.view.model.period, self.event
+        last = period.containing(event.time - 1)
+        return min(period.containing(served.due_onset(event) or event.time), last), last
+
+    def _served(self, first: int, last: int) -> tuple[Grid, Outcomes] | None:
+        judge = self.view.judge
+        track = judge.dossier.tracks.get(self.event.version)
+        return served.as_served(judge, [track], first, last) if track else None

@@ -1,0 +1,150 @@
+"""The pages' addresses, and their answers."""
+
+import threading
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any
+
+from fastapi import APIRouter
+from fastapi.responses import HTMLResponse
+from sqlalchemy import Connection
+
+from calwatch.certificates import ledger, lookup
+from calwatch.config import Config, Model
+from calwatch.core.times import clock
+from calwatch.rollups.layout import NEVER
+from calwatch.store import Store, events, models
+
+if TYPE_CHECKING:
+    from calwatch.report.monitored import Monitored
+
+_PERIODS = 400
+"""A page shows this much history. The report has all of it."""
+_KEPT = 32
+_MOST_CERTIFICATES = 50
+
+
+def router(store: Store, config: Config) -> APIRouter:
+    pages, routes = Pages(store, config), APIRouter(include_in_schema=False)
+    answers: dict[str, Callable[..., HTMLResponse]] = {
+        "/": pages.overview,
+        "/models/{name}": pages.model,
+        "/models/{name}/calibrators": pages.calibrators,
+        "/models/{name}/report": pages.report,
+        "/incidents/{event_id}": pages.incident,
+        "/certificates": pages.certificates,
+    }
+    for path, answer in answers.items():
+        routes.add_api_route(path, answer, methods=["GET"], response_class=HTMLResponse)
+    return routes
+
+
+class Pages:
+    """The report, and with it matplotlib, is loaded by the first visit: many daemons have none."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store, self._config = store, config
+        self._kept: dict[tuple[str, str], str] = {}
+        # One page is drawn at a time, so that visitors cannot crowd out the cycle.
+        self._drawing = threading.Lock()
+
+    def overview(self) -> HTMLResponse:
+        from calwatch.service.pages.overview import Overview
+
+        with self._store.read() as connection:
+            view = Overview.load(connection, self._config, clock())
+        return _answer(_render("overview.html", "./", view=view))
+
+    def model(self, name: str) -> HTMLResponse:
+        return self._drawn(
+            name, "model", "../", lambda view: _render("model.html", "../", view=view)
+        )
+
+    def calibrators(self, name: str) -> HTMLResponse:
+        def draw(view: "Monitored") -> str:
+            return _render("calibrators.html", "../../", view=view)
+
+        return self._drawn(name, "calibrators", "../../", draw)
+
+    def report(self, name: str) -> HTMLResponse:
+        from calwatch.report import to_html
+
+        return self._drawn(name, "report", "../../", lambda view: to_html([view]))
+
+    def incident(self, event_id: str) -> HTMLResponse:
+        from calwatch.service.pages.incident import Incident
+
+        with self._store.read() as connection:
+            event = events.find(connection, event_id)
+        if event is None:
+            return _message("../", "No event has this id.")
+
+        def draw(view: "Monitored") -> str:
+            return _render("incident.html", "../", view=view, incident=Incident(view, event))
+
+        return self._drawn(event.model, event.id, "../", draw)
+
+    def certificates(self, subject: str = "") -> HTMLResponse:
+        subject, now = subject.strip(), clock()
+        with self._store.read() as connection:
+            found = [
+                (model.name, each)
+                for model in self._config.models.values()
+                for each in (lookup.find(connection, model, subject, now) if subject else ())
+            ]
+        values = {"subject": subject, "found": found[-_MOST_CERTIFICATES:], "total": len(found)}
+        return _answer(_render("certificates.html", "./", **values))
+
+    def _drawn(
+        self, name: str, page: str, root: str, draw: Callable[["Monitored"], str]
+    ) -> HTMLResponse:
+        """A model's page, drawn again only when something about the model has changed."""
+        from calwatch.report import stored
+
+        if (model := self._config.models.get(name)) is None:
+            return _message(root, f"No model is named “{name}”.")
+        with self._store.read() as connection:
+            if kept := self._kept.get((page, self._state(connection, model))):
+                return _answer(kept)
+        with self._drawing, self._store.read() as connection:
+            key = page, self._state(connection, model)
+            if key not in self._kept:
+                periods = NEVER if page == "report" else _PERIODS
+                try:
+                    self._kept[key] = draw(
+                        stored.load(connection, self._config, model, clock(), periods)
+                    )
+                except stored.NotJudgedError:
+                    waiting = f"{name} has yet to be judged under its present settings."
+                    return _message(root, waiting, HTTPStatus.OK)
+                if len(self._kept) > _KEPT:
+                    del self._kept[next(iter(self._kept))]
+            return _answer(self._kept[key])
+
+    def _state(self, connection: Connection, model: Model) -> str:
+        """Everything that a model's pages follow from, or a stamp that changes with it."""
+        account, now = models.find(connection, model.name), clock()
+        latest = [event.id for event in events.search(connection, model.name, limit=1)]
+        late = account and account.is_overdue(self._config.every, now)
+        return repr((model.name, account, late, latest, ledger.counts(connection, model.name, now)))
+
+
+def _render(template: str, root: str, **values: Any) -> str:
+    """Links are relative to `root`, so that the pages work under a proxy's prefix."""
+    from calwatch.report.rendering import render
+
+    return render(template, "calwatch.service.pages", root=root, **values)
+
+
+def _message(root: str, text: str, code: HTTPStatus = HTTPStatus.NOT_FOUND) -> HTMLResponse:
+    return _answer(_render("message.html", root, text=text), code)
+
+
+def _answer(page: str, code: HTTPStatus = HTTPStatus.OK) -> HTMLResponse:
+    from calwatch.report.rendering import POLICY
+
+    headers = {
+        "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
+        "Referrer-Policy": "no-referrer",
+    }
+    return HTMLResponse(page.encode(errors="replace"), code, headers)

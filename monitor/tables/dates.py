@@ -1,0 +1,183 @@
+"""Times in SQL, as microseconds UTC. What is not a time gives NULL."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from calwatch.core.times import DAY, HOUR, instant
+from calwatch.errors import InputError
+from calwatch.tables.reading import DateOrder, Reading
+from calwatch.tables.sql import first_row, literal
+
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
+LATEST = instant("2200-01-01")
+
+_SPREADSHEET_1970 = 25569
+_SERIAL = f"BETWEEN {_SPREADSHEET_1970} AND {_SPREADSHEET_1970 + LATEST // DAY}"
+_DAY_AND_MONTH = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+\d\d"
+_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_ISO_ZONED = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)"
+_PARTS = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.+?)"
+    r"(?:(?:T|,? +|:)(?P<h>\d\d?)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[ap]m\b)?"
+    r" ?(?P<zone>[a-z][a-z_/]*)?? ?(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?)?$"
+)
+_PART_NAMES = ["day", "h", "m", "s", "half", "zone", "sign", "zh", "zm"]
+# Abbreviations with several meanings (IST, CST, BST) are left out on purpose.
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_NAMED_MONTHS = [
+    form.replace("%b", month)
+    for form in ("%d %b %y", "%d %b %Y", "%b %d %Y", "%Y %b %d")
+    for month in ("%b", "%B")
+]
+
+_Example = tuple[int, str] | None
+"""A line, and the date in it."""
+
+
+@dataclass(frozen=True)
+class Style:
+    """How one column of one file writes its times."""
+
+    order: DateOrder
+    serials: bool
+    """Whether its numbers are a spreadsheet's days."""
+    zones: tuple[str, ...]
+    """The known zones, such as Europe/Berlin, that its cells name."""
+
+
+def plain_time(column: str, kind: str, zone: str) -> str:
+    """Typed times, ISO 8601 and epoch numbers: the forms that need no look at other rows."""
+    if kind == "timestamp with time zone" or kind.startswith("timestamptz"):
+        return f"epoch_us({column}::TIMESTAMPTZ)"
+    if kind.startswith(("timestamp", "date")):
+        return _local(f"TRY_CAST({column} AS TIMESTAMP)", zone)
+    text = f"{column}::VARCHAR"
+    naive = f"TRY_CAST({text} AS TIMESTAMP)"
+    in_utc = " OR ".join(f"suffix({text}, '{end}')" for end in ("+00:00", "Z", "+00"))
+    # The first two cases spare the commonest forms a regular expression and a zone look-up.
+    return f"""CASE
+        WHEN ({in_utc}) AND {text} LIKE '____-__-_____:__:%' AND NOT contains({text}, 'M')
+            THEN epoch_us({naive})
+        WHEN {text} LIKE '____-__-_____:__:__' THEN {_local(naive, zone)}
+        WHEN regexp_full_match({text}, '{_ISO}') THEN {_local(naive, zone)}
+        WHEN regexp_full_match({text}, '{_ISO_ZONED}')
+            THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))
+        ELSE {_epoch(text)} END"""
+
+
+def any_time(text: str, style: Style, zone: str) -> str:
+    number = f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
+    compact = f"try_strptime({text}, ['%Y%m%d', '%Y%m%d%H%M%S', '%Y%m%dT%H%M%S'])"
+    day = "%d/%m/%Y" if style.order == "dmy" else "%m/%d/%Y"
+    days = [f"{day} %H:%M:%S", f"{day} %H:%M", day]
+    usual = f"try_strptime(replace({text}, '.', '/'), {days})"
+    forms = [
+        # The commonest form first: `_written` reads it too, at ten times the cost.
+        _local(f"CASE WHEN year({usual}) >= 2000 THEN {usual} END", zone),
+        plain_time(text, "varchar", zone),
+        _local(rf"CASE WHEN regexp_matches({text}, '^\d{{8}}') THEN {compact} END", zone),
+        f"epoch_us(try_strptime({text}, '%Y%m%dT%H%M%SZ'))",
+        _written(text, style, zone),
+    ]
+    if style.serials:
+        milliseconds = f"round(({number} - {_SPREADSHEET_1970}) * {DAY // 1000})"
+        forms.insert(0, _local(f"epoch_ms(TRY_CAST({milliseconds} AS BIGINT))", zone))
+    # DuckDB would read the word "epoch" as a time.
+    return f"CASE WHEN regexp_matches({text}, '[0-9]') THEN coalesce({', '.join(forms)}) END"
+
+
+def survey(db: Database, rows: str, text: str, place: str, reading: Reading) -> Style:
+    """Settle one reading for a whole column, or say why there is none."""
+    first, second = (
+        f"TRY_CAST(regexp_extract(t, '{_DAY_AND_MONTH}', {group}) AS INT)" for group in (1, 2)
+    )
+    day_first, month_first, unclear, serials, zoned = first_row(
+        db,
+        f"""SELECT min((line, t)) FILTER (a > 12 AND b <= 12),
+                   min((line, t)) FILTER (b > 12 AND a <= 12),
+                   min((line, t)) FILTER (a <> b AND greatest(a, b) <= 12 AND t NOT LIKE '%.%.%'),
+                   sum(n) FILTER (serial) > 0.9 * sum(n) FILTER (serial IS NOT NULL), bool_or(zoned)
+            FROM (SELECT *, {first} AS a, {second} AS b FROM (
+                SELECT left({text}, 10) AS t, min(line) AS line, count(*) AS n,
+                       TRY_CAST(replace(t, ',', '.') AS DOUBLE) {_SERIAL} AS serial,
+                       bool_or({text} LIKE '%:%/%') AS zoned
+                FROM {rows} GROUP BY t))""",
+    )
+    order = _order(reading.date_order, day_first, month_first, unclear, place)
+    named = f"""SELECT name FROM pg_timezone_names() WHERE contains(name, '/')
+        AND name IN (SELECT regexp_extract({text}, '[A-Za-z_/]+$') FROM {rows})"""
+    zones = db.execute(named).fetchall() if zoned else []
+    return Style(order, bool(serials), tuple(name for (name,) in zones))
+
+
+def _order(
+    declared: DateOrder | None,
+    day_first: _Example,
+    month_first: _Example,
+    unclear: _Example,
+    place: str,
+) -> DateOrder:
+    remedy = "Pass --date-order dmy or mdy (`date_order` in the config)"
+    if declared:
+        agreeing, contrary = (day_first, month_first)[:: 1 if declared == "dmy" else -1]
+        if contrary and not agreeing:
+            raise InputError(
+                f"{place}: {contrary[1]!r} in line {contrary[0]} does not fit the date order"
+                f" {declared}. {remedy}"
+            )
+        return declared
+    if day_first and month_first:
+        raise InputError(
+            f"{place}: line {day_first[0]} has the day first ({day_first[1]!r}) and line"
+            f" {month_first[0]} the month ({month_first[1]!r}). {remedy}"
+        )
+    if unclear and not (day_first or month_first):
+        raise InputError(
+            f"{place}: day and month cannot be told apart in dates such as {unclear[1]!r}"
+            f" (line {unclear[0]}). {remedy}"
+        )
+    return "mdy" if month_first else "dmy"
+
+
+def _written(text: str, style: Style, zone: str) -> str:
+    """A date in any usual form, then perhaps a time of day, then perhaps a zone."""
+    numeric = "%d %m" if style.order == "dmy" else "%m %d"
+    forms = [f"{numeric} %y", f"{numeric} %Y", "%Y %m %d", *_NAMED_MONTHS]
+    day = f"try_strptime(trim(regexp_replace(p.day, '[-/., ]+', ' ', 'g')), {forms})"
+    hour = "TRY_CAST(p.h AS INT)"
+    clock = f"""CASE WHEN p.h = '' THEN TIME '00:00' ELSE TRY_CAST(concat_ws(':',
+        CASE WHEN p.half = '' THEN {hour} ELSE {hour} % 12 + 12 * (lower(p.half) = 'pm')::INT END,
+        p.m, replace(nullif(p.s, ''), ',', '.')) AS TIME) END"""
+    local = f"({day}::DATE + {clock})"
+    offset = f"(p.sign || '1')::INT * (p.zh::INT * 60 + ('0' || p.zm)::INT) * {HOUR // 60}::BIGINT"
+    named = " ".join(f"WHEN '{name}' THEN {hours * HOUR}" for name, hours in _ZONE_HOURS.items())
+    moment = f"""CASE
+        WHEN p.sign <> '' THEN epoch_us({local}) - {offset}
+        WHEN p.zone = '' THEN {_local(local, zone)}
+        WHEN list_contains([{", ".join(map(literal, style.zones))}]::TEXT[], p.zone)
+            THEN epoch_us(try(timezone(p.zone, {local})))
+        ELSE epoch_us({local}) - CASE upper(p.zone) {named} END END"""
+    parts = rf"regexp_extract(regexp_replace({text}, '\pZ', ' ', 'g'), '{_PARTS}', {_PART_NAMES})"
+    return f"list_transform([{parts}], lambda p: {moment})[1]"
+
+
+def _epoch(text: str) -> str:
+    """Seconds, or their thousandths, millionths or billionths: from 1973 on, size tells which."""
+    whole, number = f"TRY_CAST({text} AS BIGINT)", f"TRY_CAST({text} AS DOUBLE)"
+    return f"""CASE
+        WHEN {number} BETWEEN 1e8 AND 1e10 THEN ({number} * 1e6)::BIGINT
+        WHEN {number} BETWEEN 1e11 AND 1e13 THEN ({number} * 1e3)::BIGINT
+        WHEN {number} BETWEEN 1e14 AND 1e16 THEN {whole}
+        WHEN {number} BETWEEN 1e17 AND 1e19 THEN {whole} // 1000 END"""
+
+
+def _local(timestamp: str, zone: str) -> str:
+    if zone == "UTC":
+        return f"epoch_us({timestamp})"
+    return f"epoch_us(try(timezone({literal(zone)}, {timestamp})))"

@@ -1,0 +1,154 @@
+"""Where a file could be read in two ways, or is being read in the wrong one."""
+
+from typing import get_args
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from calwatch.errors import InputError
+from calwatch.tables.fields import Field, loose_number
+from calwatch.tables.raw import RawTable
+from calwatch.tables.reading import COLUMNS, DateOrder, DecimalMark, Reading, ScoreScale
+from calwatch.tables.sql import first_row
+
+_EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+"""1.234 and 1,234: a little over one, or over a thousand."""
+
+_NEAR = 1.25
+"""Scores within this factor of 1 show whether their spread stops there."""
+
+_SCALE = 'pass --score-scale {0} (score_scale = "{0}" in the config)'
+
+
+def check_options(reading: Reading) -> None:
+    choices = [
+        ("score_scale", reading.score_scale, get_args(ScoreScale)),
+        ("date_order", reading.date_order or "dmy", get_args(DateOrder)),
+        ("decimal", reading.decimal or ".", get_args(DecimalMark)),
+        *(("a column to rename", name, COLUMNS) for name in reading.columns),
+        *((f"the label {word!r}", value, (0, 1)) for word, value in reading.label_values.items()),
+    ]
+    for what, value, allowed in choices:
+        if value not in allowed:
+            raise InputError(f"{what} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+    try:
+        if reading.timezone != "UTC":
+            ZoneInfo(reading.timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"{reading.timezone!r} is not a time zone such as Europe/Berlin") from None
+
+
+def grouped_amount(found: list[Field], reading: Reading) -> str:
+    """An SQL condition: the amount reads as a number, but its point may mark thousands."""
+    amount, score = _text_field(found, "amount"), _text_field(found, "score")
+    if not amount or reading.decimal == ".":
+        return "false"
+    doubt = f"regexp_matches({amount.column}, '{_EITHER_WAY}')"
+    if score and not reading.decimal:
+        doubt = f"NOT contains({score.column}, '.') AND {doubt}"
+    return f"coalesce({doubt}, false)"
+
+
+def decimal_mark(raw: RawTable, found: list[Field], reading: Reading, odd: str) -> DecimalMark:
+    """The mark by which to read an amount such as 1,234: the one that the other numbers use."""
+    amount, score = _text_field(found, "amount"), _text_field(found, "score")
+    if not amount or reading.decimal:
+        return (reading.decimal or ".") if amount else "."
+    example = first_row(
+        raw.db,
+        f"""SELECT line, amount FROM {odd} WHERE regexp_matches(amount, '{_EITHER_WAY}')
+            ORDER BY contains(amount, ',') DESC, line LIMIT 1""",
+    )
+    if not example:
+        return "."
+    clear = rf"""regexp_extract(CASE WHEN NOT regexp_matches({amount.column}, '{_EITHER_WAY}')
+        THEN {amount.column} END, '([.,])(\d\d?|\d{{4,}})\D*$', 1)"""
+    own, others = first_row(
+        raw.db,
+        f"""SELECT mode(nullif({clear}, '')),
+                   mode(nullif(regexp_extract({score.column if score else "''"}, '[.,]'), ''))
+            FROM {raw.view}""",
+    )
+    if not (own or others) and "," in example[1]:
+        raise InputError(
+            f"{raw.name}, line {example[0]}: the comma in {amount.header} {example[1]!r} may mark"
+            " thousands or decimals. Pass --decimal . or --decimal , (`decimal` in the config)"
+        )
+    return "," if (own or others) == "," else "."
+
+
+def refuse_misread(
+    raw: RawTable, found: list[Field], reading: Reading, into: str, read: str
+) -> None:
+    """Refuse a file whose bad rows show that its good rows cannot be trusted either."""
+    good, bad, line, reason = first_row(
+        raw.db,
+        f"""SELECT (SELECT count(*) FROM {into}), count(*), min(line), arg_min(reason, line)
+            FROM {read} WHERE reason IS NOT NULL""",
+    )
+    mostly_bad = bad > good
+    for field in found:
+        if field.column and field.target == "score":
+            _refuse_scale(raw, field, reading, into, read, good + bad)
+        elif field.column and field.target == "label":
+            _refuse_words(raw, field, into, read, good + bad)
+    if mostly_bad:
+        raise InputError(
+            f"{raw.name}: {bad:,} of its {good + bad:,} rows cannot be read, so none is used."
+            f" The first is line {line}: {reason}. Mend the export"
+        )
+
+
+def _refuse_scale(
+    raw: RawTable, score: Field, reading: Reading, into: str, read: str, rows: int
+) -> None:
+    """Percentages of a rare event mostly pass for probabilities; a spread above 1 betrays them."""
+    if reading.score_scale != "probability":
+        return
+    outside, kinds, low, high, signs, line, example, just_over = first_row(
+        raw.db,
+        f"""SELECT count(*), count(DISTINCT score), min(n), max(n), bool_or(suffix(score, '%')),
+                   min(line), arg_min(score, line), count(*) FILTER (n BETWEEN 1.001 AND {_NEAR})
+            FROM (SELECT line, score, {loose_number("rtrim(score, '% ')")} AS n FROM {read})
+            WHERE isfinite(n) AND (n NOT BETWEEN 0 AND 1 OR contains(score, '%'))""",
+    )
+    (just_under,) = first_row(raw.db, f"SELECT count(*) FROM {into} WHERE score > 1 / {_NEAR}")
+    # However thin the tail, it passes 1 with neither a cliff nor a gap. Junk does not.
+    runs_on = just_over >= 5 and just_over / 3 <= just_under <= 10 * just_over
+    few = outside < rows / 200
+    if outside <= rows / 2 and (kinds < 8 or (few and not runs_on)):
+        return
+    if signs or few or (low > 0 and high <= 100):
+        remedy = "If they are percentages, " + _SCALE.format("percent")
+    elif low < 0 and max(-low, high) < 100:
+        remedy = "If they are log-odds, " + _SCALE.format("logit")
+    elif outside > rows / 2:
+        remedy = "calwatch needs the model's probability, not points or ranks"
+    else:
+        return
+    raise InputError(
+        f"{raw.name}, column {score.header!r}: {outside:,} of {rows:,} scores are not"
+        f" probabilities, such as {example!r} in line {line}. {remedy}"
+    )
+
+
+def _refuse_words(raw: RawTable, label: Field, into: str, read: str, rows: int) -> None:
+    """With labels 1 and 2, or 0 and "fraud", setting rows aside would drop one whole class."""
+    words = raw.db.execute(
+        f"""SELECT left(label, 40), count(*), min(line), sum(count(*)) OVER () FROM {read}
+            WHERE new_label IS NULL AND NOT {label.blank} AND fault IS NULL
+            GROUP BY 1 ORDER BY 2 DESC, 3 LIMIT 5"""
+    ).fetchall()
+    if not words:
+        return
+    word, repeats, line, unknown = words[0]
+    classes, known = first_row(raw.db, f"SELECT count(DISTINCT label), count(label) FROM {into}")
+    if unknown > rows / 2 or (repeats >= 3 and (classes < 2 or unknown > known)):
+        raise InputError(
+            f"{raw.name}, column {label.header!r}: labels such as"
+            f" {', '.join(repr(row[0]) for row in words)} (line {line}) do not say which outcome"
+            f" the score predicts. Pass --label-value {word}=1 or {word}=0 for each"
+            f' (label_values = {{ "{word}" = 1, ... }} in the config)'
+        )
+
+
+def _text_field(found: list[Field], target: str) -> Field | None:
+    return next((f for f in found if f.target == target and f.column and f.type == "varchar"), None)

@@ -1,0 +1,265 @@
+"""calwatch's columns: where each lies in a source, and the SQL that reads it.
+
+A field is read in two ways. `plain` is fast, and gives NULL for anything out of the ordinary.
+`careful` is given those cells alone, as trimmed text, and gives NULL for what is truly bad.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from calwatch.engine.calibrator import TRUTHS, WHOLE
+from calwatch.tables import dates, headers
+from calwatch.tables.raw import RawTable
+from calwatch.tables.reading import Reading, Table
+from calwatch.tables.sql import literal
+
+Kind = Literal["id", "text", "time", "score", "amount", "label", "flag"]
+
+MAX_TEXT_BYTES = 512
+FLOATS = ("float", "double")
+
+_TYPES = {"id": "TEXT", "text": "TEXT", "time": "BIGINT", "label": "TINYINT", "flag": "BOOLEAN"}
+_TYPES |= {"score": "DOUBLE", "amount": "DOUBLE"}
+_EXACT = {"float": 2**24, "double": 2**53}
+NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
+_TRUTHS = {"1": 1, "0": 0, "true": 1, "false": 0, "t": 1, "f": 0}
+FLAGS = _TRUTHS | {"yes": 1, "no": 0, "y": 1, "n": 0}
+_FULL_WIDTH = "".join(chr(ord(character) + 0xFEE0) for character in ".0123456789")
+_DECORATION = r"[\pZ\p{Sc}'\x{2019}]|^[A-Z]{3}|[A-Z]{3}$"
+_WITH_POINT = r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"
+_WITH_COMMA = r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    """calwatch's name for the column."""
+    target: str
+    """Its name in the staged table."""
+    kind: Kind
+    required: bool = False
+    header: str = ""
+    column: str | None = None
+    type: str = "varchar"
+    style: dates.Style | None = None
+    """How it writes its times, once that has been surveyed."""
+    spare: bool = False
+    """Whether a time that cannot be read is merely unknown, and spoils no row or file."""
+
+    @property
+    def absent(self) -> str:
+        """Its value where the source has none."""
+        return {"text": "''", "flag": "true"}.get(self.kind, "NULL")
+
+    @property
+    def stored(self) -> bool:
+        """Absent columns take no memory, except those that callers may fill in."""
+        return self.column is not None or self.kind in ("id", "label")
+
+    @property
+    def definition(self) -> str:
+        return f"{self.target} {_TYPES[self.kind]}" + (
+            "" if self.stored else f" AS ({self.absent})"
+        )
+
+    @property
+    def segment(self) -> bool:
+        return self.target[1:].isdigit()
+
+    @property
+    def text(self) -> str:
+        """The cell as text; a whole float is written as the integer that it stands for."""
+        c = self.column
+        if self.type in FLOATS:
+            return f"""CASE WHEN isnan({c}) THEN NULL
+                WHEN {c} = trunc({c}) AND abs({c}) <= {_EXACT[self.type]} THEN {c}::BIGINT::VARCHAR
+                ELSE {c}::DOUBLE::VARCHAR END"""
+        if self.type == "decimal":
+            return rf"regexp_replace({c}::VARCHAR, '\.0*$', '')"
+        return f"{c}::VARCHAR"
+
+    @property
+    def trimmed(self) -> str:
+        """An id loses plain spaces alone, as `plain` looks for no others."""
+        return f"trim({self.text}, ' ')" if self.kind == "id" else f"trim({self.text})"
+
+    @property
+    def blank(self) -> str:
+        """An SQL condition on the trimmed text: the cell is empty, or says that it is."""
+        if self.kind in ("id", "text"):
+            return f"coalesce({self.target}, '') = ''"
+        return f"lower(coalesce({self.target}, '')) IN {NOTHING}"
+
+    def sound(self, value: str) -> str:
+        """An SQL condition, never NULL: the value was read, and is in its range."""
+        limits = {"time": f"0 AND {dates.LATEST}", "score": "0 AND 1", "amount": "-1e300 AND 1e300"}
+        within = f" AND {value} BETWEEN {limits[self.kind]}" if self.kind in limits else ""
+        return f"({value} IS NOT NULL{within})"
+
+    @property
+    def complaint(self) -> str:
+        return {
+            "time": "is not a time between 1970 and 2200",
+            "score": "is not a probability",
+            "amount": "is not a number",
+            "label": "is not 0, 1, true or false",
+            "flag": "is not true or false",
+        }.get(self.kind, f"holds a NUL, is over {MAX_TEXT_BYTES} bytes, or is a rounded number")
+
+
+def declared(table: Table, reading: Reading) -> list[Field]:
+    """The columns of a staged table, in order."""
+    identity = Field("id", "id", "id")
+    time = Field("timestamp", "ts", "time")
+    label = Field("label", "label", "label")
+    if table == "labels":
+        return [identity, time, label]
+    return [
+        identity,
+        time,
+        Field("score", "score", "score"),
+        Field("version", "version", "text"),
+        Field("anchor", "anchor", "time"),
+        Field("amount", "amount", "amount"),
+        Field("served", "served", "score"),
+        Field("observable", "observable", "flag"),
+        label,
+        *(Field(name, f"s{i}", "text") for i, name in enumerate(reading.segments)),
+    ]
+
+
+def candidates(field: Field, table: Table, reading: Reading) -> list[str]:
+    """The headers under which a field may stand, the likeliest first."""
+    if field.target == "anchor":
+        return [reading.columns.get(reading.anchor, reading.anchor)] if reading.anchor else []
+    if table == "labels" and (own := reading.columns.get(f"label_{field.name}")):
+        return [own]
+    header = reading.columns.get(field.name, field.name)
+    return [header, field.name] if table == "labels" and field.name != "label" else [header]
+
+
+def locate(
+    field: Field, raw: RawTable, table: Table, reading: Reading, require: Collection[str]
+) -> Field:
+    """Find a field in the source. One that is required, or that the user named, must be there."""
+    names = candidates(field, table, reading)
+    segment = field.segment
+    if table == "labels":
+        required = field.name == "id" and "id" in require
+        named = field.name == "label" or f"label_{field.name}" in reading.columns
+    else:
+        required = not segment and field.name in {"score", "anchor", *require} - {"label"}
+        named = field.name in (require if field.name == "label" else reading.columns)
+    for name in names:
+        if column := raw.column(name):
+            kind = raw.type_of(column)
+            return replace(field, required=required, header=name, column=column, type=kind)
+    if names and (required or named or segment):
+        role = f"label_{field.name}" if table == "labels" and field.name != "label" else field.name
+        own = segment or field.target == "anchor"
+        raise headers.lacking(raw.headers, names[0], raw.name, None if own else role)
+    return field
+
+
+def plain(field: Field, reading: Reading) -> str:
+    column = str(field.column)
+    match field.kind:
+        case "id" | "text":
+            return _text(field, field.text)
+        case "time" if field.style:
+            return dates.any_time(field.text, field.style, reading.timezone)
+        case "time":
+            return dates.plain_time(column, field.type, reading.timezone)
+        case "score":
+            number = _number(column, field.type)
+            if field.type == "varchar":
+                number = f"coalesce({number}, TRY_CAST(replace({column}, ',', '.') AS DOUBLE))"
+            return _probability(number, field, reading)
+        case "amount":
+            return _number(column, field.type)
+        case "label" if field.type.endswith(("int", "integer")) and not reading.label_values:
+            return f"CASE WHEN {column} IN (0, 1) THEN {column}::TINYINT END"
+        case "label":
+            return _lookup(field.text, label_values(reading)) + "::TINYINT"
+        case "flag":
+            return _lookup(field.text, _TRUTHS) + "::BOOLEAN"
+
+
+def careful(field: Field, reading: Reading) -> str:
+    """A time's `style` and `reading.decimal` must have been settled."""
+    text = field.target
+    if field.style:
+        return dates.any_time(text, field.style, reading.timezone)
+    match field.kind:
+        case "score":
+            sign = "% " if reading.score_scale == "percent" else " "
+            return _probability(loose_number(f"rtrim({text}, '{sign}')"), field, reading)
+        case "amount":
+            return _amount(text, reading.decimal)
+        case "label":
+            whole = rf"regexp_replace({text}, '^(-?\d+)[.,]0*$', '\1')"
+            return _lookup(whole, label_values(reading)) + "::TINYINT"
+        case "flag":
+            whole = rf"regexp_replace({text}, '[.,]0*$', '')"
+            return _lookup(whole, FLAGS) + "::BOOLEAN"
+        case _:
+            return _text(field, text)
+
+
+def respelt(text: str) -> str:
+    """A segment's value as `segment_text` spells it. Cheap tests spare most rows the dear ones."""
+    return rf"""CASE
+        WHEN contains({text}, '.') THEN regexp_replace({text}, '{WHOLE}', '\1')
+        WHEN NOT (suffix({text}, 'e') OR suffix({text}, 'E')) THEN {text}
+        WHEN lower({text}) IN {TRUTHS} THEN lower({text}) ELSE {text} END"""
+
+
+def loose_number(text: str) -> str:
+    """A number too small for thousands, so that either mark is its decimal mark."""
+    return f"TRY_CAST(translate({text}, ',\u2212{_FULL_WIDTH}', '.-.0123456789') AS DOUBLE)"
+
+
+def _text(field: Field, text: str) -> str:
+    if field.type.endswith(("int", "integer")):
+        return text
+    sound = f"strlen({text}) <= {MAX_TEXT_BYTES} AND NOT contains({text}, chr(0))"
+    if field.kind == "text":
+        return f"CASE WHEN {sound} THEN nfc_normalize(trim({text})) END"
+    if field.type in FLOATS:  # past its exact range, a float stands for many ids
+        sound += f" AND abs({field.column}) <= {_EXACT[field.type]}"
+    # Looking at an id's two ends is several times faster than trimming it.
+    bare = f"{text} <> '' AND NOT prefix({text}, ' ') AND NOT suffix({text}, ' ')"
+    return f"CASE WHEN {sound} AND {bare} THEN {text} END"
+
+
+def _number(column: str, kind: str) -> str:
+    return f"TRY_CAST({column if kind in FLOATS else f'{column}::VARCHAR'} AS DOUBLE)"
+
+
+def _probability(number: str, field: Field, reading: Reading) -> str:
+    if reading.score_scale == "percent":
+        number = f"{number} / 100"
+    elif reading.score_scale == "logit" and field.name == "score":
+        number = f"1 / (1 + exp(-{number}))"
+    return number
+
+
+def _amount(text: str, decimal: str | None) -> str:
+    """Money: grouped thousands, a currency, and an accountant's brackets for a loss."""
+    bare = f"regexp_replace(replace({text}, '\u2212', '-'), {literal(_DECORATION)}, '', 'g')"
+    signed = rf"regexp_replace({bare}, '^\((.*)\)$', '-\1')"
+    point = f"WHEN regexp_full_match(a, '{_WITH_POINT}') THEN replace(a, ',', '')"
+    comma = f"WHEN regexp_full_match(a, '{_WITH_COMMA}') THEN translate(a, ',.', '.')"
+    cases = f"{comma} {point}" if decimal == "," else f"{point} {comma}"
+    return f"list_transform([{signed}], lambda a: TRY_CAST(CASE {cases} END AS DOUBLE))[1]"
+
+
+def label_values(reading: Reading) -> dict[str, int]:
+    return _TRUTHS | {str(word).strip().lower(): v for word, v in reading.label_values.items()}
+
+
+def _lookup(text: str, values: dict[str, int]) -> str:
+    words = {v: [literal(w) for w in values if values[w] == v] for v in (0, 1)}
+    cases = (f"WHEN lower({text}) IN ({', '.join(w)}) THEN {v}" for v, w in words.items() if w)
+    return f"(CASE {' '.join(cases)} END)"

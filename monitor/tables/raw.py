@@ -1,0 +1,274 @@
+"""Any source as a DuckDB view, under its own headers and with nothing yet interpreted."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypeAlias
+
+from calwatch.errors import InputError
+from calwatch.tables import headers
+from calwatch.tables.reading import Reading
+from calwatch.tables.sql import first_row, identifier, literal
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from calwatch.tables.batches import Batches
+    from calwatch.tables.delimited import TextFile
+    from calwatch.tables.sql import Database
+
+Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
+
+PARQUET = {".parquet", ".pq", ".parq"}
+JSON_LINES = {".jsonl", ".ndjson", ".json"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+
+_MAX_KEYS = 2000
+_LONG_LINE = 100_000
+_serial = count()
+
+
+@dataclass
+class RawTable:
+    """`view` has `line`, `fault` (why the row is malformed, or NULL) and c0, c1, ... as `headers`.
+
+    Each query on the view reads the source again; run it inside `reading()`.
+    """
+
+    db: Database
+    name: str
+    view: str
+    headers: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
+    """DuckDB's type ids, such as "varchar" and "double"."""
+    native_numbers: bool = False
+    """Whether numbers became text here, with a point, whatever mark the user declared."""
+    typed: str | None = None
+    """For a workbook or JSON Lines, a query like the view, with the types that the cells had."""
+    _batches: Batches | None = None
+    _cleanup: ExitStack = field(default_factory=ExitStack)
+
+    def column(self, header: str) -> str | None:
+        """The view's name for a header, whatever its case and spacing."""
+        at = headers.position(self.headers, header, self.name)
+        return None if at is None else f"c{at}"
+
+    def type_of(self, column: str) -> str:
+        return self.types[int(column[1:])]
+
+    def labelled(self) -> list[tuple[str, str]]:
+        """Each column of the view, with its header made unique and never empty."""
+        names: dict[str, tuple[str, str]] = {}
+        for i, header in enumerate(self.headers):
+            name = header or f"column_{i + 1}"
+            while name.lower() in names:
+                name += f"_{i + 1}"
+            names[name.lower()] = f"c{i}", name
+        return list(names.values())
+
+    def filled(self) -> str:
+        """An SQL condition: the row is not blank."""
+        cells = ", ".join(f"c{i}::VARCHAR" for i in range(len(self.headers)))
+        return rf"(fault IS NOT NULL OR regexp_matches(concat({cells}), '[^\s\pZ\x1a]'))"
+
+    def to_arrow(self) -> pa.Table:
+        """Every row that is not blank, under its own headers. A malformed row is an error."""
+        columns = ", ".join(f"{c} AS {identifier(name)}" for c, name in self.labelled())
+        with self.reading():
+            if bad := first_row(self.db, f"SELECT line, fault FROM {self.view} WHERE fault <> ''"):
+                raise InputError(f"{self.name}, line {bad[0]}: {bad[1]}; mend that line")
+            query = f"SELECT {columns} FROM {self.view} WHERE {self.filled()} ORDER BY line"
+            return self.db.sql(query).to_arrow_table()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn a failure to read the source into an InputError."""
+        import duckdb
+
+        try:
+            yield
+        except duckdb.Error as error:
+            if self._batches and self._batches.error:
+                raise self._batches.error from None
+            damage = (duckdb.InvalidInputException, duckdb.IOException)
+            if isinstance(error, damage) or type(error) is duckdb.Error:
+                cause = str(error).splitlines()[0]
+                raise InputError(
+                    f"{self.name}: it is cut short or damaged ({cause}); export or copy it again"
+                ) from None
+            raise
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _define(self, query: str) -> None:
+        self.db.execute(f"CREATE TEMP VIEW {self.view} AS {query}")
+        self._cleanup.callback(self.db.execute, f"DROP VIEW {self.view}")
+
+    def _register(self, batches: Batches, view: str) -> None:
+        self._batches = batches
+        self.db.register(view, batches)
+        self._cleanup.callback(self.db.unregister, view)
+
+
+def open_table(
+    db: Database,
+    source: Source,
+    reading: Reading | None = None,
+    *,
+    name: str | None = None,
+    expect: Collection[str] = (),
+) -> RawTable:
+    """Open a source until `close()`. Headers in `expect` help to find the header row and sheet."""
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    raw = RawTable(db, name or str(path or "the table"), f"raw_{next(_serial)}")
+    with ExitStack() as on_failure, raw.reading():
+        on_failure.callback(raw.close)
+        if path is None:
+            from calwatch.tables.frames import read_frame
+
+            _adopt(raw, *read_frame(source, raw.name))
+        else:
+            _open_file(raw, path, reading or Reading(), expect)
+        raw.types = raw.types or tuple(t.id for t in db.sql(f"FROM {raw.view}").types[2:])
+        on_failure.pop_all()
+    return raw
+
+
+def kind_of(path: Path) -> str:
+    """The extension that names a file's format."""
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
+
+
+def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[str]) -> None:
+    magic = _magic(path, raw.name)
+    raw.native_numbers = kind_of(path) in WORKBOOKS | JSON_LINES
+    if magic == b"PAR1" or kind_of(path) in PARQUET:
+        return _open_parquet(raw, _unzipped(raw, path) if magic[:2] == b"\x1f\x8b" else path)
+    if kind_of(path) in WORKBOOKS:
+        from calwatch.tables.workbooks import read_workbook
+
+        path = _unzipped(raw, path) if magic[:2] == b"\x1f\x8b" else path
+        names, batches, types = read_workbook(path, raw.name, reading.sheet, expect)
+        cells = (f"TRY_CAST(nullif(c{i}, '') AS {kind}) AS c{i}" for i, kind in enumerate(types))
+        raw.typed = f"SELECT line, {', '.join(cells)} FROM {raw.view}"
+        return _adopt(raw, names, batches)
+    if magic == b"PK\x03\x04":
+        raise InputError(f"{raw.name}: it is a zip archive; unpack it, or name a workbook .xlsx")
+
+    from calwatch.tables.delimited import TextFile, read_delimited, read_lines
+
+    file = TextFile(path, raw.name, reading.encoding)
+    if kind_of(path) not in JSON_LINES:
+        return _adopt(raw, *read_delimited(file, expect))
+    if _is_one_document(file):
+        raise _not_json_lines(raw)
+    raw._register(read_lines(file), f"{raw.view}_lines")
+    if (line := _open_json_lines(raw)) and not file.ends_in_newline():
+        raise InputError(f"{raw.name}: it is cut short in line {line}; export or copy it again")
+    return None
+
+
+def _magic(path: Path, name: str) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{name}: it is a folder or a pipe; name a file")
+        with path.open("rb") as file:
+            magic = file.read(4)
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}; check the path") from None
+    if not magic:
+        raise InputError(f"{name}: the file is empty; export it again")
+    return magic
+
+
+def _unzipped(raw: RawTable, path: Path) -> Path:
+    """A plain copy, for formats that are not read from start to end."""
+    from calwatch.tables.delimited import TextFile
+
+    copy = Path(raw._cleanup.enter_context(TemporaryDirectory(prefix="calwatch-"))) / "unzipped"
+    with TextFile(path, raw.name, "utf-8").open() as stream, copy.open("wb") as target:
+        shutil.copyfileobj(stream, target)
+    return copy
+
+
+def _adopt(raw: RawTable, names: list[str], batches: Batches) -> None:
+    raw.headers = tuple(names)
+    raw._register(batches, raw.view)
+
+
+def _open_parquet(raw: RawTable, path: Path) -> None:
+    scan = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
+    described = raw.db.sql(f"FROM {scan}")
+    raw.headers, raw.types = tuple(described.columns), tuple(t.id for t in described.types)
+    columns = ", ".join(f"{identifier(header)} AS c{i}" for i, header in enumerate(raw.headers))
+    raw._define(
+        f"SELECT file_row_number + 1 AS line, NULL::VARCHAR AS fault, {columns} FROM {scan}"
+    )
+
+
+def _is_one_document(file: TextFile) -> bool:
+    """Whether it is a whole table on one line, as `DataFrame.to_json` writes it."""
+    head = file.head()
+    if "\n" in head.strip() or not re.match(r'\s*(\[|\{\s*"[^"]*"\s*:\s*[\[{])', head):
+        return False
+    try:
+        document = json.loads(head)
+    except (ValueError, RecursionError):  # it goes on past the head, unless it is cut short
+        return len(head) > _LONG_LINE and file.is_one_line()
+    return isinstance(document, list) or all(isinstance(v, dict | list) for v in document.values())
+
+
+def _not_json_lines(raw: RawTable) -> InputError:
+    return InputError(
+        f"{raw.name}: it is not JSON Lines. Write each row as one object on its own line, with no"
+        f" [ ] around them and at most {_MAX_KEYS} different keys; in pandas,"
+        ' to_json(orient="records", lines=True)'
+    )
+
+
+def _open_json_lines(raw: RawTable) -> int | None:
+    """Make a column of each key. Returns the last line's number if that line is malformed."""
+    lines = rf"(FROM {raw.view}_lines WHERE regexp_matches(c0, '\S'))"
+    shapes = raw.db.execute(f"""
+        SELECT try(json_keys(c0)) AS keys, max(line) FROM {lines}
+        GROUP BY keys ORDER BY min(line)""").fetchall()
+    raw.headers = tuple(dict.fromkeys(key for keys, _ in shapes for key in keys or ()))
+    if not 0 < len(raw.headers) <= _MAX_KEYS:
+        raise _not_json_lines(raw)
+    pointers = ", ".join(
+        literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in raw.headers
+    )
+    # Python and pandas write NaN for a missing value, and 7.0 for the whole number 7.
+    cells = [
+        f"""CASE WHEN v[{i}] = 'NaN' THEN NULL WHEN v[{i}] LIKE '%.0' THEN v[{i}][:-3]
+            WHEN v[{i}] NOT LIKE '"%' THEN nullif(v[{i}], 'null')
+            WHEN contains(v[{i}], '\\') THEN v[{i}] ->> '$' ELSE v[{i}][2:-2] END"""
+        for i in range(1, len(raw.headers) + 1)
+    ]
+    # A malformed line is kept whole in the first column, so that it can be mended.
+    cells[0] = f"CASE WHEN v IS NULL THEN text ELSE {cells[0]} END"
+    parsed = f"""(
+        SELECT line, c0 AS text, CASE WHEN ltrim(c0, ' \t') LIKE '{{%'
+            THEN try(json_extract(c0, [{pointers}]))::VARCHAR[] END AS v
+        FROM {lines})"""
+    raw._define(f"""
+        SELECT line, CASE WHEN v IS NULL THEN 'it is not a JSON object' END AS fault,
+            {", ".join(f"{cell} AS c{i}" for i, cell in enumerate(cells))}
+        FROM {parsed}""")
+    typed = ["CASE WHEN v IS NULL THEN to_json(text) ELSE v[1]::JSON END AS c0"]
+    typed += [f"v[{i + 1}]::JSON AS c{i}" for i in range(1, len(raw.headers))]
+    raw.typed = f"SELECT line, {', '.join(typed)} FROM {parsed}"
+    keys, last = max(shapes, key=lambda shape: shape[1])
+    return None if keys else int(last)

@@ -1,0 +1,168 @@
+"""From any source to a DuckDB table of sound rows in calwatch's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from calwatch.errors import InputError
+from calwatch.tables import dates, doubts, fields
+from calwatch.tables.fields import Field
+from calwatch.tables.raw import RawTable, Source, open_table
+from calwatch.tables.reading import Reading, Table
+from calwatch.tables.sql import first_row, literal
+
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
+
+@dataclass(frozen=True)
+class Staged:
+    rows: int
+    set_aside: int
+    columns: frozenset[str]
+    """calwatch's names for the columns that the source has."""
+    last_line: int
+    """The place of the source's last row, be it sound, bad or blank."""
+
+
+def stage(
+    db: Database,
+    source: Source,
+    table: Table,
+    reading: Reading,
+    into: str,
+    *,
+    name: str | None = None,
+    require: Collection[str] = ("id", "timestamp"),
+    ignore: Collection[str] = (),
+    spare_times: bool = False,
+) -> Staged:
+    """Make (or replace) the table `into` of sound rows, and `{into}_bad` of the others.
+
+    Rows are in no set order; `line` is their place in the source. Columns in `ignore` are
+    treated as absent, so they cost nothing and spoil no row. With `spare_times`, a timestamp that
+    cannot be read is unknown, and spoils nothing either.
+    """
+    doubts.check_options(reading)
+    wanted = fields.declared(table, reading)
+    expect = [header for f in wanted for header in fields.candidates(f, table, reading)]
+    with closing(open_table(db, source, reading, name=name, expect=expect)) as raw, raw.reading():
+        reading = replace(reading, decimal=None) if raw.native_numbers else reading
+        found = []
+        for field in wanted:
+            if field.segment or field.name not in ignore:
+                field = fields.locate(field, raw, table, reading, require)
+            field = replace(field, spare=spare_times and field.target == "ts")
+            if _unusual(raw, field, reading):
+                field = _surveyed(raw, field, reading, raw.view, field.trimmed)
+            found.append(field)
+        _read_plainly(raw, found, reading, into)
+        db.execute(f"CREATE OR REPLACE TABLE {into}_bad (line BIGINT, reason TEXT, row TEXT)")
+        lowest, last_line = first_row(db, f"SELECT min(line), max(abs(line)) FROM {into}")
+        if last_line and lowest < 0:
+            try:
+                _read_carefully(raw, found, reading, into)
+            finally:
+                db.execute(f"DROP TABLE IF EXISTS {into}_odd; DROP TABLE IF EXISTS {into}_read")
+        if table == "labels":
+            db.execute(f"DELETE FROM {into} WHERE label IS NULL")
+    counts = f"SELECT (SELECT count(*) FROM {into}), (SELECT count(*) FROM {into}_bad)"
+    rows, set_aside = first_row(db, counts)
+    names = frozenset(f.name for f in found if f.column and not f.segment)
+    return Staged(rows, set_aside, names, last_line or 0)
+
+
+def _read_plainly(raw: RawTable, found: list[Field], reading: Reading, into: str) -> None:
+    """One pass, which is all that a clean file needs. Any other row gets a negative line."""
+    present = [f for f in found if f.column]
+    values = ", ".join(f"{fields.plain(f, reading)} AS {f.target}" for f in present)
+    sound = " AND ".join(
+        f.sound(f.target) if f.required else f"({f.column} IS NULL OR {f.sound(f.target)})"
+        for f in present
+    )
+    raw.db.execute(f"""
+        CREATE OR REPLACE TABLE {into} (line BIGINT, {", ".join(f.definition for f in found)});
+        INSERT INTO {into}
+        SELECT CASE WHEN fault IS NULL AND {sound} AND NOT {doubts.grouped_amount(found, reading)}
+                    THEN line ELSE -line END AS line, {_columns(found)}
+        FROM (SELECT *, {values} FROM {raw.view})""")
+
+
+def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: str) -> None:
+    """Read the odd rows again, in every form that people write, and set aside what is left."""
+    present = [f for f in found if f.column]
+    odd, read = f"{into}_odd", f"{into}_read"
+    trimmed = ", ".join(f"{f.trimmed} AS {f.target}" for f in present)
+    raw.db.execute(f"""
+        CREATE TABLE {odd} AS
+        SELECT *, {trimmed}
+        FROM {raw.view} SEMI JOIN (SELECT -line AS line FROM {into} WHERE line < 0) USING (line)
+        WHERE {raw.filled()}""")
+    reading = replace(reading, decimal=doubts.decimal_mark(raw, found, reading, odd))
+    values = ", ".join(f"{_careful(raw, f, reading, odd)} AS new_{f.target}" for f in present)
+    raw.db.execute(f"""
+        CREATE TABLE {read} AS
+        SELECT *, coalesce(fault, {", ".join(map(_reason, present))}) AS reason
+        FROM (SELECT *, {values} FROM {odd});
+        DELETE FROM {into} WHERE line < 0;
+        INSERT INTO {into}
+        SELECT line, {_columns(found, "new_")} FROM {read} WHERE reason IS NULL""")
+    if first_row(raw.db, f"SELECT 1 FROM {read} WHERE reason IS NOT NULL LIMIT 1"):
+        doubts.refuse_misread(raw, found, reading, into, read)
+        cells = ", ".join(f"{literal(name)}, {c}::VARCHAR" for c, name in raw.labelled())
+        raw.db.execute(f"""
+            INSERT INTO {into}_bad SELECT line, reason, json_object({cells})::VARCHAR
+            FROM {read} WHERE reason IS NOT NULL ORDER BY line""")
+
+
+def _unusual(raw: RawTable, field: Field, reading: Reading) -> bool:
+    """Whether a column begins with times that `plain` cannot read, so that all would be odd."""
+    if field.kind != "time" or not field.column or field.type.startswith(("timestamp", "date")):
+        return False
+    query = f"""SELECT count({fields.plain(field, reading)}) < count({field.column}) / 2
+        FROM (SELECT {field.column} FROM {raw.view} LIMIT 100)"""
+    return bool(first_row(raw.db, query)[0])
+
+
+def _surveyed(raw: RawTable, field: Field, reading: Reading, rows: str, text: str) -> Field:
+    place = f"{raw.name}, column {field.header!r}"
+    try:
+        return replace(field, style=dates.survey(raw.db, rows, text, place, reading))
+    except InputError:
+        if field.spare:
+            return field
+        raise
+
+
+def _careful(raw: RawTable, field: Field, reading: Reading, odd: str) -> str:
+    if field.kind == "time" and not field.style:
+        field = _surveyed(raw, field, reading, odd, field.target)
+    if field.spare:  # with no style, only the forms that leave no doubt are read
+        value = fields.careful(field, reading) if field.style else fields.plain(field, reading)
+        return f"list_filter([{value}], lambda t: {field.sound('t')})[1]"
+    return f"CASE WHEN NOT {field.blank} THEN {fields.careful(field, reading)} END"
+
+
+def _reason(field: Field) -> str:
+    """Why this field spoils its row, or NULL."""
+    if field.spare:
+        return "NULL"
+    shown = f"replace(left({field.target}, 60), chr(0), '\\0')"
+    header = field.header.replace("\0", "")
+    return f"""CASE
+        WHEN {field.blank} THEN {literal(f"{header} is missing") if field.required else "NULL"}
+        WHEN NOT {field.sound(f"new_{field.target}")}
+        THEN {literal(f"{header} '")} || {shown} || {literal(f"' {field.complaint}")} END"""
+
+
+def _columns(found: list[Field], prefix: str = "") -> str:
+    return ", ".join(_column(f, prefix + f.target) for f in found if f.stored)
+
+
+def _column(field: Field, value: str) -> str:
+    if not field.column:
+        return field.absent
+    return f"coalesce({fields.respelt(value) if field.segment else value}, {field.absent})"
