@@ -10,7 +10,7 @@ from calwatch.ingest.keep import keep
 from calwatch.ingest.notices import tell, tell_set_aside
 from calwatch.ingest.sources.arrivals import Arrivals
 from calwatch.ingest.sources.inbox import Inbox
-from calwatch.store import Store, marks
+from calwatch.store import Store, marks, models
 
 
 def collect(store: Store, config: Config, model: Model, inbox: Inbox, now: int) -> list[Event]:
@@ -22,13 +22,16 @@ def collect(store: Store, config: Config, model: Model, inbox: Inbox, now: int) 
             arrivals.read_rows(inbox)
         arrivals.read_certificates(store, inbox)
         glance = None if arrivals.waiting else inbox.glance(model)
-        if glance != read.get(marks.GLANCE):
-            read[marks.GLANCE] = glance
+        for key, mark in {marks.GLANCE: glance, marks.UNREAD: arrivals.unread or None}.items():
+            if mark != read.get(key):
+                read[key] = mark
         if not read.maps[0]:
             return []
         with store.write(model.name) as connection:
             if arrivals.has_rows:
                 keep(connection, arrivals.intake, open_account(connection, model), now)
+            if marks.UNREAD in read.maps[0]:
+                models.update(connection, model.name, wake_at=None)
             marks.put(connection, model.name, read.maps[0])
             told = tell(connection, config, model, arrivals.notices, now)
             return told + tell_set_aside(connection, config, model, now)

@@ -1,7 +1,7 @@
 """How far each source has been read. What a mark holds is up to its source."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -10,12 +10,26 @@ from calwatch.store.schema import marks
 GLANCE = "glance"
 """The mark that sums up all of a model's files, so that an idle cycle reads no other."""
 
+UNREAD = "unread"
+"""The mark that lists the files of predictions and labels that are refused at present."""
+
 LINE = "line:"
 """Begins the marks of lines that were taken on trust."""
 ARCHIVE = "archive:"
 """Begins the marks that are only ever looked up one by one."""
 
 _ONE = marks.c.model == bindparam("model"), marks.c.source == bindparam("source")
+
+
+class Refusal(NamedTuple):
+    source: str
+    reason: str
+    """A sentence that names the file, the cause and the remedy."""
+
+
+def unread_files(connection: Connection, model: str) -> list[Refusal]:
+    """The files that the last cycle could not read. One that is mended or removed is gone."""
+    return [Refusal(*refusal) for refusal in get(connection, model, UNREAD) or ()]
 
 
 def of(connection: Connection, model: str) -> dict[str, Any]:

@@ -34,6 +34,7 @@ class Arrivals(ExitStack):
     ) -> None:
         super().__init__()
         self.model, self.marks, self.now, self.store, self.memory = model, marks, now, store, memory
+        self.unread: list[list[str]] = []
         self._visits: list[Visits] = []
 
     @cached_property
@@ -81,6 +82,7 @@ class Arrivals(ExitStack):
             )
             visits.visit(due, reader.read)
             visits.archive(files)
+        self.unread += visits.refusals(files)
 
     def _has_mark(self, key: str) -> bool:
         if self.store is None:

@@ -86,6 +86,11 @@ class Visits:
         self.marks[self._key(found)] = {**mark, "how": self.how, "parts": parts}
         self.known.setdefault(part.size, {})[part.digest] = part
 
+    def refusals(self, present: Iterable[Found]) -> list[list[str]]:
+        """The name of each file that stands refused, and why."""
+        marked = ((found.name, self._mark(found)) for found in present)
+        return [[name, mark["told"]] for name, mark in marked if "told" in mark]
+
     def archive(self, present: Iterable[Found]) -> None:
         """So that a cycle's cost does not grow with every file that ever came."""
         ours = {key for key, mark in self.marks.items() if mark and key.startswith(f"{self.feed}:")}
@@ -123,10 +128,9 @@ class Visits:
             self.waiting = True
             return {"since": since, **told}
         self.waiting |= passing
-        cause = re.sub(r"\d[\d,]*|\(.*\)", "", str(error))
-        if told.get("told") != cause:
+        if _cause(told.get("told", "")) != _cause(str(error)):
             self.notify(found, "file_refused", f"Could not read {error}", _identity(found))
-        return {"told": cause} | ({"since": since} if passing else {})
+        return {"told": str(error)} | ({"since": since} if passing else {})
 
     def _key(self, found: Found) -> str:
         return f"{self.feed}:{found.name}"
@@ -138,6 +142,11 @@ class Visits:
 
 def looks_unfinished(error: InputError) -> bool:
     return bool(_LOOKS_UNFINISHED.search(str(error)))
+
+
+def _cause(reason: str) -> str:
+    """A refusal without its numbers and examples, which change as a file grows."""
+    return re.sub(r"\d[\d,]*|\(.*\)", "", reason)
 
 
 def _stamp(found: Found) -> list[int]:

@@ -395,3 +395,25 @@ def test_a_replay_reads_files_as_the_daemon_does(site):
     site.drop("p2.csv", HEADER + lines(0, 4) + "p9,never,0.5")
     (replayed,) = replay_config(site.config).models
     assert (replayed.rows.score.tolist(), replayed.set_aside) == ([0.25] * 4, 1)
+
+
+@pytest.mark.parametrize("remedy", ["mend", "remove", "map"])
+def test_a_refused_file_is_listed_until_it_is_dealt_with(site, remedy):
+    def unread():
+        site.cycle(1)
+        with site.read() as connection:
+            return marks.unread_files(connection, "m")
+
+    path = site.configure().drop("p1.csv", "id,timestamp,p\n" + lines(0, 2))
+    (refusal,) = unread()
+    assert refusal.source == "inbox/p1.csv"
+    assert "inbox/p1.csv: there is no column 'score'" in refusal.reason
+    site.drop("l.csv", "id,label\np0,1\n")
+    assert unread() == [refusal]
+    if remedy == "mend":
+        path.write_text(HEADER + lines(0, 2))
+    elif remedy == "remove":
+        path.unlink()
+    else:
+        site.configure(columns={"score": "p"})
+    assert unread() == []
