@@ -1,13 +1,16 @@
 """Where a model's predictions, labels and certificates come from."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, PlainValidator, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, model_validator
 
 from calwatch.config.values import DatabaseUrl, Duration, Section, folder
 from calwatch.core.times import DAY, HOUR
+
+_SCHEME = re.compile(r"[A-Za-z][\w+.:-]+://")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Database(Section):
     query: str | None = None
     recheck: Duration = HOUR
     """How often the rows of a large table that are older than two days are checked."""
+    timeout: Annotated[Duration, Field(gt=0)] = HOUR
+    """The longest that one query may take. Connecting and waiting for a lock get far less."""
 
     @model_validator(mode="after")
     def _one_relation(self) -> Self:
@@ -68,6 +73,11 @@ def _files(value: Any, info: ValidationInfo) -> Files:
     patterns = value if isinstance(value, list) else [value]
     if not patterns or not all(isinstance(pattern, str) and pattern for pattern in patterns):
         raise ValueError('must be a glob such as "inbox/*.csv", or a list of them')
+    for scheme in filter(None, map(_SCHEME.match, patterns)):
+        raise ValueError(
+            f"files are read from local folders, not from {scheme[0]}; mount or copy them to one,"
+            " or name a database as { url = ..., table = ... }"
+        )
     return Files(folder(info), tuple(patterns))
 
 
