@@ -86,20 +86,21 @@ def _open(
         incident = Incident(
             "inverted", "scores_inverted", diagnosis.inverted, now.number, onset, repairable=False
         )
-        return [incident], (wording.inverted(incident, diagnosis),)
+        return [incident], (wording.inverted(incident, diagnosis.sample),)
     opened, findings = [], []
     for cause in diagnosis.causes:
+        errors = diagnosis.sample.errors(cause.terms)
         incident = Incident(
             "drift",
-            cause.terms[0].direction.kind,
+            errors[0].direction.kind,
             cause.segment,
             now.number,
             onset,
             tuple(Term(term.direction, term.size) for term in cause.terms),
-            repairable(cause.segment, diagnosis.window.sums, now),
+            repairable(cause.segment, diagnosis.sample.window.sums, now),
         )
         opened.append(incident)
-        findings.append(wording.drift(incident, cause, diagnosis.window.sums, diagnosis.log_odds))
+        findings.append(wording.drift(incident, errors, diagnosis.sample))
     if now.policy.repair and not any(incident.repairable for incident in opened):
         findings += map(wording.unrepairable, opened)
     return opened, tuple(findings)

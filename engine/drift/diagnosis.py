@@ -8,11 +8,11 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift.directions import Basis, Direction, Term, moved
 from calwatch.engine.drift.incidents import Incident
 from calwatch.engine.drift.likelihood import likeliest_shock, residuals
+from calwatch.engine.drift.measurement import Sample
 from calwatch.engine.drift.period import Period, Window
 from calwatch.engine.drift.ranking import Ranking, mirror_gain
 from calwatch.engine.drift.regression import Estimate, Regression
 from calwatch.engine.drift.window import coarse, inside
-from calwatch.engine.logodds import Floats
 from calwatch.engine.sums import Segment, Sums
 
 _WAIT_IF_UNCLEAR, _WAIT_IF_INVERTED = 4, 6  # Periods.
@@ -34,8 +34,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    window: Window
-    log_odds: Floats
+    sample: Sample
     causes: list[Cause]
     """Those that no open incident covers."""
     known: tuple[Term, ...]
@@ -84,12 +83,9 @@ def diagnose(
     leader: Direction,
     onset: int,
 ) -> Diagnosis:
-    window = now.window(now.since(onset), watched_columns(now))
-    assert window is not None, "the alarm's own period has rows"
-    sums = window.sums
-    log_odds = calibrator.log_odds(sums.logit, sums.columns)
-    basis = Basis.over(sums, log_odds, pooled, now.policy.watched)
-    regression = Regression(sums, log_odds, basis, now.shocks, window.worth)
+    sample = Sample.of(now, now.since(onset), calibrator)
+    regression = regression_on(now, now.since(onset), calibrator, pooled)
+    basis = regression.basis
     covered = {incident.segment for incident in incidents}
     given = [
         i
@@ -97,10 +93,14 @@ def diagnose(
         if direction.segment in covered and direction.kind in ("base_rate", "segment")
     ]
     terms = regression.explain(given).terms
+    base_rate = next((term for term in terms if term.direction.kind == "base_rate"), None)
+    if base_rate and () not in covered and not sample.shows(base_rate):
+        # Segments that moved apart can pass for one that moved twice as far, against all rows.
+        terms = regression.explain(given, barred=[0]).terms
     terms = terms or regression.explain([basis.directions.index(leader)]).terms
 
     causes = _by_segment(terms)
-    new = [c for c in causes if c.segment not in covered and _is_wrong(c, sums, log_odds, now)]
+    new = [c for c in causes if c.segment not in covered and any(map(sample.shows, c.terms))]
     sure = [c for c in new if _is_sure(c, now) or (c is new[0] and not incidents)]
     # A cause that is not yet sure is left for the detector to find.
     settled = [term for c in causes if c in sure or c not in new for term in c.terms]
@@ -108,16 +108,24 @@ def diagnose(
     accused = {leader.family, *(cause.terms[0].direction.family for cause in sure)}
     accused |= {term.direction.family for term in terms if term.gain > term.fee + 4.0}
 
-    inverted, suspect = _inversion(now, window, [c.segment for c in causes], basis)
+    inverted, suspect = _inversion(now, sample.window, [c.segment for c in causes], basis)
     worth_waiting = 0
     if inverted is None and suspect:
         worth_waiting = _WAIT_IF_INVERTED
     elif inverted is None and sure and not incidents and basis.groups:
         clear = _CLEAR_SEGMENT if sure[0].segment else _CLEAR_OVERALL
         worth_waiting = _WAIT_IF_UNCLEAR * (regression.margin(sure[0].segment) < clear)
-    return Diagnosis(
-        window, log_odds, sure, tuple(known), frozenset(accused), inverted, worth_waiting
-    )
+    return Diagnosis(sample, sure, tuple(known), frozenset(accused), inverted, worth_waiting)
+
+
+def regression_on(
+    now: Period, periods: list[int], calibrator: Calibrator, pooled: list[Direction]
+) -> Regression:
+    window = now.window(periods, watched_columns(now))
+    assert window is not None, "the latest period has rows"
+    log_odds = calibrator.log_odds(window.sums.logit, window.sums.columns)
+    basis = Basis.over(window.sums, log_odds, pooled, now.policy.watched)
+    return Regression(window.sums, log_odds, basis, now.shocks, window.worth)
 
 
 def _by_segment(terms: list[Estimate]) -> list[Cause]:
@@ -147,16 +155,6 @@ def _inversion(
             mirrors[segment] = mirror
         suspect |= ranking.suspect or (ranking.sigmas < 0.0 and mirror > 2.0)
     return max(mirrors, key=mirrors.__getitem__, default=None), suspect
-
-
-def _is_wrong(cause: Cause, sums: Sums, log_odds: Floats, now: Period) -> bool:
-    """A segment that stands out only by having been spared a general error is not a cause."""
-    if not cause.segment:
-        return True
-    member = inside(sums, cause.segment) > 0
-    error = likeliest_shock(sums.where(member), log_odds[member], 4.0)
-    size = cause.terms[0].size
-    return bool(error * np.sign(size) > max(now.policy.tolerance, abs(size) / 2.0))
 
 
 def _is_sure(cause: Cause, now: Period) -> bool:

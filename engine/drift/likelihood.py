@@ -43,5 +43,32 @@ def loss_given_shocks(sums: Sums, log_odds: Floats, variance: float) -> float:
     return float(losses(sums, log_odds + shock).sum()) + blame
 
 
+def fit_logistic(
+    sums: Sums, log_odds: Floats, design: Floats, ridge: Floats, start: Floats | None = None
+) -> tuple[Floats, Floats, bool]:
+    """The coefficients of the rows of `design`, their covariance, and whether the fit converged.
+
+    Newton's method with step halving: scikit-learn takes neither an offset nor a ridge per term.
+    """
+
+    def objective(at: Floats) -> float:
+        return float(losses(sums, log_odds + at @ design).sum() + ridge @ at**2 / 2)
+
+    sizes = np.zeros(len(design)) if start is None else start
+    loss = objective(sizes)
+    for _ in range(100):
+        surplus, information = residuals(sums, log_odds + sizes @ design)
+        curvature = (design * information) @ design.T + np.diag(ridge)
+        inverse = np.asarray(np.linalg.inv(curvature), dtype=np.float64)
+        slope = design @ surplus - ridge * sizes
+        step = inverse @ slope
+        if step @ slope < 1e-3:
+            return sizes + step, inverse, True
+        while (after := objective(sizes + step)) > loss and np.abs(step).max() > 1e-9:
+            step = step / 2.0
+        sizes, loss = sizes + step, after
+    return sizes, inverse, False
+
+
 def mean(values: Floats, weights: Floats) -> float:
     return float(values @ weights / weights.sum())

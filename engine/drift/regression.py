@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from calwatch.engine.drift.directions import Basis, Kind, Term
-from calwatch.engine.drift.likelihood import losses, residuals
+from calwatch.engine.drift.likelihood import fit_logistic, residuals
 from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.logodds import Floats
 from calwatch.engine.sums import Segment, Sums
@@ -51,7 +51,7 @@ class Regression:
     periods: float
     surcharge: Floats | float = 0.0
 
-    def explain(self, given: Sequence[int] = ()) -> Explanation:
+    def explain(self, given: Sequence[int] = (), barred: Sequence[int] = ()) -> Explanation:
         """Add directions to `given` while they pay their fee, dropping any that cease to."""
         fees, own = self._fees, self._own
         chosen, tried = list(given), list(given)
@@ -69,7 +69,7 @@ class Regression:
                 sizes = np.delete(sizes, 1 + weakest)
                 continue
             offers = self._offers(design, fitted, inverse) - fees
-            offers[tried] = -np.inf
+            offers[[*tried, *barred]] = -np.inf
             if offers.max() <= 0.0 or len(tried) >= len(given) + _MOST_TERMS:
                 break
             chosen.append(int(offers.argmax()))
@@ -110,26 +110,7 @@ class Regression:
         return np.asarray(self.basis.totals(surplus) ** 2 / (2.0 * new * (1.0 + self._own * new)))
 
     def _solve(self, design: Floats, sizes: Floats) -> tuple[Floats, Floats, bool]:
-        """Newton's method with step halving. The first row is the periods' average shock.
-
-        scikit-learn's logistic regression takes neither an offset nor a penalty per term.
-        """
-        penalty = np.full(len(design), _RIDGE)
-        penalty[0] = self.periods / max(self.shocks.shared, 1e-12)
-
-        def objective(at: Floats) -> float:
-            return float(losses(self.sums, self.log_odds + at @ design).sum() + penalty @ at**2 / 2)
-
-        loss = objective(sizes)
-        for _ in range(100):
-            surplus, information = residuals(self.sums, self.log_odds + sizes @ design)
-            curvature = (design * information) @ design.T + np.diag(penalty)
-            inverse = np.asarray(np.linalg.inv(curvature), dtype=np.float64)
-            slope = design @ surplus - penalty * sizes
-            step = inverse @ slope
-            if step @ slope < 1e-3:
-                return sizes + step, inverse, True
-            while (after := objective(sizes + step)) > loss and np.abs(step).max() > 1e-9:
-                step = step / 2.0
-            sizes, loss = sizes + step, after
-        return sizes, inverse, False
+        """The first row of `design` stands for the periods' average shock."""
+        ridge = np.full(len(design), _RIDGE)
+        ridge[0] = self.periods / max(self.shocks.shared, 1e-12)
+        return fit_logistic(self.sums, self.log_odds, design, ridge, sizes)

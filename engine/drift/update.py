@@ -2,12 +2,13 @@
 
 from calwatch.engine.drift import limits, wording
 from calwatch.engine.drift.decide import period_of, trusted
-from calwatch.engine.drift.diagnosis import Cause, watched_columns
-from calwatch.engine.drift.directions import Basis, pooled_directions
+from calwatch.engine.drift.diagnosis import regression_on
+from calwatch.engine.drift.directions import pooled_directions
 from calwatch.engine.drift.incidents import Incident
-from calwatch.engine.drift.period import Period, Window
+from calwatch.engine.drift.measurement import Sample
+from calwatch.engine.drift.period import Period
 from calwatch.engine.drift.policy import Policy
-from calwatch.engine.drift.regression import Estimate, Regression
+from calwatch.engine.drift.regression import Estimate
 from calwatch.engine.drift.repair import refreshed
 from calwatch.engine.drift.watch import Decision, Watch
 from calwatch.engine.drift.window import Evidence
@@ -40,32 +41,21 @@ def _restated(incident: Incident, watch: Watch, now: Period) -> Finding | None:
 
     # Look twice as far back for as long as that agrees with every shorter look (Lepski's method).
     periods = now.since(incident.onset)
-    looks: list[tuple[Window, list[Estimate]]] = []
+    pooled = pooled_directions(watch.spread, now.policy)
+    looks: list[tuple[tuple[Estimate, ...], Sample]] = []
     for power in range(1, max(len(periods).bit_length(), 1) + 1):
-        window = now.window(periods[-(2**power) :], watched_columns(now))
-        if window is None or not (terms := _measure(incident, watch, now, window)):
-            continue
+        latest = periods[-(2**power) :]
+        sample = Sample.of(now, latest, watch.calibrator)
         if any(
-            abs(terms[0].size - shorter[0].size) > 1.5 * shorter[0].error for _, shorter in looks
+            abs(sample.measure(shorter.direction).size - shorter.size) > 1.5 * shorter.error
+            for (shorter, *_), _ in looks
         ):
             break
-        looks.append((window, terms))
-    if not looks:
-        return None
-    window, terms = looks[-1]
-    log_odds = watch.calibrator.log_odds(window.sums.logit, window.sums.columns)
-    return wording.drift(incident, Cause(incident.segment, tuple(terms)), window.sums, log_odds)
-
-
-def _measure(incident: Incident, watch: Watch, now: Period, window: Window) -> list[Estimate]:
-    """The incident's own direction first; nothing if the window has no rows in it."""
-    sums = window.sums
-    log_odds = watch.calibrator.log_odds(sums.logit, sums.columns)
-    pooled = pooled_directions(watch.spread, now.policy)
-    basis = Basis.over(sums, log_odds, pooled, now.policy.watched)
-    key = incident.fault[0].direction.key
-    given = [i for i, direction in enumerate(basis.directions) if direction.key == key]
-    if not given:
-        return []
-    terms = Regression(sums, log_odds, basis, now.shocks, window.worth).explain(given).terms
-    return [term for term in terms if term.direction.segment == incident.segment]
+        if incident.segment:
+            terms = [sample.measure(incident.fault[0].direction)]
+        else:
+            found = regression_on(now, latest, watch.calibrator, pooled).explain().terms
+            terms = [term for term in found if not term.direction.segment]
+        if errors := sample.errors(terms):
+            looks.append((errors, sample))
+    return wording.drift(incident, *looks[-1]) if looks else None

@@ -1,13 +1,14 @@
 """Findings in words and figures."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from calwatch.engine.drift.diagnosis import Cause, Diagnosis
 from calwatch.engine.drift.incidents import Incident
 from calwatch.engine.drift.likelihood import residuals
 from calwatch.engine.drift.limits import Reading
+from calwatch.engine.drift.measurement import Sample
 from calwatch.engine.drift.regression import Estimate
 from calwatch.engine.drift.window import inside
 from calwatch.engine.findings import Finding
@@ -19,32 +20,35 @@ def name(segment: Segment) -> str:
     return " and ".join(f"{c} = {'(missing)' if v == MISSING else v}" for c, v in segment)
 
 
-def drift(incident: Incident, cause: Cause, sums: Sums, log_odds: Floats) -> Finding:
-    member = inside(sums, cause.segment) > 0
-    sums, log_odds = sums.where(member), log_odds[member]
-    rates, main = _rates(sums, log_odds), _size(cause.terms[0])
-    where = f" for {name(cause.segment)}" if cause.segment else ""
+def drift(incident: Incident, errors: tuple[Estimate, ...], sample: Sample) -> Finding:
+    member = inside(sample.window.sums, incident.segment) > 0
+    sums, log_odds = sample.window.sums.where(member), sample.log_odds[member]
+    rates, main = _rates(sums, log_odds), _size(errors[0])
+    where = f" for {name(incident.segment)}" if incident.segment else ""
     summary = (
-        f"{_sentence(cause.terms[0], where)}: {rates['mean_probability']:.1%} predicted, "
-        f"{rates['observed_rate']:.1%} observed{' in all' * (main['change'] == 'shape')}."
+        f"{_sentence(errors[0], where)}: {rates['mean_probability']:.1%} predicted, "
+        f"{rates['observed_rate']:.1%} observed on {'all of ' * (main['change'] == 'shape')}"
+        f"the latest {rates['rows']:,} due rows."
     )
     details = {
         **main,
         **rates,
+        "measured_on": {"first_period": sample.window.first, "last_period": sample.window.last},
         "buckets": _buckets(sums, log_odds),
-        "also": [_size(term) for term in cause.terms[1:]],
+        "also": [_size(term) for term in errors[1:]],
+        "left_alone": None if incident.repairable else "segment_not_repairable",
     }
-    return _opening(incident, summary, details)
+    return replace(_opening(incident, summary, details), cause=errors[0].direction.kind)
 
 
-def inverted(incident: Incident, diagnosis: Diagnosis) -> Finding:
-    member = inside(diagnosis.window.sums, incident.segment) > 0
+def inverted(incident: Incident, sample: Sample) -> Finding:
+    member = inside(sample.window.sums, incident.segment) > 0
     where = f" for {name(incident.segment)}" if incident.segment else ""
     summary = (
         f"The scores look inverted{where}: higher scores go with fewer positives. Check which "
         "class the score is for and how labels are coded. Nothing is repaired meanwhile."
     )
-    rates = _rates(diagnosis.window.sums.where(member), diagnosis.log_odds[member])
+    rates = _rates(sample.window.sums.where(member), sample.log_odds[member])
     return _opening(incident, summary, rates)
 
 

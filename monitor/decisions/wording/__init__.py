@@ -1,0 +1,1 @@
+"""The engine's findings in words, and as the documented fields of events."""
