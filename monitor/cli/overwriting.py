@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from calwatch.core.paths import refuse_url
 from calwatch.errors import CalwatchError, InputError
 
 if TYPE_CHECKING:
@@ -13,9 +15,13 @@ if TYPE_CHECKING:
 
 def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     """Call it before any work. None stands for an option that was not given."""
+    from calwatch.tables.folders import data_files
+
     written = list(filter(None, outputs))
-    for read in filter(None, inputs) if written else ():
-        for path in written:
+    for path in written:
+        refuse_url(path)
+    for source in filter(None, inputs) if written else ():
+        for path, read in product(written, data_files(source)):
             if _same(path, read):
                 raise InputError(f"{path}: this is an input; write to another file")
 

@@ -26,7 +26,10 @@ def _money(*, metavar: str, help: str) -> Any:
 
 
 Predictions = Annotated[
-    Path, typer.Argument(metavar="PREDICTIONS", help="CSV, TSV, Parquet, JSON Lines or Excel.")
+    Path,
+    typer.Argument(
+        metavar="PREDICTIONS", help="CSV, Parquet, JSON Lines or Excel: a file, folder or glob."
+    ),
 ]
 Labels = Annotated[
     Path | None, typer.Argument(metavar="[LABELS]", help="Not needed beside a label column.")

@@ -17,8 +17,9 @@ from pydantic import (
     ValidationInfo,
 )
 
+from calwatch.core.paths import refuse_url
 from calwatch.core.times import duration, instant
-from calwatch.errors import ConfigError
+from calwatch.errors import ConfigError, InputError
 
 
 class Section(BaseModel):
@@ -59,6 +60,15 @@ def folder(info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "."))
 
 
+def local(path: str | Path) -> Path:
+    """The path or glob, unless it is a URL."""
+    try:
+        refuse_url(path)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return Path(path).expanduser()
+
+
 def _secret(value: Any) -> Secret:
     if not isinstance(value, str) or not value:
         raise ValueError("must be text")
@@ -80,6 +90,6 @@ Duration = Annotated[int, PlainValidator(duration)]
 Instant = Annotated[int, PlainValidator(instant)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-LocalPath = Annotated[Path, AfterValidator(lambda path, info: folder(info) / path.expanduser())]
+LocalPath = Annotated[Path, AfterValidator(lambda path, info: folder(info) / local(path))]
 SecretText = Annotated[Secret, PlainValidator(_secret)]
 DatabaseUrl = Annotated[Secret, PlainValidator(_database)]

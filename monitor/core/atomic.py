@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from calwatch.core.paths import refuse_url
 from calwatch.errors import InputError
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write. It takes the place of `path` only if the block ends well."""
+    refuse_url(path)
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path}: cannot be written: it is not a regular file")

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from calwatch.engine.calibrator import TRUTHS, WHOLE
+from calwatch.errors import InputError
 from calwatch.tables import dates, headers
 from calwatch.tables.raw import RawTable
 from calwatch.tables.reading import Reading, Table
-from calwatch.tables.sql import literal
+from calwatch.tables.sql import EXACT, as_text, literal
 
 Kind = Literal["id", "text", "time", "score", "amount", "label", "flag"]
 
@@ -21,7 +22,6 @@ FLOATS = ("float", "double")
 
 _TYPES = {"id": "TEXT", "text": "TEXT", "time": "BIGINT", "label": "TINYINT", "flag": "BOOLEAN"}
 _TYPES |= {"score": "DOUBLE", "amount": "DOUBLE"}
-_EXACT = {"float": 2**24, "double": 2**53}
 NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
 _TRUTHS = {"1": 1, "0": 0, "true": 1, "false": 0, "t": 1, "f": 0}
 FLAGS = _TRUTHS | {"yes": 1, "no": 0, "y": 1, "n": 0}
@@ -69,15 +69,7 @@ class Field:
 
     @property
     def text(self) -> str:
-        """The cell as text; a whole float is written as the integer that it stands for."""
-        c = self.column
-        if self.type in FLOATS:
-            return f"""CASE WHEN isnan({c}) THEN NULL
-                WHEN {c} = trunc({c}) AND abs({c}) <= {_EXACT[self.type]} THEN {c}::BIGINT::VARCHAR
-                ELSE {c}::DOUBLE::VARCHAR END"""
-        if self.type == "decimal":
-            return rf"regexp_replace({c}::VARCHAR, '\.0*$', '')"
-        return f"{c}::VARCHAR"
+        return as_text(str(self.column), self.type)
 
     @property
     def trimmed(self) -> str:
@@ -153,6 +145,11 @@ def locate(
         named = field.name in (require if field.name == "label" else reading.columns)
     for name in names:
         if column := raw.column(name):
+            if column in raw.gaps and (required or field.kind in ("id", "label")):
+                raise InputError(
+                    f"{raw.gaps[column]}: there is no column {name!r}, which other files of"
+                    f" {raw.name} have. Move it away, or name the right files with a quoted glob"
+                )
             kind = raw.type_of(column)
             return replace(field, required=required, header=name, column=column, type=kind)
     if names and (required or named or segment):
@@ -227,7 +224,7 @@ def _text(field: Field, text: str) -> str:
     if field.kind == "text":
         return f"CASE WHEN {sound} THEN nfc_normalize(trim({text})) END"
     if field.type in FLOATS:  # past its exact range, a float stands for many ids
-        sound += f" AND abs({field.column}) <= {_EXACT[field.type]}"
+        sound += f" AND abs({field.column}) <= {EXACT[field.type]}"
     # Looking at an id's two ends is several times faster than trimming it.
     bare = f"{text} <> '' AND NOT prefix({text}, ' ') AND NOT suffix({text}, ' ')"
     return f"CASE WHEN {sound} AND {bare} THEN {text} END"

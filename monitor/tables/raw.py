@@ -7,8 +7,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -17,8 +18,9 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from calwatch.errors import InputError
 from calwatch.tables import headers
+from calwatch.tables.folders import data_files, partition_of
 from calwatch.tables.reading import Reading
-from calwatch.tables.sql import first_row, identifier, literal
+from calwatch.tables.sql import as_text, first_row, identifier, literal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from calwatch.tables.sql import Database
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
+Partition: TypeAlias = Mapping[str, str | None]
 
 PARQUET = {".parquet", ".pq", ".parq"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
@@ -56,7 +59,13 @@ class RawTable:
     """Whether numbers became text here, with a point, whatever mark the user declared."""
     typed: str | None = None
     """For a workbook or JSON Lines, a query like the view, with the types that the cells had."""
+    files: dict[int, str] = field(default_factory=dict)
+    """Lines run on through a folder's files. This has each, by the number of lines before it."""
+    gaps: dict[str, str] = field(default_factory=dict)
+    """For each column that only some of a folder's files have, a file that lacks it."""
     _batches: Batches | None = None
+    _from_path: int = 0
+    """How many of the last columns are the partition's, which even a blank row has."""
     _cleanup: ExitStack = field(default_factory=ExitStack)
 
     def column(self, header: str) -> str | None:
@@ -77,9 +86,19 @@ class RawTable:
             names[name.lower()] = f"c{i}", name
         return list(names.values())
 
+    def whereabouts(self, line: str) -> str:
+        """SQL for the words that place a folder's line in its file; empty for a single file."""
+        cases = "".join(
+            f"WHEN {line} > {before} THEN concat(' (line ', {line} - {before}, ' of ',"
+            f" {literal(name)}, ')') "
+            for before, name in reversed(self.files.items())
+        )
+        return f"CASE {cases} END" if cases else "''"
+
     def filled(self) -> str:
         """An SQL condition: the row is not blank."""
-        cells = ", ".join(f"c{i}::VARCHAR" for i in range(len(self.headers)))
+        own = len(self.headers) - self._from_path
+        cells = ", ".join(f"c{i}::VARCHAR" for i in range(own))
         return rf"(fault IS NOT NULL OR regexp_matches(concat({cells}), '[^\s\pZ\x1a]'))"
 
     def to_arrow(self) -> pa.Table:
@@ -129,8 +148,13 @@ def open_table(
     *,
     name: str | None = None,
     expect: Collection[str] = (),
+    partition: Partition | None = None,
 ) -> RawTable:
-    """Open a source until `close()`. Headers in `expect` help to find the header row and sheet."""
+    """Open a source until `close()`. Headers in `expect` help to find the header row and sheet.
+
+    A path may be a file, a folder or a glob. With `partition` it is one file, such as a copy, that
+    has these columns in place of those in its own path.
+    """
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     raw = RawTable(db, name or str(path or "the table"), f"raw_{next(_serial)}")
     with ExitStack() as on_failure, raw.reading():
@@ -139,9 +163,14 @@ def open_table(
             from calwatch.tables.frames import read_frame
 
             _adopt(raw, *read_frame(source, raw.name))
-        else:
+        elif partition is not None or (files := data_files(path)) == [path]:
             _open_file(raw, path, reading or Reading(), expect)
-        raw.types = raw.types or tuple(t.id for t in db.sql(f"FROM {raw.view}").types[2:])
+            _add_partition(raw, partition_of(path) if partition is None else partition)
+        else:
+            with ExitStack() as opened:
+                parts = (open_table(db, file, reading, expect=expect) for file in files)
+                _concatenate(raw, [opened.enter_context(closing(part)) for part in parts])
+        raw.types = tuple(t.id for t in db.sql(f"FROM {raw.view}").types[2:])
         on_failure.pop_all()
     return raw
 
@@ -149,6 +178,60 @@ def open_table(
 def kind_of(path: Path) -> str:
     """The extension that names a file's format."""
     return Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
+
+
+def _add_partition(raw: RawTable, partition: Partition) -> None:
+    """A column in the file stands before one of the same name in its path."""
+    own = set(map(headers.plain, raw.headers))
+    added = {key: value for key, value in partition.items() if headers.plain(key) not in own}
+    if not added:
+        return
+    cells = ", ".join(
+        f"{'NULL' if value is None else literal(value)}::VARCHAR AS c{i}"
+        for i, value in enumerate(added.values(), len(raw.headers))
+    )
+    raw.headers, raw._from_path = (*raw.headers, *added), len(added)
+    raw.typed = raw.typed and f"SELECT *, {cells} FROM ({raw.typed})"
+    query, raw.view = f"SELECT *, {cells} FROM {raw.view}", f"{raw.view}_partitioned"
+    raw._define(query)
+
+
+def _concatenate(raw: RawTable, parts: Sequence[RawTable]) -> None:
+    """Copy files into one table, by their headers. A column whose types differ becomes text."""
+    if not parts:
+        raise InputError(f"{raw.name}: this folder or glob has no data file; check the path")
+    spelling: dict[str, str] = {}
+    types: defaultdict[str, set[str]] = defaultdict(set)
+    layouts = [{headers.plain(name): c for c, name in part.labelled()} for part in parts]
+    for part, layout in zip(parts, layouts, strict=True):
+        if len(layout) < len(part.headers) or any(
+            part.headers.count(header) > 1 for header in part.headers if header
+        ):
+            raise InputError(f"{part.name}: two of its columns have one name; rename one")
+        described = raw.db.sql(f"FROM {part.view}").types[2:]
+        for key, header, kind in zip(layout, part.headers, described, strict=True):
+            spelling.setdefault(key, header)
+            types[key].add(str(kind))
+    raw.headers = tuple(spelling.values())
+    raw.native_numbers = all(part.native_numbers for part in parts)
+    places = {key: f"c{i}" for i, key in enumerate(spelling)}
+    mixed = {key for key, kinds in types.items() if len(kinds) > 1}
+    columns = (f"{places[k]} {'TEXT' if k in mixed else min(types[k])}" for k in places)
+    raw.db.execute(f"CREATE TABLE {raw.view} (line BIGINT, fault TEXT, {', '.join(columns)})")
+    raw._cleanup.callback(raw.db.execute, f"DROP TABLE {raw.view}")
+    before = 0
+    for part, layout in zip(parts, layouts, strict=True):
+        cells = (
+            f"{as_text(c, part.type_of(c)) if key in mixed else c} AS {places[key]}"
+            for key, c in layout.items()
+        )
+        with part.reading():
+            raw.db.execute(f"""INSERT INTO {raw.view} BY NAME
+                SELECT line + {before} AS line, fault, {", ".join(cells)}
+                FROM {part.view} WHERE {part.filled()}""")
+        raw.files[before] = part.name
+        raw.gaps |= {places[key]: part.name for key in places.keys() - layout.keys()}
+        (before,) = first_row(raw.db, f"SELECT coalesce(max(line), 0) FROM {raw.view}")
 
 
 def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[str]) -> None:
@@ -183,7 +266,7 @@ def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[s
 def _magic(path: Path, name: str) -> bytes:
     try:
         if path.exists() and not path.is_file():
-            raise InputError(f"{name}: it is a folder or a pipe; name a file")
+            raise InputError(f"{name}: it is not a regular file; save it as one")
         with path.open("rb") as file:
             magic = file.read(4)
     except OSError as error:
@@ -210,8 +293,7 @@ def _adopt(raw: RawTable, names: list[str], batches: Batches) -> None:
 
 def _open_parquet(raw: RawTable, path: Path) -> None:
     scan = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
-    described = raw.db.sql(f"FROM {scan}")
-    raw.headers, raw.types = tuple(described.columns), tuple(t.id for t in described.types)
+    raw.headers = tuple(raw.db.sql(f"FROM {scan}").columns)
     columns = ", ".join(f"{identifier(header)} AS c{i}" for i, header in enumerate(raw.headers))
     raw._define(
         f"SELECT file_row_number + 1 AS line, NULL::VARCHAR AS fault, {columns} FROM {scan}"

@@ -14,7 +14,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Database  # noqa: TC004  (exported only as a type)
 
-__all__ = ["Database", "first_row", "identifier", "literal", "scratch_folder", "workspace"]
+__all__ = [
+    "Database",
+    "as_text",
+    "first_row",
+    "identifier",
+    "literal",
+    "scratch_folder",
+    "workspace",
+]
+
+EXACT = {"float": 2**24, "double": 2**53}
+"""Up to where each type of float holds every whole number."""
 
 _THREADS_UNDER_A_LIMIT = 2
 
@@ -52,6 +63,17 @@ def literal(text: str) -> str:
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""').replace("\0", "") + '"'
+
+
+def as_text(column: str, kind: str) -> str:
+    """A cell as text; a whole float is written as the integer that it stands for."""
+    if kind in EXACT:
+        return f"""CASE WHEN isnan({column}) THEN NULL
+            WHEN {column} = trunc({column}) AND abs({column}) <= {EXACT[kind]}
+            THEN {column}::BIGINT::VARCHAR ELSE {column}::DOUBLE::VARCHAR END"""
+    if kind == "decimal":
+        return rf"regexp_replace({column}::VARCHAR, '\.0*$', '')"
+    return f"{column}::VARCHAR"
 
 
 def first_row(db: Database, query: str) -> tuple[Any, ...]:

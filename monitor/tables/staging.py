@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from calwatch.errors import InputError
 from calwatch.tables import dates, doubts, fields
 from calwatch.tables.fields import Field
-from calwatch.tables.raw import RawTable, Source, open_table
+from calwatch.tables.raw import Partition, RawTable, Source, open_table
 from calwatch.tables.reading import Reading, Table
 from calwatch.tables.sql import first_row, literal
 
@@ -39,17 +39,19 @@ def stage(
     require: Collection[str] = ("id", "timestamp"),
     ignore: Collection[str] = (),
     spare_times: bool = False,
+    partition: Partition | None = None,
 ) -> Staged:
     """Make (or replace) the table `into` of sound rows, and `{into}_bad` of the others.
 
     Rows are in no set order; `line` is their place in the source. Columns in `ignore` are
     treated as absent, so they cost nothing and spoil no row. With `spare_times`, a timestamp that
-    cannot be read is unknown, and spoils nothing either.
+    cannot be read is unknown, and spoils nothing either. `partition` is as for `open_table`.
     """
     doubts.check_options(reading)
     wanted = fields.declared(table, reading)
     expect = [header for f in wanted for header in fields.candidates(f, table, reading)]
-    with closing(open_table(db, source, reading, name=name, expect=expect)) as raw, raw.reading():
+    raw = open_table(db, source, reading, name=name, expect=expect, partition=partition)
+    with closing(raw), raw.reading():
         reading = replace(reading, decimal=None) if raw.native_numbers else reading
         found = []
         for field in wanted:
@@ -114,7 +116,8 @@ def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: s
         doubts.refuse_misread(raw, found, reading, into, read)
         cells = ", ".join(f"{literal(name)}, {c}::VARCHAR" for c, name in raw.labelled())
         raw.db.execute(f"""
-            INSERT INTO {into}_bad SELECT line, reason, json_object({cells})::VARCHAR
+            INSERT INTO {into}_bad
+            SELECT line, reason || {raw.whereabouts("line")}, json_object({cells})::VARCHAR
             FROM {read} WHERE reason IS NOT NULL ORDER BY line""")
 
 

@@ -118,9 +118,8 @@ def _sources(
             place = (
                 Path(os.path.relpath(path.resolve(), folder.resolve())) if near else path.resolve()
             )
-            yield Setting(
-                key, glob.escape(place.as_posix()), reason if key == "predictions" else ""
-            )
+            pattern = glob.escape(place.as_posix()) if path.exists() else place.as_posix()
+            yield Setting(key, pattern, reason if key == "predictions" else "")
 
 
 def _declared(reading: Reading) -> Iterator[Setting]:
