@@ -25,8 +25,8 @@ class Database(Section):
     query: str | None = None
     recheck: Duration = HOUR
     """How often the rows of a large table that are older than two days are checked."""
-    timeout: Annotated[Duration, Field(gt=0)] = HOUR
-    """The longest that one query may take. Connecting and waiting for a lock get far less."""
+    timeout: Annotated[Duration, Field(gt=0)] | None = None
+    """The longest that one query may take. By default an hour, and a day at the first read."""
 
     @model_validator(mode="after")
     def _one_relation(self) -> Self:

@@ -9,6 +9,7 @@ from calwatch.config import Model
 from calwatch.errors import RefusedError
 from calwatch.ingest.delta import delta, shelve
 from calwatch.ingest.intake import Intake
+from calwatch.ingest.readings import Readings
 from calwatch.ingest.slices import SLICE_ROWS
 from calwatch.rollups.layout import Layout
 from calwatch.store import bulk, marks, models, retention, rollups, shares
@@ -25,6 +26,9 @@ def open_account(connection: Connection, model: Model) -> Account:
     """The model's account, with roll-ups that fit its present settings."""
     layout = Layout.of(model).to_dict()
     account = models.find(connection, model.name) or models.create(connection, model.name, layout)
+    if len(readings := Readings.of(account, model.reading).history) > len(account.readings):
+        account = replace(account, readings=readings)
+        models.update(connection, model.name, readings=readings)
     if account.layout == layout:
         return account
     if model.warehouse:

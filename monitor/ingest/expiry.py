@@ -1,6 +1,6 @@
 """Applying a model's `retention`."""
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from calwatch.config import Model
 from calwatch.core.times import DAY
@@ -8,6 +8,12 @@ from calwatch.store import Store, marks, models, retention
 from calwatch.store.schema import rollups
 
 _MARK = "retention"
+
+
+def removed_before(connection: Connection, model: str) -> int | None:
+    """The time before which the removed predictions were made."""
+    done = marks.get(connection, model, _MARK)
+    return done[0] if done else None
 
 
 def expire(store: Store, model: Model, now: int) -> None:

@@ -19,6 +19,7 @@ from duckdb import DuckDBPyConnection
 
 from calwatch.config import Model
 from calwatch.errors import InputError
+from calwatch.ingest.readings import UNCHANGED, Readings
 from calwatch.rollups.layout import Layout
 from calwatch.tables import Reading, Source, Staged, literal, stage
 from calwatch.tables.headers import NoIdsError
@@ -38,6 +39,7 @@ NEEDS_IDS = (
     " a row that is sent again from a new one."
 )
 
+_REPEATED = "SELECT id FROM arrived_predictions GROUP BY id HAVING count(*) > 1"
 _LINES_PER_SOURCE = 2**40
 _STORED, _INLINE = -1, -2
 """Positions before any arrival's. A label beside its prediction yields even to a stored one."""
@@ -57,6 +59,8 @@ class Intake:
         self.model = model
         self.layout = Layout.of(model)
         self.sources: list[str] = []
+        self.reread: set[tuple[Table, str]] = set()
+        """The sources that bring again all that they brought under other settings."""
         self.shelved: list[Path] = []
         self.fields = ("ts", "score", "version", *self.layout.cell, "anchor", "amount", "served")
         cell = "".join(f"{key} VARCHAR, " for key in self.layout.cell)
@@ -67,7 +71,8 @@ class Intake:
             CREATE TABLE arrived_labels (
                 position BIGINT, id VARCHAR, ts BIGINT, label TINYINT, beside BIGINT);
             CREATE TABLE stored ({prediction},
-                label TINYINT, labelled_at BIGINT, earlier BIGINT[][], segments VARCHAR);
+                label TINYINT, labelled_at BIGINT, earlier BIGINT[][], segments VARCHAR,
+                reading SMALLINT, label_reading SMALLINT);
             CREATE TABLE refused (feed VARCHAR, position BIGINT, reason VARCHAR, content VARCHAR);
         """)
 
@@ -106,9 +111,30 @@ class Intake:
         return len(self.sources) * _LINES_PER_SOURCE + line
 
     def take(self, table: Table, name: str) -> None:
-        self._take(table, f"{self.position(0)} + line")
+        self._take(table, f"{self.position(0)} + line", (table, name) in self.reread)
         self.sources.append(name)
         self.db.execute("DROP TABLE staged; DROP TABLE staged_bad")
+
+    def is_reread(self) -> str:
+        """An SQL condition on an arrival: its source is one of `reread`."""
+        names = {name for _, name in self.reread}
+        numbers = [number for number, name in enumerate(self.sources) if name in names]
+        return f"position // {_LINES_PER_SOURCE} IN {numbers}"
+
+    def refuse_predictions(self, positions: str, reason: str) -> None:
+        """Set aside the predictions whose positions a query gives, with any label beside them."""
+        named = zip(self.layout.segments, self.layout.cell, strict=True)
+        segments = "".join(f", {literal(name)}, a.{key}" for name, key in named)
+        self.db.execute(f"""
+            INSERT INTO refused
+            SELECT 'predictions', a.position, {literal(reason)}, json_merge_patch(
+                json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
+                    'score', score::VARCHAR, 'version', version {segments}),
+                json_object('label', label::BOOLEAN::VARCHAR))
+            FROM arrived_predictions a LEFT JOIN arrived_labels l ON l.beside = a.position
+            WHERE a.position IN ({positions});
+            DELETE FROM arrived_labels WHERE beside IN ({positions});
+            DELETE FROM arrived_predictions WHERE position IN ({positions})""")
 
     def withdraw(self, position: int) -> None:
         """Undo the taking of one line."""
@@ -144,26 +170,29 @@ class Intake:
             INSERT INTO stored
             SELECT id, ts, score, CASE WHEN score NOT NULL THEN coalesce(version, '') END, {cell}
                 anchor, amount, served, CASE WHEN score NOT NULL THEN blocked IS NULL END,
-                label, labelled_at, earlier::JSON::BIGINT[][], segments
+                label, labelled_at, earlier::JSON::BIGINT[][], segments,
+                coalesce(reading, 0), coalesce(label_reading, 0)
             FROM recalled""")
         self.db.unregister("recalled")
 
-    def merge(self) -> None:
-        self._drop_repeats()
-        self._settle_labels()
-        # A prediction sent again can only fill in what was not read the first time.
-        columns = (*self.fields, "observable")
-        filled = ", ".join(f"coalesce(s.{name}, a.{name}) AS {name}" for name in columns)
-        news = " OR ".join(f"(s.{name} IS NULL AND a.{name} NOT NULL)" for name in self.fields)
+    def merge(self, readings: Readings = UNCHANGED) -> None:
+        self._drop_contradictions(readings)
+        self._combine_repeats()
+        self._settle_labels(readings)
+        values = {name: self._merged(name, readings) for name in (*self.fields, "observable")}
+        values |= {name: f"l.{name}" for name in ("label", "labelled_at", "earlier")}
+        values["reading"] = f"if(a.id IS NULL, coalesce(s.reading, 0), {readings.present})"
+        changed = " OR ".join(f"({sql}) IS DISTINCT FROM s.{name}" for name, sql in values.items())
         self.db.execute(f"""
             CREATE TABLE merged AS
-            SELECT id, {filled}, l.label, l.labelled_at, l.earlier, s.segments,
+            SELECT id, {", ".join(f"{sql} AS {name}" for name, sql in values.items())}, s.segments,
+                CASE WHEN l.id IS NULL THEN 0
+                    WHEN s.label IS NULL OR id IN (FROM relabelled) THEN {readings.present}
+                    ELSE s.label_reading END AS label_reading,
                 s.id NOT NULL AS was_stored
             FROM arrived_predictions a FULL JOIN stored s USING (id) FULL JOIN settled l USING (id)
-            WHERE {news} OR l.label IS DISTINCT FROM s.label
-                OR l.labelled_at IS DISTINCT FROM s.labelled_at
-                OR l.earlier IS DISTINCT FROM s.earlier;
-            DROP VIEW settled; DROP VIEW statements;
+            WHERE s.id IS NULL OR {changed} OR id IN (FROM relabelled);
+            DROP VIEW settled; DROP VIEW statements; DROP TABLE relabelled;
             DELETE FROM stored WHERE id NOT IN (SELECT id FROM merged WHERE was_stored);
         """)
 
@@ -201,8 +230,10 @@ class Intake:
                 f" {MAX_VERSIONS}; it must hold the model's version, so rename it if it does not"
             )
 
-    def _take(self, table: Table, position: str) -> None:
+    def _take(self, table: Table, position: str, reread: bool) -> None:
+        """A blank label is taken only where it may have to withdraw one that was misread."""
         labels, ts, beside = position, "ts", "NULL"
+        blanks = reread and (table == "labels" or self.model.labels is None)
         if table == "predictions":
             self.db.execute(f"""INSERT INTO arrived_predictions
                 SELECT {position}, id, {", ".join(self.fields)}, observable FROM staged""")
@@ -211,58 +242,82 @@ class Intake:
         self.db.execute(f"""
             INSERT INTO arrived_labels
             SELECT {labels}, id, {ts}, label, {beside}
-            FROM staged WHERE label NOT NULL;
+            FROM staged WHERE label NOT NULL OR {blanks};
             INSERT INTO refused SELECT '{table}', {position}, reason, "row" FROM staged_bad;
         """)
 
-    def _drop_repeats(self) -> None:
-        """An id's first prediction stands. One that contradicts it is set aside, label and all."""
-        named = zip(self.layout.segments, self.layout.cell, strict=True)
-        segments = "".join(f", {literal(name)}, a.{key}" for name, key in named)
+    def _merged(self, name: str, readings: Readings) -> str:
+        """A prediction sent again fills in what was left blank, and replaces what was misread."""
+        filled = f"coalesce(s.{name}, a.{name})"
+        if name == "observable":
+            filled = "least(s.observable, a.observable)"
+        elif name in ("version", *self.layout.cell):
+            filled = f"coalesce(nullif(s.{name}, ''), a.{name}, s.{name})"
+        misread = readings.misread("segments" if name in self.layout.cell else name)
+        return f"if(a.id NOT NULL AND {misread}, a.{name}, {filled})"
+
+    def _drop_contradictions(self, readings: Readings) -> None:
+        """An id's first prediction stands, as far as it was read under the present settings."""
         self.db.execute(f"""
-            CREATE TABLE firsts AS
-            SELECT id, {_STORED} AS position, ts, score FROM stored WHERE score NOT NULL
-            UNION ALL
-            SELECT id, position, ts, score FROM arrived_predictions
-            SEMI JOIN (
-                SELECT id, min(position) AS position FROM arrived_predictions
-                GROUP BY id HAVING count(*) > 1
-            ) USING (id, position)
-            WHERE id NOT IN (SELECT id FROM stored WHERE score NOT NULL);
-
-            CREATE TABLE repeats AS
-            SELECT a.*, {contradicts("a", "f")} AS differs
-            FROM arrived_predictions a JOIN firsts f USING (id);
-
-            INSERT INTO refused
-            SELECT 'predictions', a.position, '{CONTRADICTED}', json_merge_patch(
-                json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
-                    'score', score::VARCHAR, 'version', version {segments}),
-                json_object('label', label::BOOLEAN::VARCHAR))
-            FROM repeats a LEFT JOIN arrived_labels l ON l.beside = a.position WHERE differs;
-
-            DELETE FROM arrived_labels WHERE beside IN (SELECT position FROM repeats WHERE differs);
-
-            DELETE FROM arrived_predictions WHERE position IN (
-                SELECT position FROM repeats
-                QUALIFY differs
-                    OR position > min(position) FILTER (NOT differs) OVER (PARTITION BY id)
-            );
-            DROP TABLE firsts; DROP TABLE repeats;
+            CREATE TABLE contradictions AS
+            WITH standing AS (
+                SELECT id, if({readings.misread("ts")}, NULL, ts) AS ts,
+                    if({readings.misread("score")}, NULL, score) AS score
+                FROM stored s WHERE score NOT NULL
+            ), firsts AS (
+                SELECT id, coalesce(min(s.ts), arg_min(a.ts, position)) AS ts,
+                    coalesce(min(s.score), arg_min(a.score, position)) AS score
+                FROM arrived_predictions a LEFT JOIN standing s USING (id)
+                WHERE {contradicts("a", "s")} IS NOT TRUE AND id IN ({_REPEATED})
+                GROUP BY id
+            )
+            SELECT position FROM arrived_predictions a
+            JOIN (FROM standing UNION ALL FROM firsts) f USING (id) WHERE {contradicts("a", "f")}
         """)
+        if first_row(self.db, "FROM contradictions LIMIT 1"):
+            self.refuse_predictions("FROM contradictions", CONTRADICTED)
+        self.db.execute("DROP TABLE contradictions")
 
-    def _settle_labels(self) -> None:
+    def _combine_repeats(self) -> None:
+        """Leave one prediction for each id, with the first value that came in each column."""
+        if not first_row(self.db, f"{_REPEATED} LIMIT 1"):
+            return
+        firsts = ", ".join(
+            f"arg_min({name}, ({name} IS NOT DISTINCT FROM '', position))"
+            if name in ("version", *self.layout.cell)
+            else f"arg_min({name}, position)"
+            for name in self.fields
+        )
+        self.db.execute(f"""
+            CREATE TABLE combined AS
+            SELECT min(position), id, {firsts}, bool_and(observable)
+            FROM arrived_predictions WHERE id IN ({_REPEATED}) GROUP BY id;
+            DELETE FROM arrived_predictions WHERE id IN (SELECT id FROM combined);
+            INSERT INTO arrived_predictions FROM combined;
+            DROP TABLE combined""")
+
+    def _settle_labels(self, readings: Readings) -> None:
         """The view `settled`: each id's latest label, and the ones that it corrected.
 
         Labels count in the order of their timestamps. One that has none takes the latest among
-        those that came before it, and of two with the same time the later arrival stands.
+        those that came before it, and of two with the same time the later arrival stands. Stored
+        labels that were misread give way to those that come again: their ids are in `relabelled`.
         """
+        wrong_column = readings.misread("label_header", "label_reading")
+        wrong_value = readings.misread("label", "label_reading")
+        wrong_time = readings.misread("labelled_at", "label_reading")
         self.db.execute(f"""
+            CREATE TABLE relabelled AS
+            SELECT id FROM stored s JOIN arrived_labels a USING (id) WHERE s.label NOT NULL
+                AND if(a.label IS NULL, {wrong_column} AND score NOT NULL,
+                    {wrong_value} OR {wrong_time} AND labelled_at NOT NULL AND a.ts NOT NULL);
+
             CREATE VIEW statements AS
-            SELECT position, id, ts, label FROM arrived_labels
-            UNION ALL SELECT {_STORED}, id, labelled_at, label FROM stored WHERE label NOT NULL
+            WITH standing AS NOT MATERIALIZED (FROM stored ANTI JOIN relabelled USING (id))
+            SELECT position, id, ts, label FROM arrived_labels WHERE label NOT NULL
+            UNION ALL SELECT {_STORED}, id, labelled_at, label FROM standing WHERE label NOT NULL
             UNION ALL SELECT {_STORED}, id, pair[1], pair[2]::TINYINT
-                FROM (SELECT id, unnest(earlier) AS pair FROM stored);
+                FROM (SELECT id, unnest(earlier) AS pair FROM standing);
 
             CREATE TABLE repeated AS SELECT id FROM statements GROUP BY id HAVING count(*) > 1;
 

@@ -8,8 +8,11 @@ from operator import sub
 
 from sqlalchemy import Connection
 
+from calwatch.ingest import label_feed
 from calwatch.ingest.delta import delta, shelve
 from calwatch.ingest.intake import Intake
+from calwatch.ingest.readings import Readings
+from calwatch.ingest.rereading import clear_mended, drop_misnamed
 from calwatch.ingest.retired import drop_retired
 from calwatch.ingest.slices import slices
 from calwatch.rollups.pieces import Piece
@@ -36,13 +39,16 @@ def keep(
     connection: Connection, intake: Intake, account: Account, now: int, again: bool = False
 ) -> Receipt:
     """`again` is for rows that were set aside: those that are still bad are on the list already."""
-    before, corrections = account, 0
+    readings = Readings.of(account, intake.model.reading)
+    before = account = drop_misnamed(connection, intake, account, readings)
+    corrections = 0
     for more in slices(intake):
         drop_retired(connection, intake, before)
-        _merge(connection, intake, before)
+        _recall(connection, intake, before)
+        intake.merge(readings)
         # The workspace sums up while the store writes: neither holds the GIL for long.
         with ThreadPoolExecutor(1) as beside:
-            summing = beside.submit(_sum_up, intake, account, more)
+            summing = beside.submit(_sum_up, intake, account, more, now)
             _write(connection, intake, before)
         account, corrected, pieces = summing.result()
         corrections += corrected
@@ -53,22 +59,24 @@ def keep(
         connection,
         account.name,
         vocabulary=account.vocabulary,
+        generation=account.generation,
         predictions=account.predictions,
         labels=account.labels,
         unmatched=account.unmatched,
         set_aside=account.set_aside + refused,
-        labels_to=account.labels_to,
+        latest_labels=account.latest_labels,
+        labels_to=label_feed.reached(account.latest_labels),
         wake_at=None,
     )
+    clear_mended(connection, intake, account.name)
     added = account.predictions - before.predictions, account.labels - before.labels
     return Receipt(*added, corrections, refused)
 
 
-def _merge(connection: Connection, intake: Intake, account: Account) -> None:
+def _recall(connection: Connection, intake: Intake, account: Account) -> None:
     if account.predictions or account.labels:
         for ids in intake.ids(bulk.BATCH):
             intake.recall(bulk.fetch(connection, account.number, ids))
-    intake.merge()
 
 
 def _write(connection: Connection, intake: Intake, account: Account) -> None:
@@ -76,9 +84,11 @@ def _write(connection: Connection, intake: Intake, account: Account) -> None:
         bulk.put(connection, account.number, rows)
 
 
-def _sum_up(intake: Intake, account: Account, more: bool) -> tuple[Account, int, Iterator[Piece]]:
+def _sum_up(
+    intake: Intake, account: Account, more: bool, now: int
+) -> tuple[Account, int, Iterator[Piece]]:
     """A slice's counts and corrected labels. The last slice brings the roll-ups of them all."""
-    account, corrected = _counted(account, intake), first_row(intake.db, _CORRECTIONS)[0]
+    account, corrected = _counted(account, intake, now), first_row(intake.db, _CORRECTIONS)[0]
     if more:
         shelve(intake, _CHANGE)
         return account, corrected, iter(())
@@ -87,17 +97,46 @@ def _sum_up(intake: Intake, account: Account, more: bool) -> tuple[Account, int,
     return replace(account, vocabulary=vocabulary), corrected, chain(ready, pieces)
 
 
-def _counted(account: Account, intake: Intake) -> Account:
+def _counted(account: Account, intake: Intake, now: int) -> Account:
     predictions, labels, unmatched = map(sub, intake.counts("merged"), intake.counts("stored"))
-    latest = f"max(coalesce(labelled_at, coalesce(anchor, ts) + {intake.layout.maturity}))"
-    query = f"SELECT {latest} FROM merged WHERE score NOT NULL AND label NOT NULL"
+    # A label with no time of its own stands for its prediction's due time.
+    new_labels = f"""
+        SELECT coalesce(labelled_at, coalesce(anchor, ts) + {intake.layout.maturity})
+        FROM merged m ANTI JOIN stored s ON s.id = m.id AND s.score NOT NULL AND s.label NOT NULL
+            AND s.labelled_at IS NOT DISTINCT FROM m.labelled_at
+        WHERE score NOT NULL AND label NOT NULL
+            AND coalesce(labelled_at, anchor, ts) <= {now + label_feed.CLOCK_SKEW}
+        ORDER BY 1 DESC LIMIT {label_feed.WITNESSES}"""
+    times = [at for (at,) in intake.db.execute(new_labels).fetchall()]
     return replace(
         account,
+        generation=account.generation + _rewrites_history(account, intake),
         predictions=account.predictions + predictions,
         labels=account.labels + labels,
         unmatched=account.unmatched + unmatched,
-        labels_to=max(first_row(intake.db, query)[0] or 0, account.labels_to or 0) or None,
+        latest_labels=label_feed.latest([*account.latest_labels, *times]),
     )
+
+
+def _rewrites_history(account: Account, intake: Intake) -> bool:
+    """Whether rows that have been judged were filled in, or read again under other settings."""
+    if account.closed is None:
+        return False
+
+    def differ(*names: str) -> str:
+        return " OR ".join(f"s.{name} IS DISTINCT FROM m.{name}" for name in names)
+
+    closed = intake.model.period.end(account.closed)
+    was_due = f"coalesce(m.anchor, m.ts) + {intake.layout.maturity} < {closed}"
+    query = f"""
+        SELECT 1 FROM stored s JOIN merged m USING (id)
+        WHERE s.score NOT NULL AND least(s.ts, m.ts) < {closed} AND (
+            {differ("ts", "score", "version", "anchor")}
+            OR {was_due} AND ({differ("observable", *intake.layout.cell)})
+            OR {was_due} AND s.label NOT NULL AND s.label IS DISTINCT FROM m.label
+                AND (m.label IS NULL OR s.label_reading <> m.label_reading))
+        LIMIT 1"""
+    return bool(first_row(intake.db, query))
 
 
 def _as_stored(intake: Intake) -> str:
@@ -110,5 +149,6 @@ def _as_stored(intake: Intake) -> str:
     return f"""
         SELECT id, ts, score, nullif(version, '') AS version, ({segments})::VARCHAR AS segments,
             anchor, amount, served, CASE WHEN NOT observable THEN 1 END AS blocked,
-            label, labelled_at, to_json(earlier)::VARCHAR AS earlier, was_stored
+            label, labelled_at, to_json(earlier)::VARCHAR AS earlier,
+            nullif(reading, 0) AS reading, nullif(label_reading, 0) AS label_reading, was_stored
         FROM merged ORDER BY id"""

@@ -19,7 +19,7 @@ from calwatch.tables import workspace
 Statement = Sequence[Any]
 """A label's timestamp, or None, and the label."""
 
-_OF_THE_LABEL = ("id", "label", "labelled_at", "earlier")
+_OF_THE_LABEL = ("id", "label", "labelled_at", "earlier", "label_reading")
 
 
 @dataclass(frozen=True)

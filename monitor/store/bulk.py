@@ -28,10 +28,7 @@ _ROWS_PER_STATEMENT = 200
 
 def fetch(connection: Connection, model: int, ids: Sequence[str]) -> pa.RecordBatch:
     """The stored rows that have these ids."""
-    if connection.dialect.name == "sqlite":
-        among = "WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
-        return _query(connection, among, (model, json.dumps(ids)))
-    return _query(connection, "WHERE model = %s AND id = ANY(%s)", (model, list(ids)))
+    return _query(connection, *_among(connection, model, ids))
 
 
 def scan(connection: Connection, model: int) -> Iterator[pa.RecordBatch]:
@@ -52,12 +49,25 @@ def put(connection: Connection, model: int, rows: pa.RecordBatch) -> None:
             _insert(cursor, model, filled)
         else:
             if "was_stored" in rows.schema.names:
-                _delete(cursor, model, rows["id"].filter(rows["was_stored"]).to_pylist())
+                delete(connection, model, rows["id"].filter(rows["was_stored"]).to_pylist())
             _copy(cursor, model, filled)
+
+
+def delete(connection: Connection, model: int, ids: Sequence[str]) -> None:
+    if ids:
+        among, parameters = _among(connection, model, ids)
+        connection.exec_driver_sql(f"DELETE FROM predictions {among}", parameters)
 
 
 def forget_anchors(connection: Connection, model: int) -> None:
     connection.execute(predictions.update().where(predictions.c.model == model).values(anchor=None))
+
+
+def _among(connection: Connection, model: int, ids: Sequence[str]) -> tuple[str, tuple[Any, ...]]:
+    if connection.dialect.name == "sqlite":
+        among = "WHERE model = ? AND id IN (SELECT value FROM json_each(?))"
+        return among, (model, json.dumps(ids))
+    return "WHERE model = %s AND id = ANY(%s)", (model, list(ids))
 
 
 def _query(connection: Connection, where: str, parameters: tuple[Any, ...]) -> pa.RecordBatch:
@@ -88,11 +98,6 @@ def _insert(cursor: Any, model: int, rows: pa.RecordBatch) -> None:
     for start in range(0, len(values), _ROWS_PER_STATEMENT * width):
         some = values[start : start + _ROWS_PER_STATEMENT * width]
         cursor.execute(into + ", ".join([row] * (len(some) // width)), some)
-
-
-def _delete(cursor: Any, model: int, ids: Sequence[str]) -> None:
-    if ids:
-        cursor.execute("DELETE FROM predictions WHERE model = %s AND id = ANY(%s)", (model, ids))
 
 
 def _copy(cursor: Any, model: int, rows: pa.RecordBatch) -> None:

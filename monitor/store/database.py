@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, Interfa
 from calwatch.config.values import Secret
 from calwatch.errors import ConfigError, StoreError
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest Alembic revision. Knowing it spares most commands the import of Alembic."""
 
 _BUSY_SECONDS = 120

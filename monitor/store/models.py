@@ -34,6 +34,8 @@ class Account:
     weight: int = 0
     wake_at: int | None = None
     summary: dict[str, Any] | None = None
+    readings: Sequence[Mapping[str, str]] = ()
+    latest_labels: Sequence[int] = ()
 
     def is_idle(self, settings: str, now: int) -> bool:
         """Whether nothing has come, changed or fallen due since the model was last judged."""

@@ -6,7 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
+from calwatch.core.times import SECOND
 from calwatch.store.schema import predictions, retired
+
+TIME_CHECKS = 32_749
+"""A removed row leaves its time in seconds modulo this prime, the largest in 15 bits. That tells
+another prediction under the same id from a repeat, and does not give away the date."""
 
 _BATCH = 20_000
 
@@ -26,14 +31,17 @@ def retire(
         func.coalesce(c.anchor, c.ts) < before - maturity,
         func.coalesce(c.labelled_at, 0) < before,
     )
-    query = select(c.id, c.label, c.labelled_at, c.earlier).where(*old).order_by(c.id)
+    query = select(c.id, c.ts, c.label, c.labelled_at, c.earlier).where(*old).order_by(c.id)
     rows = connection.execute(query.limit(_BATCH)).all()
     if not rows:
         return None
-    remains = {_digest(id_): (label, at if earlier else None) for id_, label, at, earlier in rows}
+    remains = {
+        _digest(id_): (label, at if earlier else None, ts // SECOND % TIME_CHECKS)
+        for id_, ts, label, at, earlier in rows
+    }
     mark = "?" if connection.dialect.name == "sqlite" else "%s"
     connection.exec_driver_sql(
-        f"INSERT INTO retired VALUES ({model:d}, {mark}, {mark}, {mark}) ON CONFLICT DO NOTHING",
+        f"INSERT INTO retired VALUES ({model:d}{f', {mark}' * 4}) ON CONFLICT DO NOTHING",
         [(digest, *remains[digest]) for digest in sorted(remains)],
     )
     last: str = rows[-1].id
@@ -53,10 +61,12 @@ def count(connection: Connection, model: int) -> int:
 def among(connection: Connection, model: int, ids: Sequence[str]) -> list[dict[str, Any]]:
     """Those of these ids that were removed, each with its last label."""
     by_digest = {_digest(id_): id_ for id_ in ids}
-    query = select(retired).where(retired.c.model == model, retired.c.digest.in_(by_digest))
+    c = retired.c
+    query = select(c.digest, c.label, c.corrected_at, c.time_check)
+    query = query.where(c.model == model, c.digest.in_(by_digest))
     return [
-        {"id": by_digest[row.digest], "label": row.label, "corrected_at": row.corrected_at}
-        for row in connection.execute(query)
+        {"id": by_digest[digest], "label": label, "corrected_at": at, "time_check": check}
+        for digest, label, at, check in connection.execute(query)
     ]
 
 

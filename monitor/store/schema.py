@@ -44,6 +44,8 @@ models = Table(
     Column("wake_at", BigInteger),  # until then a cycle has nothing to do; null means at once
     Column("summary", Document),
     Column("figures", Document),  # the larger part of the summary: every segment and bucket
+    Column("readings", Document, nullable=False, server_default="[]"),  # see `ingest.readings`
+    Column("latest_labels", Document, nullable=False, server_default="[]"),  # behind `labels_to`
 )
 
 # A prediction and its label. A label that comes first waits in a row with no score.
@@ -63,6 +65,8 @@ predictions = Table(
     Column("label", SmallInteger),
     Column("labelled_at", BigInteger),
     Column("earlier", Text),  # the labels that this one corrected: a JSON list of [time, label]
+    Column("reading", SmallInteger),  # the prediction's place in `models.readings`; null is 0
+    Column("label_reading", SmallInteger),  # that of the labels
     sqlite_with_rowid=False,
 )
 
@@ -176,6 +180,7 @@ retired = Table(
     Column("digest", BigInteger, primary_key=True),  # of the id
     Column("label", SmallInteger),
     Column("corrected_at", BigInteger),
+    Column("time_check", SmallInteger),  # see `retention.TIME_CHECKS`
     sqlite_with_rowid=False,
 )
 

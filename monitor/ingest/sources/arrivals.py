@@ -69,20 +69,32 @@ class Arrivals(ExitStack):
     def _read(self, table: Table, files: list[Found], rivals: list[Found]) -> None:
         source = getattr(self.model, table)
         if isinstance(source, Database):
-            if new := tables.changes(
-                self.model, table, source, self.marks, self.now, self._scratch
-            ):
-                new.add_to(self.intake)
+            self._read_table(table, source)
             return
         visits = self._begin(table, settings_for(table, self.model.reading))
         if due := visits.due(files):
             paths = {found.path for found in rivals}
             reader = FileReader(
-                table, self.intake, visits, self._last_lines, self._scratch, paths, self._has_mark
+                table,
+                self.intake,
+                visits,
+                self._last_lines,
+                self._scratch,
+                paths,
+                visits.unchanged(files),
+                self._has_mark,
             )
             visits.visit(due, reader.read)
             visits.archive(files)
         self.unread += visits.refusals(files)
+
+    def _read_table(self, table: Table, source: Database) -> None:
+        key = f"table:{table}"
+        former = self.marks.get(key)
+        if new := tables.changes(self.model, table, source, self.marks, self.now, self._scratch):
+            if former and former["how"] != self.marks[key]["how"]:
+                self.intake.reread.add((table, new.name))
+            new.add_to(self.intake)
 
     def _has_mark(self, key: str) -> bool:
         if self.store is None:

@@ -42,6 +42,8 @@ class FileReader:
     scratch: Path
     rivals: Container[str]
     """The paths that the other table's glob matches."""
+    unchanged: Container[str]
+    """See `Visits.unchanged`."""
     has_mark: Callable[[str], bool]
 
     def read(self, original: Original, overdue: bool) -> None:
@@ -54,23 +56,26 @@ class FileReader:
             return
         after = resume.part.lines - resume.continued if resume else 0
         copy, staged, unfinished = self._stage_most(original, resume, after)
-        if self.has_mark(self.visits.archived(copy.whole)):
+        if not self.visits.parts(found) and self.has_mark(self.visits.archived(copy.whole)):
             return
         if not overdue and self._is_half_a_repeat(copy, staged):
             raise UnfinishedError(f"{found.name}: it is cut short")
         last = staged.last_line + copy.skipped
-        if copy.whole.tail and not overdue and self.last_lines.is_bad(self.table, last):
+        in_doubt = (
+            copy.whole.tail and not overdue and not self.last_lines.has(self.table, copy.whole)
+        )
+        if in_doubt and self.last_lines.is_bad(self.table, last):
             unfinished = UnfinishedError(f"{found.name}: it is cut short in line {last}")
             if copy.complete is None:
                 raise unfinished
             staged = self._stage(found, copy := copy.without_tail(), after)
-        self._take(found, copy, staged)
+        self._take(original, copy, staged)
         if unfinished:
             raise unfinished
 
     def _resume_point(self, original: Original) -> Match | None:
         """The longest part of the file that was read before, less any line that was cut short."""
-        matches = original.matches(self.visits.known)
+        matches = [m for m in original.matches(self.visits.known) if self._is_repeat(original, m)]
         # One line in common does not make a file the sequel of another: "1,p1" and "1,p12".
         matches = [
             match
@@ -88,6 +93,16 @@ class FileReader:
                     self.last_lines.confirm(self.table, match.part)
         usable = [m for m in matches if not taken_back or m.part.size <= taken_back.size]
         return usable[-1] if usable else None
+
+    def _is_repeat(self, original: Original, match: Match) -> bool:
+        """Whether known lines merely come again, and are not stated anew to undo later ones."""
+        part, own = match.part, self.visits.parts(original.found)
+        if own and part.digest == own[-1].digest:
+            return True
+        if own and part.order <= own[-1].order:  # the file has gone back to something older
+            return False
+        # Labels that extend a file which is still there are a new export, not that file moved.
+        return not (match.following and part.heads and part.digest in self.unchanged)
 
     def _stage_most(
         self, original: Original, resume: Match | None, after: int
@@ -117,7 +132,8 @@ class FileReader:
         self.intake.trim(after, shift=copy.skipped)
         return staged
 
-    def _take(self, found: Found, copy: Copy, staged: Staged) -> None:
+    def _take(self, original: Original, copy: Copy, staged: Staged) -> None:
+        found, former = original.found, self.visits.former_parts(original.found)
         plain = staged.last_line == copy.newlines + bool(copy.whole.tail)
         plain &= "\n".encode(self.intake.model.encoding).endswith(b"\n")
         part = replace(copy.whole, lines=staged.last_line + copy.skipped, plain=plain)
@@ -125,6 +141,8 @@ class FileReader:
             part = replace(part, heads=copy.heads())
         if part.tail and copy.path.suffix not in JSON_LINES:  # no cut line is valid JSON
             self.last_lines.trust(self.table, part, found)
+        if former and not copy.skipped and len(original.matches(by_size(former))) == len(former):
+            self.intake.reread.add((self.table, found.name))
         self.intake.take(self.table, found.name)
         self.visits.remember(found, part)
 

@@ -43,7 +43,12 @@ class Found(NamedTuple):
     path: str
     size: int
     changed: int
-    """Unlike `modified`, no copying tool can set it back."""
+    """Unlike `modified`, no copying tool can set it back. On Windows it is the creation time."""
+
+    @property
+    def stamp(self) -> list[int]:
+        """Changes whenever the file does."""
+        return [self.size, self.modified, self.changed]
 
 
 @dataclass(frozen=True)

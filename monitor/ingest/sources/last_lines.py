@@ -40,6 +40,10 @@ class LastLines:
         mark = self._open.get(_key(table, part))
         return part.lines > 2 or (mark is not None and mark["name"] == found.name)
 
+    def has(self, table: Table, part: Part) -> bool:
+        """Whether its last line is on trust already."""
+        return _key(table, part) in self._open
+
     def is_bad(self, table: Table, line: int) -> bool:
         """Whether the staged line would be set aside."""
         db = self.intake.db
@@ -102,8 +106,8 @@ class LastLines:
                 SELECT position, ts, label FROM arrived_labels WHERE id = {literal(id_)}
                 UNION ALL
                 SELECT {self.intake.position(0)} + line, {stamp}, label
-                FROM staged WHERE id = {literal(id_)} AND line < {line} AND label NOT NULL
-            ) ORDER BY position"""
+                FROM staged WHERE id = {literal(id_)} AND line < {line}
+            ) WHERE label NOT NULL ORDER BY position"""
         return [*stored, *self.intake.db.execute(arrived).fetchall()]
 
     def _stored(self, id_: str) -> dict[str, Any] | None:

@@ -41,6 +41,8 @@ class Part:
     """Whether every row is one line, so that reading can resume in the middle."""
     heads: Sequence[int] = ()
     """See `Copy.heads`."""
+    order: int = 0
+    """Higher for a part that was read later."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class Original:
         self.found = found
         self.kind = kind_of(Path(found.name))
         outwait_tick(found.changed)
+        outwait_tick(found.modified)
         with self._open() as stream:
             self.magic = stream.read(4)
         self.is_text = self.magic != b"PAR1" and self.kind not in PARQUET | WORKBOOKS
@@ -153,7 +156,7 @@ class Original:
             status = Path(self.found.path).stat()
         except OSError:
             return False
-        return (status.st_size, status.st_ctime_ns) == (self.found.size, self.found.changed)
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns] == self.found.stamp
 
     @contextmanager
     def _open(self) -> Iterator[BufferedIOBase]:

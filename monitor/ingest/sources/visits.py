@@ -7,8 +7,10 @@ of files long gone are archived, where only the very same content finds them.
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, MutableMapping
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -52,20 +54,38 @@ class Visits:
         """All content that has been read under the present settings, by size and digest."""
         if self._known is None:
             ours = (m for key, m in self.marks.items() if key.startswith(f"{self.feed}:"))
-            self._known = by_size(
-                Part(*p) for m in ours if m["how"] == self.how for p in m["parts"]
-            )
+            parts = [Part(*p) for m in ours if m["how"] == self.how for p in m["parts"]]
+            self._known = by_size(sorted(parts, key=lambda part: part.order))
         return self._known
+
+    @cached_property
+    def _orders(self) -> Iterator[int]:
+        orders = (part.order for parts in self.known.values() for part in parts.values())
+        return count(max(orders, default=0) + 1)
+
+    def parts(self, found: Found) -> list[Part]:
+        """What has been read under a file's name and the present settings, the latest last."""
+        return [Part(*values) for values in self._mark(found).get("parts", ())]
+
+    def former_parts(self, found: Found) -> list[Part]:
+        """The same for a file that was last read under other settings."""
+        mark = self.marks.get(self._key(found))
+        return [Part(*p) for p in mark["parts"]] if mark and mark["how"] != self.how else []
+
+    def unchanged(self, files: Iterable[Found]) -> set[str]:
+        """The digests of what has been read from those files that still lie as they did."""
+        same = (found for found in files if self._mark(found).get("stamp") == found.stamp)
+        return {part.digest for found in same for part in self.parts(found)}
 
     def due(self, files: Iterable[Found]) -> list[Found]:
         """Those that have changed, or are being retried."""
         marked = ((found, self._mark(found)) for found in files)
-        return [f for f, mark in marked if mark.get("stamp") != _stamp(f) or "since" in mark]
+        return [f for f, mark in marked if mark.get("stamp") != f.stamp or "since" in mark]
 
     def visit(self, files: Iterable[Found], read: Callable[[Original, bool], None]) -> None:
         """Call `read(file, overdue)` on each that is due. A refusal does not stop the others."""
         for found in self.due(files):
-            mark, stamp = self._mark(found), _stamp(found)
+            mark, stamp = self._mark(found), found.stamp
             since = min(mark["since"], self.now) if mark.get("stamp") == stamp else self.now
             # The file's own age is by the real clock, whatever time the cycle is run at.
             overdue = max(self.now - since, clock() - found.modified // 1000) >= self.patience
@@ -80,7 +100,7 @@ class Visits:
                 self.marks[self._key(found)] = new
 
     def remember(self, found: Found, part: Part) -> None:
-        mark = self._mark(found)
+        mark, part = self._mark(found), replace(part, order=next(self._orders))
         others = (p for p in mark.get("parts", ()) if p[1] != part.digest)
         parts = [*others, list(astuple(part))][-_PARTS_PER_FILE:]
         self.marks[self._key(found)] = {**mark, "how": self.how, "parts": parts}
@@ -147,10 +167,6 @@ def looks_unfinished(error: InputError) -> bool:
 def _cause(reason: str) -> str:
     """A refusal without its numbers and examples, which change as a file grows."""
     return re.sub(r"\d[\d,]*|\(.*\)", "", reason)
-
-
-def _stamp(found: Found) -> list[int]:
-    return [found.size, found.modified, found.changed]
 
 
 def _may_be_unfinished(original: Original | None, error: InputError) -> bool:

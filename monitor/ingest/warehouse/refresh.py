@@ -4,11 +4,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from duckdb import DuckDBPyConnection
 from sqlalchemy import Connection
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.errors import RefusedError
+from calwatch.ingest import label_feed
 from calwatch.ingest.account import REBUILD, open_account, rebuild
 from calwatch.ingest.notices import tell_set_aside
 from calwatch.ingest.sources.tables import how_read
@@ -18,6 +20,7 @@ from calwatch.rollups.layout import Layout
 from calwatch.store import Store, marks, models, rollups, set_aside, shares
 from calwatch.store.models import Account
 from calwatch.tables import workspace
+from calwatch.tables.sql import first_row
 
 _MARK = "warehouse"
 
@@ -65,6 +68,7 @@ def _keep(connection: Connection, model: Model, news: News, now: int) -> None:
         entries = Entries(db, news.entries, Layout.of(model))
         fresh = entries.totals()
         account = _account(connection, model, fresh.predictions)
+        labels_to = _labels_to(db, model, account, now)
         for slot in _replaced(connection, model, news, fresh.first_slot):
             entries.replace(shares.take(connection, model.name, slot))
         for share in entries.shares():
@@ -82,9 +86,19 @@ def _keep(connection: Connection, model: Model, news: News, now: int) -> None:
         labels=labels + news.unmatched,
         unmatched=news.unmatched,
         set_aside=account.set_aside + refused,
-        labels_to=max(fresh.labels_to or 0, account.labels_to or 0) or None,
+        labels_to=labels_to,
         wake_at=None,
     )
+
+
+def _labels_to(db: DuckDBPyConnection, model: Model, account: Account, now: int) -> int | None:
+    """Each fresh entry has the time of its latest label, or its due time if labels have none."""
+    dated = first_row(db, "FROM fresh WHERE kind = 'arrivals' AND stamped = 1 LIMIT 1")
+    credible = now + label_feed.CLOCK_SKEW + (0 if dated else model.maturity.plus)
+    query = f"""SELECT labels_to FROM fresh WHERE kind = 'scores' AND labels_to <= {credible}
+        ORDER BY 1 DESC LIMIT {label_feed.WITNESSES}"""
+    reached = label_feed.reached(at for (at,) in db.execute(query).fetchall())
+    return max((at for at in (reached, account.labels_to) if at and at <= credible), default=None)
 
 
 def _account(connection: Connection, model: Model, found: int) -> Account:

@@ -5,6 +5,7 @@ from calwatch.core.times import instant
 from calwatch.cycle import run_cycle
 from calwatch.store import events, models
 from calwatch.store.schema import predictions as predictions_table
+from calwatch.store.schema import retired
 from tests.sites import Site, day, portfolio
 
 PREDICTIONS, LABELS = portfolio(days=30, per_day=100, shift=1.5, shift_from=12)
@@ -84,3 +85,24 @@ def test_a_rebuild_gives_up_history_only_on_request(site, full, cli):
     full.configure(segments=["channel"]).feed(PREDICTIONS[500:], LABELS[500:]).cycle(31)
     assert figures(site)[:2] == figures(full)[:2]
     assert figures(site)[2][: len(before[2])] == before[2]
+
+
+@pytest.mark.parametrize(("made", "checked"), [(31, True), (15, True), (31, False)])
+def test_a_new_prediction_under_a_removed_id_is_set_aside(any_site, made, checked):
+    any_site.configure(retention="10d").feed(PREDICTIONS, LABELS).cycle(31)
+    if not checked:  # as in a store of schema 0001
+        with any_site.store() as store, store.write("m") as connection:
+            connection.execute(retired.update().values(time_check=None))
+    rounded = PREDICTIONS.assign(timestamp=PREDICTIONS.timestamp + pd.Timedelta("999ms"))
+    any_site.drop("p_again.csv", rounded)
+    any_site.drop("p_new.csv", PREDICTIONS[:5].assign(timestamp=day(made)))
+    (event,) = any_site.cycle(31)
+    assert (event.details["source"], event.details["rows"]) == ("inbox/p_new.csv", 5)
+    assert "already used" in event.summary
+
+
+def test_stray_times_remove_no_other_row(site):
+    strays = PREDICTIONS[:2].assign(id=["a", "b"], timestamp=["2199-01-01", "1970-01-02"])
+    site.configure(retention="10d").feed(PREDICTIONS, LABELS).drop("p_strays.csv", strays)
+    site.cycle(31)
+    assert instant(day(19)) <= stored(site).ts.min() < instant(day(19.1))

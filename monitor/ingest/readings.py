@@ -1,0 +1,70 @@
+"""Which stored values were read under settings that have since been corrected.
+
+The account lists every way in which the model's rows have been read, and each row names the one
+that it came by. A row that comes again replaces just those values whose settings have changed.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from calwatch.store.models import Account
+from calwatch.tables import Reading
+
+
+@dataclass(frozen=True)
+class Readings:
+    history: Sequence[Mapping[str, str]]
+    """The `digests` of each reading, in order of first use."""
+    present: int
+
+    @classmethod
+    def of(cls, account: Account, reading: Reading) -> Self:
+        """The account's readings, with this one added if it is new."""
+        history, present = list(account.readings), digests(reading)
+        if present not in history:
+            history.append(present)
+        return cls(history, history.index(present))
+
+    def outdated(self, column: str) -> list[int]:
+        """The readings that would read a stored column otherwise than the present one does."""
+        present = self.history[self.present].get(column)
+        return [n for n, other in enumerate(self.history) if other.get(column) != present]
+
+    def misread(self, column: str, reading: str = "s.reading") -> str:
+        """An SQL condition, never NULL: a stored row has this column from an outdated reading."""
+        outdated = self.outdated(column)
+        return f"coalesce({reading} IN {outdated}, false)" if outdated else "false"
+
+
+UNCHANGED = Readings([{}], 0)
+"""For a merge with nothing stored."""
+
+
+def digests(reading: Reading) -> dict[str, str]:
+    """For each stored column, a digest of the settings that decide its value."""
+
+    def header(name: str) -> str:
+        return reading.columns.get(name, name)
+
+    times = reading.timezone, reading.date_order
+    scores = reading.score_scale, reading.decimal
+    settings = {
+        "id": header("id"),
+        "ts": (header("timestamp"), times),
+        "score": (header("score"), scores),
+        "version": (header("version"), reading.encoding),
+        "segments": reading.encoding,
+        "anchor": (reading.anchor and header(reading.anchor), times),
+        "amount": (header("amount"), reading.decimal),
+        "served": (header("served"), scores),
+        "observable": header("observable"),
+        "label_header": header("label"),
+        "label": (header("label"), header("label_id"), sorted(reading.label_values.items())),
+        "labelled_at": (reading.columns.get("label_timestamp", header("timestamp")), times),
+    }
+    return {
+        column: hashlib.sha256(repr((value, reading.sheet)).encode()).hexdigest()[:16]
+        for column, value in settings.items()
+    }
