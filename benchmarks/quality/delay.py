@@ -27,40 +27,44 @@ def report(random: np.random.Generator, effort: float) -> None:
     results = []
     for name, change in CHANGES.items():
         results.append([_weekly(random, change) for _ in range(count)])
-        print_row(name, _geometric_mean(np.array(results[-1])[:, 0]).round(1))
+        print_row(name, geometric_mean(np.array(results[-1])[:, 0]).round(1))
     delays, early = np.concatenate(results).transpose(1, 0, 2)
-    means = _geometric_mean(delays)
+    means = geometric_mean(delays)
     print_row("all", means.round(1))
     print_row("times sooner than probcal", (means[2] / means).round(2))
     print_row("alarmed in the quiet year before", [f"{share:.0%}" for share in early.mean(axis=0)])
 
-    days = [_daily(random) for _ in range(runs(30, effort))]
+    days = [days_under_shocks(random) for _ in range(runs(30, effort))]
     print(
         f"\nA step of 0.55 under daily shocks: median {np.median(days):g} days ({len(days)} runs)"
     )
 
 
-def _weekly(random: np.random.Generator, change: Callable[[Floats], Floats]) -> Floats:
-    stream = Stream.simulate(
+def weekly_stream(random: np.random.Generator, change: Callable[[Floats], Floats]) -> Stream:
+    return Stream.simulate(
         random, QUIET + AFTER, 1000, 7, lambda z, t, _: np.where(t < QUIET, z, change(z))
     )
+
+
+def _weekly(random: np.random.Generator, change: Callable[[Floats], Floats]) -> Floats:
+    stream = weekly_stream(random, change)
     alarms = [
         stream.replay(decision_region=REGION, **settings).periods_of("drift")
         for settings in ({}, {"tolerance": 0.0})
     ]
     peers = [peer(stream) for peer in PEERS.values()]
-    return np.array([_delay(periods, QUIET, AFTER) for periods in [*alarms, *peers]]).T
+    return np.array([periods_to_alarm(periods, QUIET, AFTER) for periods in [*alarms, *peers]]).T
 
 
-def _daily(random: np.random.Generator) -> int:
+def days_under_shocks(random: np.random.Generator) -> int:
     shock = shocks(random, "independent", QUIET_DAYS + DAYS_AFTER)
     stream = Stream.simulate(
         random, len(shock), 1500, 1, lambda z, t, _: z + shock[t] + 0.55 * (t >= QUIET_DAYS)
     )
-    return _delay(stream.replay().periods_of("drift"), QUIET_DAYS, DAYS_AFTER)[0]
+    return periods_to_alarm(stream.replay().periods_of("drift"), QUIET_DAYS, DAYS_AFTER)[0]
 
 
-def _delay(alarms: Iterable[int], change: int, most: int) -> tuple[int, bool]:
+def periods_to_alarm(alarms: Iterable[int], change: int, most: int) -> tuple[int, bool]:
     """The changed periods seen by the first alarm after the change; and whether one came before."""
     early = False
     for period in alarms:
@@ -70,5 +74,5 @@ def _delay(alarms: Iterable[int], change: int, most: int) -> tuple[int, bool]:
     return most, early
 
 
-def _geometric_mean(delays: Floats) -> Floats:
+def geometric_mean(delays: Floats) -> Floats:
     return np.exp(np.log(delays).mean(axis=0))

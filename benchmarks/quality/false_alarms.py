@@ -18,13 +18,13 @@ def report(random: np.random.Generator, effort: float) -> None:
     for kind in ("none", "independent", "heavy-tailed", "autocorrelated"):
         ours, theirs = [], []
         for run in range(count):
-            stream = _year(random, kind)
+            stream = year(random, kind)
             ours.append(bool(stream.replay(segments=SEGMENTS).periods_of(*ACTS)))
             if run < runs(PEER_RUNS, effort):
                 theirs.append([next(peer(stream), None) is not None for peer in PEERS.values()])
         print_row(f"shocks: {kind}", map(_tally, [ours, *zip(*theirs, strict=True)]))
 
-    glitches = [_glitch(random).replay(segments=SEGMENTS) for _ in range(count)]
+    glitches = [glitch(random).replay(segments=SEGMENTS) for _ in range(count)]
     print_row("one day far off: alarms", [_tally([bool(g.periods_of("drift")) for g in glitches])])
     print_row(
         "one day far off: promotions", [_tally([bool(g.periods_of("promoted")) for g in glitches])]
@@ -35,12 +35,12 @@ def report(random: np.random.Generator, effort: float) -> None:
     )
 
 
-def _year(random: np.random.Generator, kind: str) -> Stream:
+def year(random: np.random.Generator, kind: str) -> Stream:
     shock = shocks(random, kind, 365)
     return Stream.simulate(random, 365, 1500, 1, lambda z, t, _: z + shock[t])
 
 
-def _glitch(random: np.random.Generator) -> Stream:
+def glitch(random: np.random.Generator) -> Stream:
     size = random.choice([-1.0, 1.0]) * random.uniform(0.6, 2.0)
     return Stream.simulate(random, 70, 1500, 1, lambda z, t, _: z + size * (t == 40))
 

@@ -2,6 +2,8 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,36 +19,68 @@ CHANGES: dict[str, Truth] = {
     "slope": lambda z, t, c: z - 0.35 * (z - CENTRE) * (t >= 52),
     "one segment": lambda z, t, c: z + 0.8 * (t >= 52) * (c == 1),
 }
+OTHER_CHANGES: dict[str, Truth] = {
+    "two spells": lambda z, t, c: z + 0.7 * ((t >= 40) & (t < 53)) - 0.5 * ((t >= 100) & (t < 120)),
+    "ten weeks of each year": lambda z, t, c: z + 0.7 * (t % 52 >= 42),
+    "season of 30 weeks": lambda z, t, c: z + 0.4 * np.sin(2 * np.pi * t / 30),
+    "season of 85 weeks": lambda z, t, c: z + 0.4 * np.sin(2 * np.pi * t / 85),
+    "three segments": lambda z, t, c: (
+        z + np.array([-0.6, 0.6, 0.5])[c] * (t >= np.array([40, 40, 100])[c])
+    ),
+}
+"""Shapes that the filters' prior does not favour."""
 INTERVALS, WINDOWS = (1, 2, 4, 13, 26), (2, 4, 6, 8, 13, 26, 52)
 Calendar = tuple[str, int, int]
 """Pooled or per segment; the weeks between refits; the weeks that each is fitted on."""
 
 
+@dataclass(frozen=True)
+class Regret:
+    """Means over the runs of one change."""
+
+    ours: float
+    changes: float
+    never_repaired: float
+    calendars: dict[Calendar, float]
+
+
 def report(random: np.random.Generator, effort: float) -> None:
     count = runs(4, effort)
-    ours: dict[str, Floats] = {}
-    calendars: dict[str, Counter[Calendar]] = {}
-    for name, truth in CHANGES.items():
-        ours[name], calendars[name] = np.zeros(3), Counter()
-        for _ in range(count):
-            stream = Stream.simulate(random, WEEKS, ROWS, 7, truth)
-            replayed = stream.replay(segments=["channel"], repair_segments=["channel"])
-            changes = len(replayed.periods_of("promoted", "rolled_back"))
-            never = stream.regret(expit(stream.logit))
-            ours[name] += [stream.regret(replayed.probability), changes, never]
-            calendars[name].update(_calendar_regrets(stream))
-    ours["all"], calendars["all"] = sum(ours.values()), sum(calendars.values(), Counter())
-    best = min(calendars["all"], key=calendars["all"].__getitem__)
+    for changes in (CHANGES, OTHER_CHANGES):
+        found = {name: measure(random, truth, count) for name, truth in changes.items()}
+        best = best_calendar(found.values())
+        rows = {
+            name: np.array([r.ours, r.changes, r.never_repaired, r.calendars[best]])
+            for name, r in found.items()
+        }
+        rows["all"] = np.sum(list(rows.values()), axis=0)
+        print(f"\nRegret in nats over three years: mean of {count} runs")
+        print_row(
+            "2,000 rows a week", ["calwatch", "its changes", "never repaired", "best calendar"]
+        )
+        for name, figures in rows.items():
+            print_row(name, figures.round(1))
+        scope, interval, window = best
+        print(
+            f"The best calendar refits Platt scaling {scope} every {interval} weeks on the last "
+            f"{window}. calwatch's regret is {rows['all'][3] / rows['all'][0]:.2f} times lower."
+        )
 
-    print(f"\nRegret in nats over three years: mean of {count} runs")
-    print_row("2,000 rows a week", ["calwatch", "its changes", "never repaired", "best calendar"])
-    for name, figures in ours.items():
-        print_row(name, (np.append(figures, calendars[name][best]) / count).round(1))
-    scope, interval, window = best
-    print(
-        f"The best calendar refits Platt scaling {scope} every {interval} weeks on the last "
-        f"{window}. calwatch's regret is {calendars['all'][best] / ours['all'][0]:.2f} times lower."
-    )
+
+def measure(random: np.random.Generator, truth: Truth, count: int) -> Regret:
+    totals, calendars = np.zeros(3), Counter[Calendar]()
+    for _ in range(count):
+        stream = Stream.simulate(random, WEEKS, ROWS, 7, truth)
+        replayed = stream.replay(segments=["channel"], repair_segments=["channel"])
+        changes = len(replayed.periods_of("promoted", "rolled_back"))
+        totals += [stream.regret(replayed.probability), changes, stream.regret(expit(stream.logit))]
+        calendars.update(_calendar_regrets(stream))
+    return Regret(*totals / count, {key: total / count for key, total in calendars.items()})
+
+
+def best_calendar(regrets: Collection[Regret]) -> Calendar:
+    calendars = next(iter(regrets)).calendars
+    return min(calendars, key=lambda key: sum(regret.calendars[key] for regret in regrets))
 
 
 def _calendar_regrets(stream: Stream) -> dict[Calendar, float]:
