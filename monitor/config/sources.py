@@ -1,16 +1,13 @@
 """Where a model's predictions, labels and certificates come from."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, model_validator
 
-from calwatch.config.values import DatabaseUrl, Duration, Section, folder
+from calwatch.config.values import DatabaseUrl, Duration, Section, folder, local
 from calwatch.core.times import DAY, HOUR
-
-_SCHEME = re.compile(r"[A-Za-z][\w+.:-]+://")
 
 
 @dataclass(frozen=True)
@@ -73,11 +70,8 @@ def _files(value: Any, info: ValidationInfo) -> Files:
     patterns = value if isinstance(value, list) else [value]
     if not patterns or not all(isinstance(pattern, str) and pattern for pattern in patterns):
         raise ValueError('must be a glob such as "inbox/*.csv", or a list of them')
-    for scheme in filter(None, map(_SCHEME.match, patterns)):
-        raise ValueError(
-            f"files are read from local folders, not from {scheme[0]}; mount or copy them to one,"
-            " or name a database as { url = ..., table = ... }"
-        )
+    for pattern in patterns:
+        local(pattern)
     return Files(folder(info), tuple(patterns))
 
 

@@ -23,6 +23,7 @@ from calwatch.ingest.readings import UNCHANGED, Readings
 from calwatch.rollups.layout import Layout
 from calwatch.tables import Reading, Source, Staged, literal, stage
 from calwatch.tables.headers import NoIdsError
+from calwatch.tables.raw import Partition
 from calwatch.tables.reading import Table
 from calwatch.tables.sql import first_row
 
@@ -83,11 +84,18 @@ class Intake:
         return staged
 
     def stage(
-        self, table: Table, source: Source, name: str, reading: Reading | None = None
+        self,
+        table: Table,
+        source: Source,
+        name: str,
+        reading: Reading | None = None,
+        partition: Partition | None = None,
     ) -> Staged:
         """Read a source into the tables `staged` and `staged_bad`, in place of any earlier one."""
         reading = reading or self.model.reading
-        read = partial(stage, self.db, source, table, reading, "staged", name=name)
+        read = partial(
+            stage, self.db, source, table, reading, "staged", name=name, partition=partition
+        )
         try:
             staged = read(require=REQUIRED[table])
         except NoIdsError as error:

@@ -11,13 +11,15 @@ from calwatch.config import Database, Model
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.sources import tables
 from calwatch.ingest.sources.certificates import CertificateReader
-from calwatch.ingest.sources.files import FileReader, settings_for
+from calwatch.ingest.sources.files import FileReader, headers_for, settings_for
 from calwatch.ingest.sources.inbox import Found, Inbox
 from calwatch.ingest.sources.last_lines import LastLines
 from calwatch.ingest.sources.visits import PATIENCE, Notice, Visits
 from calwatch.store import Store
 from calwatch.store.marks import get as get_mark
 from calwatch.tables import workspace
+from calwatch.tables.folders import refuse_lakehouse
+from calwatch.tables.headers import plain
 from calwatch.tables.reading import Table
 
 
@@ -73,6 +75,8 @@ class Arrivals(ExitStack):
             return
         visits = self._begin(table, settings_for(table, self.model.reading))
         if due := visits.due(files):
+            for folder in {Path(found.path).parent for found in due}:
+                refuse_lakehouse(folder)
             paths = {found.path for found in rivals}
             reader = FileReader(
                 table,
@@ -84,7 +88,7 @@ class Arrivals(ExitStack):
                 visits.unchanged(files),
                 self._has_mark,
             )
-            visits.visit(due, reader.read)
+            visits.visit(due, reader.read, set(map(plain, headers_for(table, self.model.reading))))
             visits.archive(files)
         self.unread += visits.refusals(files)
 

@@ -31,6 +31,12 @@ def settings_for(table: Table, reading: Reading) -> Reading:
     )
 
 
+def headers_for(table: Table, reading: Reading) -> list[str]:
+    """Every header under which a column of the table may be read."""
+    declared = fields.declared(table, reading)
+    return [name for field in declared for name in fields.candidates(field, table, reading)]
+
+
 @dataclass(frozen=True)
 class FileReader:
     """Brings one table's files into an intake."""
@@ -126,7 +132,7 @@ class FileReader:
     def _stage(self, found: Found, copy: Copy, after: int) -> Staged:
         """Stage the lines past `after`, under their numbers in the file."""
         try:
-            staged = self.intake.stage(self.table, copy.path, found.name)
+            staged = self.intake.stage(self.table, copy.path, found.name, partition=found.partition)
         except InputError as error:
             raise InputError(str(error).replace(str(copy.path), found.name)) from None
         self.intake.trim(after, shift=copy.skipped)
@@ -167,8 +173,7 @@ class FileReader:
             wanted, present = reading.columns["label_timestamp"], True
         else:
             wanted, present = reading.columns.get("score", "score"), self.table == "predictions"
-        declared = fields.declared("predictions", reading)
-        expect = [name for f in declared for name in fields.candidates(f, "predictions", reading)]
+        expect = headers_for("predictions", reading)
         found, db = original.found, self.intake.db
         with closing(open_table(db, found.path, reading, name=found.name, expect=expect)) as raw:
             return (raw.column(wanted) is not None) == present

@@ -18,21 +18,10 @@ from typing import NamedTuple
 
 from calwatch.config import Config, Database, Files, Model
 from calwatch.errors import SourceError
+from calwatch.store.database import REVISION
+from calwatch.tables.folders import HIDDEN, NO_DATA, partition_of
 
 _WILDCARD = re.compile(r"[*?[]")
-_HIDDEN = (".", "_", "~", "#")
-_TEMPORARY = ("~", "._COPYING_", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload")
-_NO_DATA = (
-    *_TEMPORARY,
-    ".inprogress",
-    ".swp",
-    ".lock",
-    ".done",
-    ".crc",
-    ".md5",
-    ".sha256",
-    ".toml",
-)
 
 
 class Found(NamedTuple):
@@ -46,9 +35,13 @@ class Found(NamedTuple):
     """Unlike `modified`, no copying tool can set it back. On Windows it is the creation time."""
 
     @property
-    def stamp(self) -> list[int]:
-        """Changes whenever the file does."""
-        return [self.size, self.modified, self.changed]
+    def partition(self) -> dict[str, str | None]:
+        return partition_of(self.path) if "=" in self.path else {}
+
+    @property
+    def stamp(self) -> list[int | str]:
+        """Changes whenever the file does, or the columns that its path gives it."""
+        return [self.size, self.modified, self.changed, *self.partition]
 
 
 @dataclass(frozen=True)
@@ -58,10 +51,10 @@ class Inbox:
     certificates: list[Found]
 
     def glance(self, model: Model) -> str:
-        """Changes whenever a file or a setting does."""
+        """Changes whenever a file, a setting or the store's schema does."""
         files = (self.predictions, self.labels, self.certificates)
         seen = [list(map(tuple, some)) for some in files]
-        return hashlib.sha256(marshal.dumps([model.digest, seen], 2)).hexdigest()
+        return hashlib.sha256(marshal.dumps([REVISION, model.digest, seen], 2)).hexdigest()
 
 
 class Folders:
@@ -93,6 +86,7 @@ class Folders:
         )
 
     def _add(self, found: dict[str, Found], prefix: str, folder: str, pattern: str) -> None:
+        """The empty pattern is for a folder that is a table: its files at any depth."""
         for entry in _among(self._names(folder), pattern):
             name, path = prefix + entry, f"{folder}/{entry}"
             if not name.isascii():
@@ -104,12 +98,17 @@ class Folders:
             except OSError:  # reading it will say why
                 found[path] = Found(0, name, path, 0, 0)
                 continue
-            if stat.S_ISREG(status.st_mode):
+            if stat.S_ISREG(status.st_mode) and (pattern or status.st_size):
                 found[path] = Found(
                     status.st_mtime_ns, name, path, status.st_size, status.st_ctime_ns
                 )
-            elif stat.S_ISDIR(status.st_mode) and name.endswith(".parquet"):  # as Spark writes them
-                self._add(found, f"{name}/", path, "*")
+            elif stat.S_ISDIR(status.st_mode) and _is_table(entry, pattern):
+                self._add(found, f"{name}/", path, "")
+
+
+def _is_table(folder: str, pattern: str) -> bool:
+    """A wildcard passes over folders such as `done`, but not those that Spark or Hive write."""
+    return not _WILDCARD.search(pattern) or "=" in folder or folder.endswith(".parquet")
 
 
 @cache
@@ -146,6 +145,8 @@ def _names(folder: str) -> list[str]:
 
 
 def _among(names: list[str], pattern: str) -> list[str]:
+    if not pattern:
+        return [*_among(names, "*"), *_among(names, "_*=*")]
     start, matches, hidden, no_data = _compiled(pattern)
     near = names[bisect_left(names, start) : bisect_left(names, start + "\U0010ffff")]
     return [n for n in near if matches(n) and not n.startswith(hidden) and not n.endswith(no_data)]
@@ -158,4 +159,4 @@ def _compiled(
     """Hidden and temporary files match only a pattern that spells out their mark."""
     start = _WILDCARD.split(pattern, maxsplit=1)[0]
     matches = re.compile(fnmatch.translate(pattern)).match
-    return start, matches, () if start else _HIDDEN, () if pattern.endswith(_NO_DATA) else _NO_DATA
+    return start, matches, () if start else HIDDEN, () if pattern.endswith(NO_DATA) else NO_DATA

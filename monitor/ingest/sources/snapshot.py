@@ -5,7 +5,7 @@ import hashlib
 import os
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedIOBase
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from calwatch.errors import InputError, SourceError
 from calwatch.ingest.sources.inbox import Found
+from calwatch.tables.headers import plain
 from calwatch.tables.raw import PARQUET, WORKBOOKS, kind_of
 
 if TYPE_CHECKING:
@@ -85,8 +86,11 @@ class Copy:
 class Original:
     """A file as it lies in the inbox."""
 
-    def __init__(self, found: Found) -> None:
+    def __init__(self, found: Found, headers: Container[str] = ()) -> None:
+        """Partition columns with one of these plain `headers` count as part of its content."""
         self.found = found
+        read = [pair for pair in found.partition.items() if plain(pair[0]) in headers]
+        self._seed = repr(read).encode() if read else b""
         self.kind = kind_of(Path(found.name))
         outwait_tick(found.changed)
         outwait_tick(found.modified)
@@ -96,7 +100,7 @@ class Original:
 
     def matches(self, known: Mapping[int, Mapping[str, Part]]) -> list[Match]:
         """Given parts by size and digest, those with which the file begins, shortest first."""
-        found, hasher = [], hashlib.sha256()
+        found, hasher = [], hashlib.sha256(self._seed)
         with self._open() as stream:
             for size in sorted(known):
                 if not _feed(hasher, stream, size):
@@ -126,7 +130,7 @@ class Original:
 
     def _write(self, path: Path, context: bytes, resume: Match | None) -> Copy:
         start = resume.part if resume else Part(0, "")
-        hasher = resume.hasher.copy() if resume else hashlib.sha256()
+        hasher = resume.hasher.copy() if resume else hashlib.sha256(self._seed)
         size, complete, newlines = start.size, None, context.count(b"\n")
         skipped = start.lines - bool(start.tail) - newlines
         try:
@@ -156,7 +160,7 @@ class Original:
             status = Path(self.found.path).stat()
         except OSError:
             return False
-        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns] == self.found.stamp
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns] == self.found.stamp[:3]
 
     @contextmanager
     def _open(self) -> Iterator[BufferedIOBase]:

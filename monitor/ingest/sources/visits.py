@@ -7,7 +7,7 @@ of files long gone are archived, where only the very same content finds them.
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Container, Iterable, Iterator, MutableMapping
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -82,7 +82,12 @@ class Visits:
         marked = ((found, self._mark(found)) for found in files)
         return [f for f, mark in marked if mark.get("stamp") != f.stamp or "since" in mark]
 
-    def visit(self, files: Iterable[Found], read: Callable[[Original, bool], None]) -> None:
+    def visit(
+        self,
+        files: Iterable[Found],
+        read: Callable[[Original, bool], None],
+        headers: Container[str] = (),
+    ) -> None:
         """Call `read(file, overdue)` on each that is due. A refusal does not stop the others."""
         for found in self.due(files):
             mark, stamp = self._mark(found), found.stamp
@@ -91,7 +96,7 @@ class Visits:
             overdue = max(self.now - since, clock() - found.modified // 1000) >= self.patience
             original, state = None, dict[str, Any]()
             try:
-                original = Original(found)
+                original = Original(found, headers)
                 read(original, overdue)
             except InputError as error:
                 state = self._fault(found, original, error, overdue, since)

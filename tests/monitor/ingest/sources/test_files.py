@@ -8,9 +8,12 @@ import pandas as pd
 import pytest
 
 from calwatch.analysis.replaying import replay_config
+from calwatch.cycle import run_cycle
+from calwatch.errors import ConfigError
 from calwatch.ingest import collect
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.sources import snapshot, visits
+from calwatch.ingest.sources.inbox import Folders
 from calwatch.store import events, marks, models
 from calwatch.store.schema import predictions as predictions_table
 from calwatch.store.schema import set_aside
@@ -55,9 +58,9 @@ def parsed(monkeypatch):
     """The size of each file that is parsed."""
     sizes, stage = [], Intake.stage
 
-    def note(self, table, source, *rest):
+    def note(self, table, source, *rest, **options):
         sizes.append(source.stat().st_size)
-        return stage(self, table, source, *rest)
+        return stage(self, table, source, *rest, **options)
 
     monkeypatch.setattr(Intake, "stage", note)
     return sizes
@@ -417,3 +420,51 @@ def test_a_refused_file_is_listed_until_it_is_dealt_with(site, remedy):
     else:
         site.configure(columns={"score": "p"})
     assert unread() == []
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.parametrize("source", ["", "/", "/*", "/**", "/*/*/part*", "/version=*"])
+def test_a_partitioned_folder_reads_as_one_file(site, clean, source, suffix):
+    predictions, labels = portfolio(days=2, per_day=30)
+    predictions = predictions.assign(version=["v1", "v2"] * 30, score=predictions.score.round(3))
+    clean.configure(segments=["country"]).feed(predictions, labels).cycle(3)
+    for (version, country), part in predictions.groupby(["version", "country"]):
+        name = f"scores/version={version}/country={country}/part-0.{suffix}"
+        site.drop(name, part.drop(columns=["version", "country"]))
+    site.drop("scores/_SUCCESS", "")
+    site.drop(f"outcomes/2026/01/all.{suffix}", labels)
+    site.configure(
+        predictions=f"inbox/scores{source}", labels="inbox/outcomes", segments=["country"]
+    )
+    assert faults(site, 3) == []
+    assert state(site) == state(clean)
+
+
+def test_the_same_bytes_in_another_partition_are_other_rows(site):
+    for label in (0, 1):
+        site.configure(labels="inbox/l").drop(f"l/label={label}/part.csv", "id,note\na,x\n")
+        site.cycle(1)
+        assert rows(site)["a"].label == label
+
+
+@pytest.mark.parametrize("source", ["lake", "lake/**/*.parquet", "lake/day=1/*.parquet"])
+def test_a_delta_table_is_refused(site, source):
+    site.configure(predictions=f"inbox/{source}").drop("lake/_delta_log/0.json", "{}")
+    site.drop("lake/day=1/part-0.parquet", portfolio(days=1, per_day=5)[0])
+    with site.store() as store:
+        assert "it is a Delta table" in run_cycle(store, site.config).failures["m"]
+    assert rows(site) == {}
+
+
+@pytest.mark.parametrize("key", ["predictions", "labels", "certificates"])
+def test_a_url_is_no_glob(site, key):
+    with pytest.raises(ConfigError, match="s3:// URLs are not supported"):
+        site.configure(**{key: ["inbox/*", "s3://bucket/*.parquet"]}).cycle(1)
+
+
+def test_a_rewrite_is_noticed_where_ctime_is_the_creation_time(site):
+    path = site.configure().drop("p.csv", HEADER + lines(0, 3))
+    (found,) = Folders(site.config).inbox(site.config.model("m")).predictions
+    path.write_text(HEADER + lines(3, 6))
+    os.utime(path, ns=(0, found.modified + 1))
+    assert not snapshot.Original(found._replace(changed=path.stat().st_ctime_ns))._unchanged()
