@@ -41,17 +41,18 @@ class Stepped:
 
 
 @contextmanager
-def stepped(site, token=TOKEN, exposed=False):
-    """It is always on loopback; `exposed` only makes its guard act as if it were not."""
+def stepped(site, token=TOKEN, read_token=None):
+    """Its `http` client carries the token, if there is one."""
     config = site.config
     with bind(Address("127.0.0.1", 0), bool(token)) as listener, Store(config.store) as store:
         duties = Duties(store, config)
-        app = create_app(store, config, Access(token, exposed), duties.exposition, duties.health)
+        app = create_app(store, config, Access(token, read_token), duties.exposition, duties.health)
         web = WebServer(app, listener)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         web.thread.start()
         try:
             with httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False) as http:
+                http.headers.update({"Authorization": f"Bearer {token}"} if token else {})
                 http.get("/healthz")
                 yield Stepped(store, duties, http)
         finally:

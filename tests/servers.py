@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
@@ -19,7 +20,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-TOKEN = "token-for-tests-only"
+TOKEN, READ_TOKEN = "token-for-tests-only", "read-token-for-tests-only"
 
 
 def free_port():
@@ -39,7 +40,8 @@ def until(condition, seconds=60):
 
 
 def binary(*names):
-    found = next(filter(None, map(shutil.which, names)), None)
+    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
     return found or pytest.skip(f"{names[0]} is not on PATH")
 
 
@@ -104,7 +106,9 @@ class Daemon(Server):
     def __init__(self, folder, env=None, launcher=("-m", "calwatch")):
         port = free_port()
         argv = [sys.executable, *launcher, "run", "--listen", f"127.0.0.1:{port}"]
-        env = os.environ | {"CALWATCH_TOKEN": TOKEN} | (env or {})
+        env = (
+            os.environ | {"CALWATCH_TOKEN": TOKEN, "CALWATCH_READ_TOKEN": READ_TOKEN} | (env or {})
+        )
         super().__init__(folder, argv, port, cwd=folder, env=env)
 
     def __enter__(self):
@@ -158,6 +162,64 @@ class Postgres(Server):
         return False
 
 
+class MariaDB(Server):
+    """A server of its own, five and a half hours east of UTC. Its `root` has no password."""
+
+    def __init__(self):
+        install, server, port = binary("mariadb-install-db"), binary("mariadbd"), free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="calwatch-mariadb-"))
+        options = ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=4M"]
+        options += ["--user=root"] if os.geteuid() == 0 else []
+        setup = [install, *options, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        subprocess.run(setup, check=True, capture_output=True)
+        options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={self.folder}/socket"]
+        options += ["--default-time-zone=+05:30", "--character-set-server=utf8mb4"]
+        super().__init__(self.folder, [server, *options], port)
+
+    def __exit__(self, *exception):
+        super().__exit__()
+        shutil.rmtree(self.folder)
+
+    def connect(self, **options):
+        import pymysql
+
+        return pymysql.connect(host="127.0.0.1", port=self.port, user="root", **options)
+
+    def answers(self):
+        import pymysql
+
+        with suppress(pymysql.OperationalError), self.connect():
+            return True
+        return False
+
+    def new_database(self):
+        name = f"calwatch_{uuid.uuid4().hex}"
+        with self.connect() as connection:
+            connection.cursor().execute(f"CREATE DATABASE {name}")
+        return f"mysql+pymysql://root@127.0.0.1:{self.port}/{name}"
+
+
+class Nginx(Server):
+    """It stands before `upstream` with a plain `proxy_pass`, and any further `directives`."""
+
+    probe = "/healthz"
+
+    def __init__(self, folder, upstream, directives=""):
+        port, config = free_port(), Path(folder) / "nginx.conf"
+        buffers = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        config.write_text(f"""
+            daemon off; master_process off; pid nginx.pid; events {{}}
+            http {{
+                access_log off; {" ".join(f"{name}_temp_path {name};" for name in buffers)}
+                server {{
+                    listen 127.0.0.1:{port};
+                    location / {{ proxy_pass {upstream}; {directives} }}
+                }}
+            }}""")
+        argv = [binary("nginx"), "-p", folder, "-c", config, "-e", "stderr"]
+        super().__init__(folder, argv, port)
+
+
 class Alertmanager(Server):
     """It forgets an alert that has no end time after `resolve_timeout`."""
 
@@ -189,10 +251,11 @@ class Prometheus(Server):
     def __init__(self, folder, daemon, rules=()):
         port, config = free_port(), Path(folder) / "prometheus.yml"
         targets = [{"targets": [f"127.0.0.1:{daemon.port}"]}]
+        job = {"job_name": "calwatch", "authorization": {"credentials": READ_TOKEN}}
         settings = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [*map(str, rules)],
-            "scrape_configs": [{"job_name": "calwatch", "static_configs": targets}],
+            "scrape_configs": [job | {"static_configs": targets}],
         }
         config.write_text(json.dumps(settings))
         argv = [
@@ -226,7 +289,7 @@ class Webhook:
     `answer` takes a Post and gives the status; replace it to play a failing or slow receiver.
     """
 
-    def __init__(self, answer=lambda post: 200):
+    def __init__(self, answer=lambda post: 200, reply=b""):
         self.answer, self.posts, self.accepted = answer, [], []
         hook = self
 
@@ -241,8 +304,9 @@ class Webhook:
                     hook.accepted.append(post)
                 with suppress(ConnectionError):
                     self.send_response(status)
-                    self.send_header("Content-Length", "0")
+                    self.send_header("Content-Length", str(len(reply)))
                     self.end_headers()
+                    self.wfile.write(reply)
 
             def log_message(self, *arguments):
                 pass

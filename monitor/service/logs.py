@@ -16,7 +16,7 @@ from calwatch.config import Config
 from calwatch.config.values import Secret
 from calwatch.core.times import SECOND, iso
 
-TOKEN_VARIABLE = "CALWATCH_TOKEN"
+TOKEN_VARIABLE, READ_TOKEN_VARIABLE = TOKEN_VARIABLES = "CALWATCH_TOKEN", "CALWATCH_READ_TOKEN"
 
 _SHORTEST_SECRET = 6
 """Hiding anything shorter, such as a port, would garble the text around it."""
@@ -28,7 +28,7 @@ _hidden: set[str] = set()
 
 def hide_secrets(config: Config) -> None:
     """Learn what `scrub` must hide. A secret that the environment lacks is a ConfigError."""
-    found = {os.environ.get(TOKEN_VARIABLE, "").strip()}
+    found = {os.environ.get(name, "").strip() for name in TOKEN_VARIABLES}
     for secret in _secrets(config):
         text = secret.reveal()
         passwords = re.findall(r"://[^/:@]*:([^/]+)@", text)

@@ -18,7 +18,7 @@ from calwatch.service.api import calibrators, certificates, ingest, standing
 from calwatch.service.api.context import Context
 from calwatch.service.api.guard import Access, Guard
 from calwatch.service.api.uploads import BodyLimit, Uploads
-from calwatch.service.logs import TOKEN_VARIABLE, scrub
+from calwatch.service.logs import READ_TOKEN_VARIABLE, TOKEN_VARIABLE, scrub
 from calwatch.service.metrics import CONTENT_TYPE, Exposition
 from calwatch.service.metrics.health import Health
 from calwatch.store import Store
@@ -26,7 +26,10 @@ from calwatch.store import Store
 log = logging.getLogger(__name__)
 
 # Only to put the token in the OpenAPI document; `Guard` is what checks it.
-_TOKEN = HTTPBearer(auto_error=False, description=f"The daemon's {TOKEN_VARIABLE}.")
+_TOKEN = HTTPBearer(
+    auto_error=False,
+    description=f"The daemon's {TOKEN_VARIABLE} or, to read, {READ_TOKEN_VARIABLE}.",
+)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused, and nothing was changed; `detail` says why"},
     503: {"description": "The store or the disk failed; send the request again"},

@@ -7,7 +7,6 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from ipaddress import ip_address
 
 from calwatch.config import Config
 from calwatch.config.service import Address
@@ -34,14 +33,13 @@ def serve(config: Config, listen: str | None = None) -> None:
     except ValueError as error:
         raise InputError(f"--listen: {error}") from None
     logs.hide_secrets(config)
-    token = os.environ.get(logs.TOKEN_VARIABLE, "").strip() or None
+    access = Access.from_environment()
     with (
         logs.to_stderr(),
-        bind(address, token is not None) as listener,
+        bind(address, access.has_token) as listener,
         Store(config.store) as store,
     ):
         address = Address(*listener.getsockname()[:2])
-        access = Access(token, exposed=not ip_address(address.host).is_loopback)
         duties = Duties(store, config)
         web = WebServer(
             create_app(store, config, access, duties.exposition, duties.health), listener

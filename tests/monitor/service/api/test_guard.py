@@ -1,10 +1,11 @@
 import pytest
 
 from tests.daemons import BEARER, stepped
-from tests.servers import TOKEN
+from tests.servers import READ_TOKEN, TOKEN, Daemon, Nginx, binary
 
 LOGIN = ("anyone", TOKEN)
-READS = ("/metrics", "/v1/status", "/v1/events", "/openapi.json", "/", "/nowhere")
+READER = {"Authorization": f"Bearer {READ_TOKEN}"}
+READS = ("/metrics", "/v1/status", "/v1/events", "/openapi.json", "/")
 
 
 def writes(daemon):
@@ -12,15 +13,63 @@ def writes(daemon):
     return [path.format(model="m") for path, methods in paths.items() if "post" in methods]
 
 
-def test_on_loopback_anyone_reads_and_only_the_token_writes(site):
-    with stepped(site.configure()) as daemon:
-        assert daemon.http.get("/v1/status").is_success
+def test_only_the_write_token_writes(site):
+    with stepped(site.configure(), read_token=READ_TOKEN) as daemon:
+        del daemon.http.headers["Authorization"]
         assert len(writes(daemon)) == 7
         for path in writes(daemon):
             for offer in ({}, {"headers": {"Authorization": "Bearer wrong"}}, {"auth": LOGIN}):
                 assert daemon.http.post(path, **offer).status_code == 401
-        assert not daemon.get("events").json()["events"]
+            assert daemon.http.post(path, headers=READER).status_code == 403
+        assert not daemon.get("events", headers=READER).json()["events"]
         assert daemon.post("pause").is_success
+
+
+def test_behind_a_plain_proxy_every_read_needs_a_token(site):
+    with Daemon(site.configure().folder) as daemon, Nginx(site.folder, daemon.url) as nginx:
+        for path in READS:
+            assert nginx.http.get(path).status_code == 401
+            assert nginx.http.get(path, headers=READER).is_success
+            assert nginx.http.get(path, auth=("anyone", READ_TOKEN)).is_success
+        assert nginx.http.post("/v1/models/m/pause", headers=READER).status_code == 403
+        assert nginx.http.post("/v1/models/m/pause", headers=BEARER).is_success
+
+
+def test_a_browser_behind_a_proxy_logs_in_with_the_read_token(site):
+    from playwright.sync_api import sync_playwright
+
+    with (
+        stepped(site.configure(), read_token=READ_TOKEN) as daemon,
+        Nginx(site.folder, daemon.http.base_url) as nginx,
+        sync_playwright() as playwright,
+    ):
+        browser = playwright.chromium.launch(executable_path=binary("chromium"))
+        page = browser.new_page(http_credentials={"username": "me", "password": READ_TOKEN})
+        assert page.goto(nginx.url).status == 200
+        assert "calwatch" in page.title()
+
+
+def test_with_no_token_set_a_plain_nginx_serves_nothing(site):
+    with (
+        stepped(site.configure(), token=None) as daemon,
+        Nginx(site.folder, daemon.http.base_url) as nginx,
+    ):
+        assert {daemon.http.get(path).status_code for path in READS} == {200}
+        assert {nginx.http.get(path).status_code for path in READS} == {403}
+
+
+def test_a_read_token_alone_closes_reads_and_opens_no_write(site):
+    with stepped(site.configure(), token=None, read_token=READ_TOKEN) as daemon:
+        assert daemon.get("status").status_code == 401
+        assert daemon.get("status", headers=READER).is_success
+        assert daemon.post("pause", READER).status_code == 403
+
+
+def test_the_two_tokens_must_differ(site, cli, monkeypatch):
+    site.configure()
+    monkeypatch.setenv("CALWATCH_TOKEN", TOKEN)
+    monkeypatch.setenv("CALWATCH_READ_TOKEN", TOKEN)
+    assert "could write" in cli("run", "--listen", "127.0.0.1:0", code=2).stderr
 
 
 def test_with_no_token_set_nothing_writes(site):
@@ -32,9 +81,12 @@ def test_with_no_token_set_nothing_writes(site):
         assert daemon.http.get("/v1/status", headers={"Host": "calwatch.test"}).status_code == 403
 
 
-def test_off_loopback_reading_needs_the_token_and_a_browser_can_log_in(site):
-    with stepped(site.configure(), exposed=True) as daemon:
-        for path in READS:
+def test_once_a_token_is_set_reading_on_loopback_needs_it_too(site):
+    with stepped(
+        site.configure(),
+    ) as daemon:
+        del daemon.http.headers["Authorization"]
+        for path in (*READS, "/nowhere"):
             answer = daemon.http.get(path)
             assert answer.status_code == 401
             assert answer.headers["WWW-Authenticate"].startswith("Basic")
@@ -49,7 +101,7 @@ def test_off_loopback_reading_needs_the_token_and_a_browser_can_log_in(site):
 
 
 def test_a_rebound_name_or_a_proxy_is_not_loopback(site):
-    with stepped(site.configure()) as daemon:
+    with stepped(site.configure(), token=None) as daemon:
         for host in ("localhost:9470", "127.0.0.1", "[::1]:9470"):
             assert daemon.http.get("/v1/status", headers={"Host": host}).is_success
         for headers in (
@@ -58,8 +110,7 @@ def test_a_rebound_name_or_a_proxy_is_not_loopback(site):
             {"Host": "localhost.rebound.test"},
             {"X-Forwarded-For": "192.0.2.1"},
         ):
-            assert daemon.http.get("/v1/status", headers=headers).status_code == 401
-            assert daemon.http.get("/v1/status", headers=headers | BEARER).is_success
+            assert daemon.http.get("/v1/status", headers=headers).status_code == 403
 
 
 @pytest.mark.parametrize(
