@@ -7,6 +7,7 @@ from typing import Literal
 from calwatch.config import Config
 from calwatch.core.events import Event, segment_label
 from calwatch.core.times import as_datetime
+from calwatch.decisions.wording.drift import left_alone
 from calwatch.engine.findings import Kind
 
 Severity = Literal["critical", "warning", "info"]
@@ -106,7 +107,7 @@ def message(event: Event, config: Config, opening: Event | None = None) -> Messa
     facts = {
         "model": shlex.quote(event.model),
         "fingerprint": str(event.details.get("fingerprint"))[:12],
-        "repair": _REPAIRS[model.repair if model else "off"],
+        "repair": left_alone(event) or _REPAIRS[model.repair if model else "off"],
     }
     what = wording.what + (f" ({_WORDINGS[opening.kind].what.lower()})" if opening else "")
     where = event.model + (f" {event.version}" if event.version else "")

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
 from ssl import SSLContext
-from typing import Protocol
-from urllib.parse import urlsplit
+from typing import Any, Protocol
+from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 from calwatch.config import Route
 from calwatch.config.alerts import Command
@@ -20,7 +20,10 @@ from calwatch.core.times import SECOND, clock
 from calwatch.errors import CalwatchError, ConfigError
 from calwatch.service.alerts.alertmanager import alert
 from calwatch.service.alerts.messages import Message
-from calwatch.service.logs import TOKEN_VARIABLE, scrub
+from calwatch.service.logs import TOKEN_VARIABLES, scrub
+
+_PAGE_KEYS = ("dedup", "entity_id", "alias")
+"""What Apprise's paging services call the key of a page: most, Splunk, and Opsgenie with Jira."""
 
 
 class DeliveryError(CalwatchError):
@@ -52,7 +55,7 @@ class Webhook:
             raise ConfigError("its `secret` is empty in the environment")
 
     def send(self, message: Message) -> None:
-        body = json.dumps(message.event.to_dict()).encode()
+        body = _json(message)
         headers = {"Idempotency-Key": message.event.id}
         if self._key:
             signature = hmac.new(self._key, body, hashlib.sha256).hexdigest()
@@ -75,34 +78,61 @@ class Alertmanager:
 
 
 class Apprise:
+    """A service that pages is given the incident's id as its key, so that a resolution ends it."""
+
     def __init__(self, url: Secret, seconds: float) -> None:
         import apprise
 
         self._url, self._seconds = url.reveal().strip(), seconds
-        if not apprise.Apprise().add(self._url):
+        if not (services := list(apprise.Apprise(self._url))):
             raise ConfigError("Apprise does not understand its URL; try it with `apprise -vv`")
+        self._key_option = next((k for k in _PAGE_KEYS if k in services[0].template_args), None)
 
     def send(self, message: Message) -> None:
-        import apprise
-
-        severity = {"critical": "failure", "warning": "warning", "info": "info"}[message.severity]
-        delivered = apprise.Apprise(self.url_for(message)).notify(
-            message.body,
-            message.title,
-            apprise.NotifyType("success" if message.opening else severity),
-            # Said outright, so that services which read HTML get a segment's name escaped.
-            body_format=apprise.NotifyFormat.TEXT,
-        )
-        if not delivered:
-            raise DeliveryError("the service did not take it; `apprise -vv` on its URL says why")
+        if message.opening:
+            self._notify(message, "success")
+        elif message.severity != "info" or not self._key_option:
+            self._notify(message, "failure" if message.severity == "critical" else message.severity)
+        elif message.event.cause == "test":
+            self._notify(message, "warning")
+            self._notify(message, "success")
+        # Other news asks nothing of anyone, and as a page it would never be closed.
 
     def url_for(self, message: Message) -> str:
         """The URL, with our options wherever it does not set them itself."""
         options: dict[str, object] = {"cto": self._seconds, "rto": self._seconds}
-        if self._url.startswith("pagerduty://"):
-            options |= {"action": "map", "dedup": (message.opening or message.event).id}
-        added = "&".join(f"{k}={v}" for k, v in options.items() if f"{k}=" not in self._url)
+        if self._key_option:
+            options |= {"action": "map", self._key_option: (message.opening or message.event).id}
+        given = parse_qs(self._url.partition("?")[2].lower())
+        added = urlencode({name: value for name, value in options.items() if name not in given})
         return f"{self._url}{'&' if '?' in self._url else '?'}{added}"
+
+    def _notify(self, message: Message, kind: str) -> None:
+        import apprise
+
+        services: Any = apprise.Apprise(self.url_for(message))
+        if kind == "success" and self._key_option == "alias" and services[0].action == "map":
+            delivered = _close_by_alias(services[0], message.body)
+        else:
+            # The format is said outright, so that services which read HTML get names escaped.
+            text = apprise.NotifyFormat.TEXT
+            delivered = bool(
+                services.notify(message.body, message.title, apprise.NotifyType(kind), text)
+            )
+        if not delivered:
+            raise DeliveryError("the service did not take it; `apprise -vv` on its URL says why")
+
+
+def _close_by_alias(service: Any, note: str) -> bool:
+    """On Opsgenie and Jira, Apprise closes only the alerts that the same process has opened."""
+    import requests
+    from apprise.plugins.jira import JIRA_API_LOOKUP, NotifyJira
+    from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
+
+    regions = JIRA_API_LOOKUP if isinstance(service, NotifyJira) else OPSGENIE_API_LOOKUP
+    url = f"{regions[service.region_name]}/{quote(service.alias, safe='')}/close"
+    closed, _ = service._fetch(requests.post, url, {"note": note}, {"identifierType": "alias"})
+    return bool(closed)
 
 
 class Program:
@@ -127,14 +157,20 @@ class Program:
             raise DeliveryError(f"the command could not start: {error.strerror}") from None
         with process:
             try:
-                process.communicate(
-                    f"{json.dumps(message.event.to_dict())}\n".encode(), self._seconds
-                )
+                process.communicate(_json(message) + b"\n", self._seconds)
             except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
+                if hasattr(os, "killpg"):
+                    os.killpg(process.pid, signal.SIGKILL)
+                else:  # Windows has no process groups to signal
+                    process.kill()
                 raise DeliveryError(f"the command did not end in {self._seconds:g} s") from None
         if process.returncode:
             raise DeliveryError(f"the command ended with exit code {process.returncode}")
+
+
+def _json(message: Message) -> bytes:
+    link = {"link": message.link} if message.link else {}
+    return json.dumps(message.event.to_dict() | link).encode()
 
 
 def _environment(message: Message) -> dict[str, str]:
@@ -146,7 +182,7 @@ def _environment(message: Message) -> dict[str, str]:
         "CALWATCH_TITLE": message.title,
         "CALWATCH_MESSAGE": message.body,
     }
-    inherited = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+    inherited = {name: value for name, value in os.environ.items() if name not in TOKEN_VARIABLES}
     return inherited | {name: value.replace("\0", "") for name, value in told.items()}
 
 

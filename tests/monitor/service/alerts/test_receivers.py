@@ -5,9 +5,10 @@ import logging
 import sys
 import threading
 from typing import get_args
+from urllib.parse import urlsplit
 
-import apprise
 import pytest
+import requests
 
 from calwatch.config import parse
 from calwatch.engine.findings import Kind
@@ -35,6 +36,11 @@ def test_a_message_says_what_where_since_when_how_large_what_was_done_and_what_t
         assert words in told.body
 
 
+def test_a_drift_that_may_not_be_repaired_promises_no_challenger(site):
+    told = messages.message(event(left_alone="segment_not_repairable"), site.configure().config)
+    assert "Done: Left alone, because" in told.body
+
+
 @pytest.mark.parametrize("kind", get_args(Kind))
 def test_every_kind_has_its_words(kind):
     body = message(event(kind, fingerprint="3f9a61c2" * 8)).body
@@ -54,6 +60,7 @@ def test_a_webhook_is_signed_over_its_exact_body(site, monkeypatch):
     assert signed.headers["X-Calwatch-Signature"] == f"sha256={expected}"
     assert signed.headers["Idempotency-Key"] == event().id
     assert "X-Calwatch-Signature" not in plain.headers
+    assert plain.json["link"] == f"https://calwatch.test/incidents/{event().id}"
 
 
 def test_a_redirect_or_a_silence_is_no_delivery(site):
@@ -77,24 +84,81 @@ def test_apprise_carries_the_words(site):
     assert resolved["type"] == "success"
 
 
-def test_pagerduty_is_given_one_key_for_an_incident_and_its_end(site):
-    route = receiver(site, apprise="pagerduty://integration@apikey")
-    both = message(event()), message(resolution(event()), opening=event())
-    services = [apprise.Apprise.instantiate(route.url_for(told)) for told in both]
-    assert {(service.action, service.dedup) for service in services} == {("map", event().id)}
+PAGERS = {
+    "pagerduty://integration@apikey": ("dedup_key", "event_action", "resolve"),
+    "PagerDuty://integration@apikey?+transaction=x": ("dedup_key", "event_action", "resolve"),
+    "ilert://il1api0123456789abcdef": ("alertKey", "eventType", "RESOLVE"),
+    "squadcast://0123456789abcdef": ("event_id", "status", "resolve"),
+    "splunk://route@apikey": ("entity_id", "message_type", "RECOVERY"),
+    "victorops://route@apikey/risk": ("entity_id", "message_type", "RECOVERY"),
+    "opsgenie://apikey?region=eu": ("alias", None, None),
+    "jira://apikey": ("alias", None, None),
+}
+"""For each URL: the field that holds a page's key, and the field and value that close it."""
+
+
+@pytest.fixture
+def pager(monkeypatch):
+    """A loopback server that gets whatever Apprise sends, in place of any service."""
+    send = requests.Session.send
+
+    def divert(session, request, **options):
+        request.url = urlsplit(request.url)._replace(scheme="http", netloc=place).geturl()
+        return send(session, request, **options | {"proxies": {}})
+
+    with Webhook(reply=b'{"requestId": "not the id of an alert"}') as hook:
+        place = f"127.0.0.1:{hook.port}"
+        monkeypatch.setattr(requests.Session, "send", divert)
+        yield hook
+
+
+def open_pages(posts, key, action, closing):
+    pages = set()
+    for post in posts:
+        if post.path.endswith("/close?identifierType=alias"):
+            pages.remove(post.path.split("/")[-2])
+        elif action and post.json[action] == closing:
+            pages.remove(post.json[key])
+        else:
+            pages.add(post.json[key])
+    return pages
+
+
+@pytest.mark.parametrize("url", PAGERS)
+def test_a_resolution_closes_its_own_page_after_a_restart_and_news_opens_none(site, pager, url):
+    ours, other = event(), event(model="other")
+    for told in (ours, other, event("promoted"), event("paused"), event("resumed")):
+        receiver(site, apprise=url).send(message(told))
+    assert open_pages(pager.posts, *PAGERS[url]) == {ours.id, other.id}
+    receiver(site, apprise=url).send(message(resolution(ours), opening=ours))
+    assert open_pages(pager.posts, *PAGERS[url]) == {other.id}
+
+
+@pytest.mark.parametrize("url", PAGERS)
+def test_a_test_page_is_opened_and_closed(site, cli, pager, url):
+    site.configure({"alerts": [{"apprise": url}]})
+    cli("alerts", "test")
+    assert (len(pager.posts), open_pages(pager.posts, *PAGERS[url])) == (2, set())
+
+
+def test_a_command_is_ended_where_there_are_no_process_groups(site, monkeypatch):
+    monkeypatch.delattr("os.killpg")
+    with pytest.raises(DeliveryError, match="not end"):
+        receiver(site, command=["sleep", "60"], timeout="0.1s").send(message(event()))
 
 
 def test_a_command_gets_the_event_as_data_in_the_configs_folder(site, monkeypatch):
     monkeypatch.setenv("CALWATCH_TOKEN", "not for the command")
+    monkeypatch.setenv("CALWATCH_READ_TOKEN", "nor is this")
     script = (
         "import json, os, sys; json.dump([json.load(sys.stdin), {**os.environ}], open('o', 'w'))"
     )
     odd = event(segment=(("channel", "$(echo web); `x`\0"),))
     receiver(site, command=[sys.executable, "-c", script]).send(message(odd))
     body, environment = json.loads((site.folder / "o").read_text())
-    assert body == odd.to_dict()
+    assert body == odd.to_dict() | {"link": message(odd).link}
     assert "$(echo web); `x`" in environment["CALWATCH_TITLE"]
-    assert "CALWATCH_TOKEN" not in environment
+    assert not {"CALWATCH_TOKEN", "CALWATCH_READ_TOKEN"} & set(environment)
 
 
 @pytest.mark.parametrize(
