@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import stat
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +22,8 @@ Counts = dict[str, int]
 
 _BATCH = 200
 """Few, as one row of roll-ups can be large."""
+_OWNER_ONLY = 0o600
+"""A backup's mode. The store's own says too little, as its folder or its server may guard it."""
 
 
 def back_up(store: Store, path: Path) -> Counts:
@@ -29,6 +32,9 @@ def back_up(store: Store, path: Path) -> Counts:
         if _is_empty(source):
             raise RefusedError(f"the store {store.name} is empty, so there is nothing to back up")
         with replacing(path) as draft:
+            # Made anew, as whoever had opened the draft could go on reading after a chmod.
+            draft.unlink()
+            draft.touch(_OWNER_ONLY, exist_ok=False)
             try:
                 _write(source, draft)
             except sqlite3.Error as error:
@@ -49,8 +55,22 @@ def restore(store: Store, path: Path) -> Counts:
                     f"the store {store.name} is not empty, and was not changed;"
                     " point `store` at a new file or an empty database"
                 )
+            if target.dialect.name == "sqlite":
+                _narrow_access(Path(store.engine.url.database or "").resolve(), path)
             _copy(source, target)
             return _counts(target)
+
+
+def _narrow_access(store: Path, backup: Path) -> None:
+    """Take from the store's files the access that the backup does not give."""
+    allowed = backup.stat().st_mode | stat.S_IRWXU
+    if backup.stat().st_gid != store.stat().st_gid:
+        allowed &= ~stat.S_IRWXG
+    try:
+        for file in filter(Path.exists, (Path(f"{store}{end}") for end in ("", "-wal", "-shm"))):
+            file.chmod(stat.S_IMODE(file.stat().st_mode & allowed))
+    except OSError as error:
+        raise StoreError(f"{store}: {error.strerror}; restore as the file's owner") from None
 
 
 def _write(source: Connection, draft: Path) -> None:

@@ -1,10 +1,12 @@
 """Connections, transactions and migrations."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, InterfaceError
@@ -17,7 +19,7 @@ REVISION = "0002"
 
 _BUSY_SECONDS = 120
 # Without the keep-alives, a failover that sends no reset would hang a cycle for many minutes.
-_LIBPQ = {
+LIBPQ = {
     "client_encoding": "utf8",
     "connect_timeout": 10,
     "keepalives_count": 3,
@@ -25,6 +27,8 @@ _LIBPQ = {
     "keepalives_interval": 5,
     "tcp_user_timeout": 30_000,
 }
+_LONGEST_CAUSE = 500
+"""Characters of a driver's message that are shown."""
 _LOCK_SPACE = 0x63616C77  # "calw": keeps our advisory locks apart from other programs'
 
 
@@ -50,8 +54,7 @@ class Store:
     @property
     def name(self) -> str:
         """The store's address, with no credential in it."""
-        url = self.engine.url
-        return str(URL.create(url.get_backend_name(), None, None, url.host, url.port, url.database))
+        return public_name(self.engine.url)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -77,12 +80,12 @@ class Store:
         except IntegrityError:
             raise
         except (DatabaseError, InterfaceError) as error:
-            raise self._failure(error.orig) from error
+            raise self._failure(error) from error
         except self.engine.dialect.loaded_dbapi.OperationalError as error:  # from a bulk cursor
             raise self._failure(error) from error
 
-    def _failure(self, cause: BaseException | None) -> StoreError:
-        return StoreError(f"the store {self.name} failed: {' '.join(str(cause).split())}")
+    def _failure(self, error: Exception) -> StoreError:
+        return StoreError(f"the store {self.name} failed: {public_cause(error, self.engine.url)}")
 
     def _migrate(self) -> None:
         with self.read() as connection:
@@ -101,6 +104,27 @@ class Store:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
             upgrade(connection)
+
+
+def public_name(url: URL) -> str:
+    """A database's address, without its user, password and options."""
+    return str(URL.create(url.get_backend_name(), None, None, url.host, url.port, url.database))
+
+
+def public_cause(error: Exception, url: URL) -> str:
+    """A driver's message, without the user, password and options that it may quote."""
+    cause = getattr(error, "orig", None) or error
+    message = str(getattr(cause, "message", None) or cause).partition("\nLINE ")[0]
+    options = [value for values in url.normalized_query.values() for value in values]
+    # An option may hold others, as odbc_connect does.
+    parts = [part for value in options for part in re.findall(r"""[^\s;:,={}"']+""", value)]
+    secrets = {url.username, url.password, quote(url.password or "", safe=""), *options, *parts}
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        # Whole words only, or a user named `a` would garble the rest.
+        message = re.sub(rf"(?i)(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", message)
+    # A user that the driver took from its environment or its own files.
+    message = re.sub(r"""\b(user|role) (["']).*?\2""", r"\1 \2***\2", message)
+    return " ".join(message.split())[:_LONGEST_CAUSE]
 
 
 def lock(connection: Connection, name: str) -> None:
@@ -130,7 +154,7 @@ def _engine(secret: Secret) -> Engine:
             url.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             hide_parameters=True,
-            connect_args={k: v for k, v in _LIBPQ.items() if k not in url.query},
+            connect_args={k: v for k, v in LIBPQ.items() if k not in url.query},
         )
     except ImportError:
         raise ConfigError("store: PostgreSQL needs calwatch's `postgres` extra") from None

@@ -33,8 +33,10 @@ def queue(connection: Connection, event: Event, routes: Sequence[Route]) -> None
     """Queue a new event for the routes that want it."""
     keys = _wanting(event, routes)
     if event.kind == "resolved":
-        told = audiences.delete().where(audiences.c.event == event.details["resolves"])
-        keys |= {*connection.scalars(told.returning(audiences.c.route))} & {r.key for r in routes}
+        opening = audiences.c.event == event.details["resolves"]
+        told = connection.scalars(select(audiences.c.route).where(opening))
+        keys |= {*told} & {route.key for route in routes}
+        connection.execute(audiences.delete().where(opening))
     for key in keys:
         _insert(connection, key, event)
         if event.incident and event.kind != "resolved":

@@ -109,3 +109,14 @@ def test_a_bad_backup_is_refused(small, cli, harm, message):
     assert message in error
     assert "backup.db" in error
     assert contents(target)["models"] == []
+
+
+def test_a_backup_and_a_store_restored_from_it_are_their_owners_alone(any_site, cli, tmp_path):
+    any_site.configure().feed(PREDICTIONS[:50], LABELS[:50]).cycle(2)
+    (tmp_path / "older.db").touch(0o644)
+    cli("backup", "new.db")
+    cli("backup", "older.db")
+    with Site(tmp_path, "sqlite:///restored.db").configure().store() as store:
+        backup.restore(store, tmp_path / "new.db")
+        names = ("new.db", "older.db", "restored.db", "restored.db-wal")
+        assert {(tmp_path / name).stat().st_mode & 0o777 for name in names} == {0o600}
