@@ -1,33 +1,35 @@
 """Reading from someone else's database: never writing, and never showing its credentials."""
 
 import csv
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
-from urllib.parse import quote
 
 from sqlalchemy import (
     URL,
     ColumnElement,
     Connection,
+    Dialect,
     Engine,
-    NullPool,
     Row,
     Select,
     column,
-    create_engine,
     make_url,
+    select,
     text,
 )
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
 
 from calwatch.config import Database
 from calwatch.errors import InputError, SourceError
 from calwatch.ingest.intake import REQUIRED
+from calwatch.ingest.sources.sessions import MYSQL, Limits, engine_of, prepare
+from calwatch.store.database import public_cause, public_name
 from calwatch.tables import RawTable, Reading, fields
 from calwatch.tables.reading import Table
 
@@ -38,9 +40,11 @@ SERVERS = ("postgresql", "trino")
 """The databases whose SQL calwatch knows well enough to have them do the work."""
 
 _ROWS_PER_FETCH = 10_000
-_POSTGRESQL = """
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY;
-    SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 3"""
+_MYSQL_TYPES: dict[int, Callable[[Any], object]] = {
+    7: lambda moment: f"{moment}+00:00",  # TIMESTAMP, which unlike DATETIME is an instant
+    16: lambda bits: int.from_bytes(bits) if isinstance(bits, bytes) else bits,  # BIT
+}
+"""By the protocol's code: the types whose values, as the driver gives them, would be misread."""
 
 
 @dataclass(frozen=True)
@@ -50,30 +54,53 @@ class Relation:
     connection: Connection
     name: str
     columns: Mapping[str, Sql]
+    spellings: Sequence[Callable[[Any], object]]
+    """For each column, what turns a value of the driver's into a cell of a CSV file."""
+
+    def append(self, path: Path, rows: Iterable[Iterable[object]]) -> None:
+        """Add rows of all its columns to a CSV file."""
+        pairs = (zip(self.spellings, row, strict=True) for row in rows)
+        append_rows(path, ([v if v is None else spell(v) for spell, v in row] for row in pairs))
+
+    def spool_some(self, count: int, path: Path) -> int:
+        """Add up to `count` rows to a CSV file, and say how many."""
+        query = select(*self.columns.values()).limit(count)
+        if self.connection.dialect.name in SERVERS:
+            return spool(self.connection, query, path)
+        rows = fetch(self.connection, query)
+        self.append(path, rows)
+        return len(rows)
 
 
 @contextmanager
-def connect(source: Database, setting: str) -> Iterator[Connection]:
-    """Any failure of the database, while the block runs, becomes a SourceError."""
-    url = url_of(source, setting)
+def connect(source: Database, setting: str, first: bool = False) -> Iterator[Connection]:
+    """Any failure of the database, while the block runs, becomes a SourceError.
+
+    The `first` read of a source has longer, unless the source sets its own `timeout`.
+    """
+    url, limits = url_of(source, setting), Limits.of(source, first)
     try:
-        engine = _engine(url)
-    except (ImportError, SQLAlchemyError) as error:
+        engine = engine_of(url, limits)
+    except (ImportError, NoSuchModuleError) as error:
         raise SourceError(
             f"{setting}: the driver for {url.drivername} cannot be loaded"
-            f" ({_scrubbed(error, url)}); install it, or calwatch's `postgres` or `trino` extra"
+            f" ({public_cause(error, url)}); install it, or calwatch's `postgres`, `mysql` or"
+            " `trino` extra"
         ) from None
+    except Exception as error:
+        raise SourceError(f"{setting}.url: {public_cause(error, url)}") from None
+    connection, started = None, time.monotonic()
     try:
         with engine.connect() as connection:
-            if connection.dialect.name == "postgresql":
-                connection.exec_driver_sql(_POSTGRESQL)
+            prepare(connection, limits)
             yield connection
     except Exception as error:
-        # Drivers raise their own classes, and their transports', past SQLAlchemy's.
-        if not isinstance(error, SQLAlchemyError | OSError) and not _is_the_drivers(error, engine):
+        if connection is not None and not _is_the_drivers(error, engine):
             raise
-        place = URL.create(url.get_backend_name(), None, None, url.host, url.port, url.database)
-        raise SourceError(f"{setting}: {place} cannot be read: {_scrubbed(error, url)}") from None
+        cause = public_cause(error, url)
+        if time.monotonic() - started >= limits.query:
+            cause += f" (the source's `timeout` is {limits.query} s)"
+        raise SourceError(f"{setting}: {public_name(url)} cannot be read: {cause}") from None
 
 
 def url_of(source: Database, setting: str) -> URL:
@@ -83,8 +110,11 @@ def url_of(source: Database, setting: str) -> URL:
         raise SourceError(
             f"{setting}.url: not a database URL, such as postgresql://host/db"
         ) from None
-    unnamed = url.drivername in ("postgres", "postgresql")
-    return url.set(drivername="postgresql+psycopg") if unnamed else url
+    if url.drivername in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername in MYSQL and not find_spec("MySQLdb"):
+        return url.set(drivername=f"{url.drivername}+pymysql")
+    return url
 
 
 def relation(connection: Connection, source: Database, table: Table, reading: Reading) -> Relation:
@@ -92,11 +122,11 @@ def relation(connection: Connection, source: Database, table: Table, reading: Re
     if source.table is None:
         sql = f"{source.query}".strip().rstrip(";") + "\n"
     else:
-        parts = map(connection.dialect.identifier_preparer.quote, source.table.split("."))
-        sql = "SELECT * FROM " + (source.table if '"' in source.table else ".".join(parts))
+        sql = f"SELECT * FROM {quoted(source.table, connection.dialect)}"
     sql = sql.replace(":", r"\:")
     with connection.execute(text(f"SELECT * FROM ({sql}) source WHERE 1 = 0")) as nothing:
         names = list(nothing.keys())
+        types = [described[1] for described in nothing.cursor.description]
     rows = text(sql).columns(*map(column, names)).subquery(f"{table}_source")
     header = RawTable(cast(Any, None), name, "", tuple(names), ("varchar",) * len(names))
     declared = fields.declared(table, reading)
@@ -104,8 +134,17 @@ def relation(connection: Connection, source: Database, table: Table, reading: Re
         found = [fields.locate(f, header, table, reading, REQUIRED[table]) for f in declared]
     except InputError as error:
         raise SourceError(str(error)) from None
-    columns = {f.target: rows.c[names[int(f.column[1:])]] for f in found if f.column}
-    return Relation(connection, name, columns)
+    places = {f.target: int(f.column[1:]) for f in found if f.column}
+    columns = {target: rows.c[names[at]] for target, at in places.items()}
+    spellings = [_spelling(connection.dialect, types[at]) for at in places.values()]
+    return Relation(connection, name, columns, spellings)
+
+
+def quoted(table: str, dialect: Dialect) -> str:
+    """A table's dotted name in SQL. One that the user has quoted is left as it is."""
+    if re.search(r'["`[]', table):
+        return table
+    return ".".join(map(dialect.identifier_preparer.quote, table.split(".")))
 
 
 def fetch(connection: Connection, query: Query) -> Sequence[Row[*tuple[Any, ...]]]:
@@ -131,16 +170,29 @@ def append_rows(path: Path, rows: Iterable[Iterable[object]]) -> None:
         csv.writer(file).writerows(rows)
 
 
-def spool(connection: Connection, query: Query, path: Path) -> None:
-    """Add a query's rows to a CSV file."""
+def spool(connection: Connection, query: Query, path: Path) -> int:
+    """Add the rows of a query on one of the `SERVERS` to a CSV file, and say how many."""
     if connection.dialect.driver != "psycopg":
-        append_rows(path, chain.from_iterable(stream(connection, query)))
-        return
+        count = 0
+        for rows in stream(connection, query):
+            append_rows(path, (map(_plain, row) for row in rows))
+            count += len(rows)
+        return count
     # Unlike a cursor, COPY lets PostgreSQL use its parallel workers.
     sql = f"COPY ({_written_out(connection, query)}) TO STDOUT (FORMAT csv)"
     cursor: Any = connection.connection.cursor()
-    with closing(cursor), cursor.copy(sql.replace("%%", "%")) as copy, path.open("ab") as target:
-        target.writelines(copy)
+    with closing(cursor):
+        with cursor.copy(sql.replace("%%", "%")) as copy, path.open("ab") as target:
+            target.writelines(copy)
+        return int(cursor.rowcount)
+
+
+def _spelling(dialect: Dialect, type_code: Any) -> Callable[[Any], object]:
+    return _MYSQL_TYPES.get(type_code, _plain) if dialect.name in MYSQL else _plain
+
+
+def _plain(value: object) -> object:
+    return value.hex() if isinstance(value, bytes | bytearray | memoryview) else value
 
 
 def _written_out(connection: Connection, query: Query) -> str:
@@ -148,30 +200,8 @@ def _written_out(connection: Connection, query: Query) -> str:
     return str(query.compile(connection, compile_kwargs={"literal_binds": True}))
 
 
-@cache
-def _engine(url: URL) -> Engine:
-    arguments: dict[str, Any] = {}
-    if url.get_backend_name() == "sqlite" and "uri" not in url.query:
-        # Read-only, so that a mistyped path is an error and not a new database.
-        arguments = {"timeout": 60}
-        url = url.set(database=f"file:{quote(url.database or '')}")
-        url = url.update_query_dict({"mode": "ro", "uri": "true"})
-    elif url.get_driver_name() == "psycopg":
-        defaults = {"connect_timeout": 10, "keepalives_idle": 60, "application_name": "calwatch"}
-        arguments = {key: value for key, value in defaults.items() if key not in url.query}
-        arguments["client_encoding"] = "utf8"
-    return create_engine(url, poolclass=NullPool, hide_parameters=True, connect_args=arguments)
-
-
 def _is_the_drivers(error: Exception, engine: Engine) -> bool:
+    """Drivers raise their own classes, and their transports', past SQLAlchemy's."""
     package: str = engine.dialect.loaded_dbapi.__name__.partition(".")[0]
-    return type(error).__module__.partition(".")[0] == package
-
-
-def _scrubbed(error: Exception, url: URL) -> str:
-    cause = getattr(error, "orig", None) or error
-    message = str(getattr(cause, "message", None) or cause).partition("\nLINE ")[0]
-    options = (v for values in url.normalized_query.values() for v in values if len(v) > 7)
-    for secret in filter(None, (url.password, *options)):
-        message = message.replace(secret, "***").replace(quote(secret, safe=""), "***")
-    return " ".join(message.split())[:500]
+    is_its_own = type(error).__module__.partition(".")[0] == package
+    return is_its_own or isinstance(error, SQLAlchemyError | OSError)

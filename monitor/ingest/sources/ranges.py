@@ -9,11 +9,12 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import (
+    TIMESTAMP,
     BigInteger,
     DateTime,
     String,
@@ -32,7 +33,6 @@ from calwatch.ingest.sources.database import (
     SERVERS,
     Relation,
     Sql,
-    append_rows,
     fetch,
     spool,
     stream,
@@ -105,11 +105,11 @@ class Ranges:
         """Add the rows of these ranges to a CSV file."""
         query = select(*self.relation.columns.values()).where(self.among(keys))
         if self.on_server:
-            return spool(self.connection, query, path)
+            spool(self.connection, query, path)
+            return
         at = self._place()
         for rows in stream(self.connection, query):
-            append_rows(path, (row for row in rows if self._key_of(row[at]) in keys))
-        return None
+            self.relation.append(path, (row for row in rows if self._key_of(row[at]) in keys))
 
     def _fingerprints(self, where: Sql) -> dict[str, list[Any]]:
         """Each range's count and checksum."""
@@ -163,11 +163,21 @@ class Ranges:
         return list(self.relation.columns).index("ts" if self.by_time else "id")
 
     def _midnight(self, at: int) -> Sql:
-        if not isinstance(self.sample, date):
-            return literal(_day(at))
-        if self.on_server:
+        if self.on_server and isinstance(self.sample, date):
             return cast(literal(_day(at)), DateTime)
-        return literal(date.fromisoformat(_day(at)))
+        return midnight(_day(at), self.sample)
+
+
+def midnight(day: str, sample: object) -> Sql:
+    """The start of a day in the type of a column's `sample`, as BigQuery compares no other."""
+    if not isinstance(sample, date):
+        return literal(day)
+    if not isinstance(sample, datetime):
+        return literal(date.fromisoformat(day))
+    start = datetime.combine(date.fromisoformat(day), time())
+    if sample.tzinfo is None:
+        return literal(start)
+    return literal(start.replace(tzinfo=UTC), TIMESTAMP(timezone=True))
 
 
 def _day(at: int) -> str:

@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
-
 from calwatch.config import Database, Model
 from calwatch.errors import InputError, SourceError
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.sources.database import append_rows, connect, fetch, relation, url_of
+from calwatch.ingest.sources.database import append_rows, connect, relation, url_of
 from calwatch.ingest.sources.files import settings_for
 from calwatch.ingest.sources.ranges import Ranges
 from calwatch.ingest.sources.snapshot import outwait_tick
@@ -54,7 +52,7 @@ def changes(
     stamp = _stamp(source, setting)
     if stamp and stamp == mark.get("stamp"):
         return None
-    with connect(source, setting) as connection:
+    with connect(source, setting, first=not mark) as connection:
         rows = relation(connection, source, table, model.reading)
         ranges = Ranges(rows)
         survey = ranges.survey(mark, now, source.recheck)
@@ -65,11 +63,10 @@ def changes(
         if not survey.changed:
             return None
         path = scratch / f"{table}.csv"
-        columns = rows.columns.values()
-        context = fetch(connection, select(*columns).limit(_CONTEXT_ROWS)) if mark else []
-        append_rows(path, [[column.name for column in columns], *context])
+        append_rows(path, [[column.name for column in rows.columns.values()]])
+        context = rows.spool_some(_CONTEXT_ROWS, path) if mark else 0
         ranges.spool(survey.changed, path)
-    return Changes(table, rows.name, path, len(context))
+    return Changes(table, rows.name, path, context)
 
 
 def how_read(source: Database, *settings: object) -> str:
@@ -87,5 +84,7 @@ def _stamp(source: Database, setting: str) -> list[int] | None:
         stats = [file.stat() for file in files if file is files[0] or file.exists()]
     except OSError:
         return None
-    outwait_tick(max(status.st_ctime_ns for status in stats))
-    return [number for s in stats if s.st_size for number in (s.st_size, s.st_ctime_ns)]
+    # A copy can keep its modification time, and on Windows st_ctime is the time of creation.
+    stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]
+    outwait_tick(max(max(times) for _, *times in stamps))
+    return [number for stamp in stamps if stamp[0] for number in stamp]

@@ -50,7 +50,8 @@ def look(
     setting = f"models.{model.name}.predictions"
     if (backend := url_of(sources["predictions"], setting).get_backend_name()) not in SERVERS:
         raise SourceError(f"{setting}: warehouse mode runs on PostgreSQL and Trino, not {backend}")
-    with connect(sources["predictions"], setting) as connection:
+    longest = max(sources.values(), key=lambda source: source.timeout or 0)
+    with connect(longest, setting, first=not marks) as connection:
         if backend == "postgresql":
             connection.exec_driver_sql(_POSTGRESQL)
         feeds = {
