@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 import numpy as np
@@ -34,7 +34,8 @@ class LiveCalibrator:
 
     The first load must succeed. After it, scoring never waits for the source and never fails
     because of it: a stale calibrator is refreshed in the background, and the last good one stays
-    in use while `error` says what is wrong. It is safe across threads and forks.
+    in use while `error` says what is wrong. It is safe across threads and forks, and a
+    pickled copy follows the same source.
     """
 
     def __init__(
@@ -54,20 +55,27 @@ class LiveCalibrator:
         self._source = _Url(str(source), token, timeout) if is_url else _File(Path(source))
         self._every = every
         self._current = self._fetch(model, model_version)
-        self._closed = threading.Event()
-        weakref.finalize(self, self._closed.set)
-        self._refreshing = threading.Lock()
-        self._follower_pid: int | None = None
         self.error: str | None = None
         self.checked_at = time.time()
         """When the source last confirmed the calibrator in use, in seconds since 1970."""
-        self._follow()
+        self._start(closed=False)
+
+    def __getstate__(self) -> tuple[dict[str, Any], bool]:
+        lasting = ("_source", "_every", "_current", "error", "checked_at")
+        return {name: getattr(self, name) for name in lasting}, self._closed.is_set()
+
+    def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
+        """An old copy asks its source first, as its process may end before a refresh is due."""
+        attributes, closed = state
+        vars(self).update(attributes)
+        self._start(closed)
+        if not closed and time.time() - self.checked_at >= self._every:
+            self.refresh()
 
     @property
     def calibrator(self) -> Calibrator:
         """An immutable snapshot, to log a fingerprint beside a score or to hand to treecf."""
         if self._follower_pid != os.getpid():
-            self._refreshing = threading.Lock()
             self._follow()
         return self._current.calibrator
 
@@ -112,9 +120,16 @@ class LiveCalibrator:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _start(self, closed: bool) -> None:
+        self._closed = threading.Event()
+        weakref.finalize(self, self._closed.set)
+        if closed:
+            self.close()
+        self._follow()
+
     def _follow(self) -> None:
         """Start this process's refreshing thread; a forked worker does not inherit one."""
-        self._follower_pid = os.getpid()
+        self._refreshing, self._follower_pid = threading.Lock(), os.getpid()
         follow = partial(_keep_fresh, weakref.ref(self), self._closed, self._every)
         threading.Thread(target=follow, name="calwatch-refresh", daemon=True).start()
 
@@ -175,7 +190,10 @@ class _Url:
             error.close()
             if error.code == HTTPStatus.NOT_MODIFIED and self._last:
                 return self._last[1]
-            raise SourceError(f"{self}: it answered {error.code} {error.reason}") from None
+            answer = f"{self}: it answered {error.code} {error.reason}"
+            if error.code == HTTPStatus.UNAUTHORIZED:
+                answer += "; pass the daemon's CALWATCH_READ_TOKEN as token="
+            raise SourceError(answer) from None
         except (OSError, HTTPException) as error:
             raise SourceError(f"{self}: {getattr(error, 'reason', error)}") from None
         found = loads(content, str(self))

@@ -13,6 +13,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from calwatch.calibrators.dialects import Dialect, dialect_named
 from calwatch.engine.calibrator import (
     CLIP,
     TRUTHS,
@@ -46,16 +47,18 @@ class _Stage:
     """One more than the breaks, with {0} for the input; None where the stage is constant."""
 
 
-def to_sql(calibrator: Calibrator, score: str = "score") -> str:
-    """Standard SQL for the calibrated probability, from the score and segment columns.
+def to_sql(calibrator: Calibrator, score: str = "score", dialect: str = "standard") -> str:
+    """SQL for the calibrated probability, from the score and segment columns.
 
-    A score that is NULL or outside [0, 1] gives NULL.
+    A score that is NULL or outside [0, 1] gives NULL. `dialect` is "standard", "postgresql",
+    "duckdb", "trino", "sqlite", "mysql" or "mariadb".
     """
+    sql = dialect_named(dialect)
     if not calibrator.offsets:
-        return _cases(_stages(calibrator, "probability"), _name(score))
-    terms = [_cases(_stages(calibrator, "logit"), _name(score))]
-    terms += [_offset(column, by_value) for column, by_value in calibrator.offsets.items()]
-    return "1 / (1 + EXP(-(\n" + "\n+ ".join(terms) + "\n)))"
+        return sql.preamble + _cases(_stages(calibrator, "probability"), sql.name(score), sql)
+    terms = [_cases(_stages(calibrator, "logit"), sql.name(score), sql)]
+    terms += [_offset(column, by_value, sql) for column, by_value in calibrator.offsets.items()]
+    return sql.preamble + "1 / (1 + EXP(-(\n" + "\n+ ".join(terms) + "\n)))"
 
 
 def _stages(calibrator: Calibrator, wanted: Scale) -> list[_Stage]:
@@ -110,16 +113,16 @@ def _polynomial(origin: float, *coefficients: float) -> str | None:
     return reduce(lambda inner, c: f"({c} + {past} * {inner})", map(_number, coefficients[::-1]))
 
 
-def _cases(stages: list[_Stage], score: str) -> str:
+def _cases(stages: list[_Stage], score: str, sql: Dialect) -> str:
     starts = np.zeros(1)
     for i, stage in enumerate(stages):
         breaks = np.array(stage.breaks, dtype=np.float64)
         before = partial(_through, stages[:i])
         least, _ = preimage(before, breaks, np.full_like(breaks, np.inf), (0.0, 1.0))
         starts = np.union1d(starts, least[~np.isnan(least)])
-    formulas = [_formula(stages, start, score) for start in starts]
+    formulas = [_formula(stages, start, f"CAST({score} AS {sql.double})") for start in starts]
     # The cast makes the whole a double, even where every other branch is a constant.
-    lines = [f"CASE WHEN {score} < 0 THEN CAST(NULL AS DOUBLE PRECISION)"]
+    lines = [f"CASE WHEN {score} < 0 THEN CAST(NULL AS {sql.double})"]
     for end, formula, following in zip(starts[1:], formulas, formulas[1:], strict=False):
         if formula != following:
             lines.append(f"WHEN {score} < {_number(end)} THEN {formula}")
@@ -132,7 +135,7 @@ def _through(stages: list[_Stage], values: Floats) -> Floats:
 
 def _formula(stages: list[_Stage], start: float, score: str) -> str:
     """The formula of the stretch of scores that begins at `start`."""
-    value, text = np.array([start]), f"CAST({score} AS DOUBLE PRECISION)"
+    value, text = np.array([start]), score
     for stage in stages:
         formula = stage.formulas[bisect_right(stage.breaks, value[0])]
         if formula is None:
@@ -141,21 +144,25 @@ def _formula(stages: list[_Stage], start: float, score: str) -> str:
     return text
 
 
-def _offset(column: str, by_value: Mapping[str, float]) -> str:
+def _offset(column: str, by_value: Mapping[str, float], sql: Dialect) -> str:
     """Matches what `segment_text` spells alike, with no regular expression: SQLite has none."""
-    text = f"COALESCE(TRIM(CAST({_name(column)} AS VARCHAR)), '')"
+    text = f"COALESCE(TRIM(CAST({sql.name(column)} AS {sql.varchar})), '')"
     numbers = {_as_in_trino(v): by for v, by in by_value.items() if re.fullmatch(_NUMBER, v)}
     wholes = {f"{v}.": by for v, by in by_value.items() if re.match(WHOLE, f"{v}.")}
     truths = {v: by for v, by in by_value.items() if v in TRUTHS}
+    if not sql.has_booleans and not numbers:
+        by_value = {**by_value, **{str(int(v == "true")): by for v, by in truths.items()}}
+    bits = {bit: by_value[str(n)] for n, bit in enumerate(sql.bits) if str(n) in by_value}
     spellings = {
-        f"RTRIM({text}, '0')": wholes,
+        sql.without_zeros.format(text): wholes,
         f"LOWER({text})": truths,
-        text: {**numbers, **by_value},
+        text: {**bits, **numbers, **by_value},
     }
     otherwise = "0"
     for operand, offsets in spellings.items():
-        if cases := [f"WHEN {_text(v)} THEN {_number(by)}" for v, by in offsets.items()]:
-            otherwise = "\n  ".join([f"CASE {operand}", *cases, f"ELSE {otherwise}"]) + "\nEND"
+        if cases := [f"WHEN {sql.text(v)} THEN {_number(by)}" for v, by in offsets.items()]:
+            exact = sql.exact.format(operand)
+            otherwise = "\n  ".join([f"CASE {exact}", *cases, f"ELSE {otherwise}"]) + "\nEND"
     return otherwise
 
 
@@ -168,11 +175,3 @@ def _number(value: float) -> str:
     """With an exponent, which makes it a double and not a decimal in DuckDB and Trino."""
     text = np.format_float_scientific(value, trim="0", exp_digits=1)
     return f"({text})" if value < 0 else text
-
-
-def _name(column: str) -> str:
-    return '"' + column.replace('"', '""') + '"'
-
-
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"

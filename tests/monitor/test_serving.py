@@ -1,5 +1,7 @@
+import copy
 import json
 import multiprocessing
+import pickle
 import subprocess
 import sys
 import threading
@@ -13,6 +15,7 @@ from calwatch.calibrators import Calibrator, Versioned, dumps, read, write
 from calwatch.errors import InputError, SourceError
 from calwatch.serving import LiveCalibrator, WrongVersionError
 from tests.calibrators import SEGMENTED
+from tests.servers import until
 
 FIRST, SECOND = (Versioned(Calibrator().shifted(by), "m", "v1") for by in (0.1, 0.2))
 
@@ -172,3 +175,26 @@ def test_a_damaged_document_names_its_fault(published, change, message):
     published.write_text(json.dumps(FIRST.to_dict() | change))
     with pytest.raises(InputError, match=rf"m\.json: .*{message}"):
         read(published)
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda live: pickle.loads(pickle.dumps(live))])
+def test_a_copy_follows_the_source_by_itself(server, copied):
+    with LiveCalibrator(server.url, token="secret", every=0.01) as live:
+        twin = copied(live)
+    with twin:
+        assert twin.calibrator == FIRST.calibrator
+        server.document = SECOND
+        until(lambda: twin.calibrator == SECOND.calibrator)
+
+
+def test_an_old_pickle_catches_up_as_it_loads_and_outlives_its_source(published):
+    with LiveCalibrator(published) as live:
+        live.checked_at -= 3600
+        saved = pickle.dumps(live)
+    write(published, SECOND)
+    assert pickle.loads(saved).calibrator == SECOND.calibrator
+    assert pickle.loads(pickle.dumps(live)).calibrator == FIRST.calibrator  # it was closed
+    published.unlink()
+    orphan = pickle.loads(saved)
+    assert orphan.calibrator == FIRST.calibrator
+    assert "m.json" in orphan.error

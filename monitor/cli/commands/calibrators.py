@@ -119,6 +119,10 @@ def export(
     ] = None,
     sql: Annotated[bool, typer.Option("--sql", help="As a SQL expression, not JSON.")] = False,
     score: Annotated[str, typer.Option(help="With --sql, the score's column.")] = "score",
+    dialect: Annotated[
+        str | None,
+        typer.Option(help="As SQL for postgresql, duckdb, trino, sqlite, mysql or mariadb."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a calibrator as JSON, or as a SQL expression for scoring in a warehouse.
@@ -132,7 +136,8 @@ def export(
 
     entry = _find(config, model, version, fingerprint, at, output)
     document = dumps(entry.versioned())
-    text = to_sql(entry.calibrator, score=score) + "\n" if sql else document
+    sql = sql or dialect is not None
+    text = to_sql(entry.calibrator, score, dialect or "standard") + "\n" if sql else document
     if output:
         write_text(output, text)
     if as_json:

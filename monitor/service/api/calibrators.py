@@ -5,9 +5,10 @@ from http import HTTPStatus
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from calwatch.calibrators import to_sql
 from calwatch.config import Model
 from calwatch.core.events import Event
 from calwatch.core.times import clock
@@ -49,12 +50,7 @@ def calibrator_in_force(
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """The document that `calwatch.serving.LiveCalibrator` follows."""
-    with context.store.read() as connection:
-        entry = registry.in_force(connection, model.name, version)
-    if entry is None:
-        which = f"the version {version!r} of {model.name}" if version else model.name
-        remedy = "it gets one when a cycle first judges its predictions, or by import"
-        raise HTTPException(HTTPStatus.NOT_FOUND, f"{which} has no calibrator; {remedy}")
+    entry = _in_force(context, model, version)
     # Not the fingerprint alone: two versions can have the same calibrator.
     identity = f"{entry.calibrator.fingerprint()} {entry.version}"
     tag = f'"{hashlib.sha256(identity.encode()).hexdigest()[:32]}"'
@@ -62,6 +58,18 @@ def calibrator_in_force(
     if tag in if_none_match or if_none_match == "*":
         return Response(status_code=HTTPStatus.NOT_MODIFIED, headers=headers)
     return JSONResponse(entry.versioned().to_dict(), headers=headers)
+
+
+@router.get("/calibrator/sql", response_class=PlainTextResponse)
+def calibrator_as_sql(
+    context: AppContext,
+    model: NamedModel,
+    version: Version = None,
+    dialect: str = "standard",
+    score: Name = "score",
+) -> str:
+    """As `calwatch calibrators export --sql`."""
+    return to_sql(_in_force(context, model, version).calibrator, score, dialect) + "\n"
 
 
 @router.get("/calibrators")
@@ -100,6 +108,16 @@ def pause(context: AppContext, model: NamedModel, body: Signed | None = None) ->
 def resume(context: AppContext, model: NamedModel, body: Signed | None = None) -> dict[str, Any]:
     """Release repairs."""
     return _told(_act(context, model, body or Signed()).resume())
+
+
+def _in_force(context: Context, model: Model, version: str | None) -> registry.Entry:
+    with context.store.read() as connection:
+        entry = registry.in_force(connection, model.name, version)
+    if entry is None:
+        which = f"the version {version!r} of {model.name}" if version else model.name
+        remedy = "it gets one when a cycle first judges its predictions, or by import"
+        raise HTTPException(HTTPStatus.NOT_FOUND, f"{which} has no calibrator; {remedy}")
+    return entry
 
 
 def _act(context: Context, model: Model, body: Signed, version: str | None = None) -> Act:
