@@ -4,6 +4,7 @@
 # CALWATCH_SITE is a folder that user 10001 can write. Its calwatch.toml has
 #     store = "${CALWATCH_STORE}"
 # The password goes into a URL, so keep it to letters and digits.
+# Put each other ${NAME} of calwatch.toml in a file .env beside this one. It needs Compose 2.24.
 name: calwatch
 
 services:
@@ -11,8 +12,14 @@ services:
     build:
       context: ../..
       dockerfile: config/deploy/Dockerfile
+    env_file:
+      - {path: .env, required: false}
     environment:
+      # The names in docs/alerts.md may also come from the shell.
+      SLACK_URL:
+      HOOK_SECRET:
       CALWATCH_TOKEN: ${CALWATCH_TOKEN:?set it to a long random text}
+      CALWATCH_READ_TOKEN: ${CALWATCH_READ_TOKEN:?set it to another long random text}
       CALWATCH_STORE: postgresql://calwatch:${POSTGRES_PASSWORD:?set it}@postgres/calwatch
     volumes:
       - ${CALWATCH_SITE:?set it to the folder of calwatch.toml}:/var/lib/calwatch
@@ -57,7 +64,7 @@ configs:
 
 secrets:
   token:
-    environment: CALWATCH_TOKEN
+    environment: CALWATCH_READ_TOKEN
 
 volumes:
   store:

@@ -15,6 +15,6 @@ scrape_configs:
   - job_name: calwatch  # the rules and the dashboard expect this name
     static_configs:
       - targets: ["127.0.0.1:9470"]  # list a standby too
-    # A daemon that listens off loopback wants its token:
-    # authorization:
-    #   credentials_file: /etc/prometheus/calwatch-token
+    # The file holds CALWATCH_READ_TOKEN. Leave this out only for a daemon that has no token at all.
+    authorization:
+      credentials_file: calwatch-token

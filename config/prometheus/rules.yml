@@ -44,7 +44,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The predictions or labels of {{ $labels.model }} have stopped."
+          summary: "{{ $labels.model }} cannot be judged; `calwatch status` says why."
 
   # Leave this group out if an [[alerts]] route tells the same people already.
   - name: calwatch-models

@@ -96,7 +96,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: calwatch, model: loans, severity: warning}
             exp_annotations:
-              summary: The predictions or labels of loans have stopped.
+              summary: loans cannot be judged; `calwatch status` says why.
 
   - name: drift is one alert for two daemons, outlasts their restart, and ends when they say so
     interval: 1m

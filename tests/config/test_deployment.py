@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from calwatch.service.metrics.catalogue import FAMILIES, PREFIX
-from tests.servers import Daemon, Prometheus, Webhook, binary, until
+from tests.servers import READ_TOKEN, Daemon, Prometheus, Webhook, binary, until
 
 ROOT = Path(__file__).parents[2]
 RULES = ROOT / "config/prometheus/rules.yml"
@@ -20,9 +21,11 @@ def promtool(*arguments):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_prometheus_config_loads_and_every_rule_has_a_passing_case():
+def test_the_prometheus_config_loads_and_every_rule_has_a_passing_case(tmp_path):
     cases = RULES.with_name("rules_test.yml")
-    promtool("check", "config", RULES.with_name("prometheus.yml"))
+    shutil.copytree(RULES.parent, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "calwatch-token").write_text(READ_TOKEN)
+    promtool("check", "config", tmp_path / "prometheus.yml")
     promtool("test", "rules", cases)
     alerts = set(re.findall(r"alert: (\w+)", RULES.read_text()))
     assert alerts == set(re.findall(r"alertname: (\w+)", cases.read_text()))
@@ -73,3 +76,24 @@ def test_the_container_files_name_only_what_exists(tmp_path):
     scraping = tmp_path / "prometheus.yml"
     scraping.write_text(compose["configs"]["prometheus"]["content"])
     promtool("check", "config", "--syntax-only", scraping)
+
+
+def test_compose_passes_on_the_manuals_variables_and_gives_prometheus_no_write_token():
+    compose = yaml.safe_load((ROOT / "config/deploy/compose.yml").read_text())
+    documented = set(re.findall(r'"\$\{(\w+)\}"', (ROOT / "docs/alerts.md").read_text()))
+    assert "SLACK_URL" in documented <= set(compose["services"]["calwatch"]["environment"])
+    assert compose["secrets"] == {"token": {"environment": "CALWATCH_READ_TOKEN"}}
+
+
+def test_the_dashboard_draws_a_gap_from_zero_and_only_a_healthy_state_in_green():
+    panels = json.loads((ROOT / "config/grafana/dashboard.json").read_text())["panels"]
+    (gaps,) = (panel for panel in panels if "by bucket" in panel["title"])
+    assert gaps["type"] == "barchart"
+    assert gaps["fieldConfig"]["defaults"]["custom"]["axisCenteredZero"]
+    colours = panels[0]["fieldConfig"]
+    assert colours["defaults"]["color"]["fixedColor"] == "red"
+    assert {rule["matcher"]["options"] for rule in colours["overrides"]} == {
+        "ok",
+        "waiting",
+        "warning",
+    }
