@@ -18,6 +18,7 @@ Kind = Literal[
     "data_quality",
     "paused",
     "resumed",
+    "version_changed",
 ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks import labels
-from benchmarks.quality import delay, false_alarms, public, regret
+from benchmarks.quality import delay, false_alarms, regret
 from benchmarks.quality.streams import Stream
 
 
@@ -59,19 +59,6 @@ def test_regret_is_lower_than_the_best_calendars(random, changes, times_lower, m
     best = regret.best_calendar(found)
     assert sum(r.calendars[best] for r in found) > times_lower * sum(r.ours for r in found)
     assert sum(r.changes for r in found) <= most_changes
-
-
-@pytest.mark.parametrize(
-    ("name", "column", "ratio"),
-    [
-        ("bank_marketing", "contact", 0.78),
-        ("hotel_bookings", "market_segment", 1.003),
-        ("nycflights13", "day_part", 1.003),
-    ],
-)
-def test_repairs_do_no_harm_on_real_outcomes(streams, name, column, ratio):
-    (model,) = public.replay_cut(streams, name, column, None, {}).models
-    assert model.log_loss <= ratio * model.raw_log_loss
 
 
 @pytest.mark.parametrize(

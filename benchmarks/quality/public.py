@@ -7,7 +7,6 @@ import pandas as pd
 
 import calwatch
 from benchmarks.quality.streams import print_row
-from calwatch.analysis.replaying import Replay
 from calwatch.core.times import iso
 
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -38,22 +37,16 @@ CUTS: list[tuple[str, str | None, str | None, dict[str, Any]]] = [
 ]
 
 
-def replay_cut(
-    folder: Path, name: str, column: str | None, keep: str | None, other: dict[str, Any]
-) -> Replay:
-    predictions = pd.read_parquet(folder / name / "predictions.parquet")
-    predictions = predictions.query(keep) if keep else predictions
-    labels = pd.read_parquet(folder / name / "labels.parquet")
-    columns = [column] if column else []
-    settings = {**SETTINGS[name], "segments": columns, "repair_segments": columns, **other}
-    return calwatch.replay(predictions, labels[labels.id.isin(predictions.id)], **settings)
-
-
 def report(folder: Path) -> None:
     print("\nPublic streams: log loss of the probabilities in force at each prediction's time")
     print_row("", ["log loss", "over raw", "incidents", "changes", "first alarm"])
     for name, column, keep, other in CUTS:
-        replay = replay_cut(folder, name, column, keep, other)
+        predictions = pd.read_parquet(folder / name / "predictions.parquet")
+        predictions = predictions.query(keep) if keep else predictions
+        labels = pd.read_parquet(folder / name / "labels.parquet")
+        columns = [column] if column else []
+        settings = {**SETTINGS[name], "segments": columns, "repair_segments": columns, **other}
+        replay = calwatch.replay(predictions, labels[labels.id.isin(predictions.id)], **settings)
         (model,) = replay.models
         alarms = [event.time for event in replay.events if event.kind == "drift"]
         changes = sum(event.kind in ("promoted", "rolled_back") for event in replay.events)
