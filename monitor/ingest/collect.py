@@ -5,6 +5,7 @@ from typing import Any
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
+from calwatch.ingest import first_rows
 from calwatch.ingest.account import MEMORY, open_account
 from calwatch.ingest.keep import keep
 from calwatch.ingest.notices import tell, tell_set_aside
@@ -27,8 +28,11 @@ def collect(store: Store, config: Config, model: Model, inbox: Inbox, now: int) 
                 read[key] = mark
         if not read.maps[0]:
             return []
+        first = first_rows.prepare(store, arrivals.intake, now) if arrivals.has_rows else None
         with store.write(model.name) as connection:
-            if arrivals.has_rows:
+            if first:
+                first.keep(connection, open_account(connection, model), now)
+            elif arrivals.has_rows:
                 keep(connection, arrivals.intake, open_account(connection, model), now)
             if marks.UNREAD in read.maps[0]:
                 models.update(connection, model.name, wake_at=None)

@@ -40,7 +40,6 @@ NEEDS_IDS = (
     " a row that is sent again from a new one."
 )
 
-_REPEATED = "SELECT id FROM arrived_predictions GROUP BY id HAVING count(*) > 1"
 _LINES_PER_SOURCE = 2**40
 _STORED, _INLINE = -1, -2
 """Positions before any arrival's. A label beside its prediction yields even to a stored one."""
@@ -184,8 +183,12 @@ class Intake:
         self.db.unregister("recalled")
 
     def merge(self, readings: Readings = UNCHANGED) -> None:
-        self._drop_contradictions(readings)
-        self._combine_repeats()
+        self.db.execute("""CREATE OR REPLACE TABLE twice AS
+            SELECT id FROM arrived_predictions GROUP BY id HAVING count(*) > 1""")
+        known = "FROM twice UNION ALL SELECT id FROM stored WHERE score NOT NULL"
+        if first_row(self.db, f"FROM arrived_predictions WHERE id IN ({known}) LIMIT 1"):
+            self._drop_contradictions(readings)
+            self._combine_repeats()
         self._settle_labels(readings)
         values = {name: self._merged(name, readings) for name in (*self.fields, "observable")}
         values |= {name: f"l.{name}" for name in ("label", "labelled_at", "earlier")}
@@ -276,7 +279,7 @@ class Intake:
                 SELECT id, coalesce(min(s.ts), arg_min(a.ts, position)) AS ts,
                     coalesce(min(s.score), arg_min(a.score, position)) AS score
                 FROM arrived_predictions a LEFT JOIN standing s USING (id)
-                WHERE {contradicts("a", "s")} IS NOT TRUE AND id IN ({_REPEATED})
+                WHERE {contradicts("a", "s")} IS NOT TRUE AND id IN (FROM twice)
                 GROUP BY id
             )
             SELECT position FROM arrived_predictions a
@@ -288,7 +291,7 @@ class Intake:
 
     def _combine_repeats(self) -> None:
         """Leave one prediction for each id, with the first value that came in each column."""
-        if not first_row(self.db, f"{_REPEATED} LIMIT 1"):
+        if not first_row(self.db, "FROM twice LIMIT 1"):
             return
         firsts = ", ".join(
             f"arg_min({name}, ({name} IS NOT DISTINCT FROM '', position))"
@@ -299,7 +302,7 @@ class Intake:
         self.db.execute(f"""
             CREATE TABLE combined AS
             SELECT min(position), id, {firsts}, bool_and(observable)
-            FROM arrived_predictions WHERE id IN ({_REPEATED}) GROUP BY id;
+            FROM arrived_predictions WHERE id IN (FROM twice) GROUP BY id;
             DELETE FROM arrived_predictions WHERE id IN (SELECT id FROM combined);
             INSERT INTO arrived_predictions FROM combined;
             DROP TABLE combined""")

@@ -36,9 +36,9 @@ class Receipt:
 
 
 def keep(
-    connection: Connection, intake: Intake, account: Account, now: int, again: bool = False
+    connection: Connection, intake: Intake, account: Account, now: int, list_refused: bool = True
 ) -> Receipt:
-    """`again` is for rows that were set aside: those that are still bad are on the list already."""
+    """Without `list_refused`, the bad rows are left to the caller."""
     readings = Readings.of(account, intake.model.reading)
     before = account = drop_misnamed(connection, intake, account, readings)
     corrections = 0
@@ -53,8 +53,6 @@ def keep(
         account, corrected, pieces = summing.result()
         corrections += corrected
     rollups.add_delta(connection, account.name, pieces)
-    batches = () if again else intake.set_aside(bulk.BATCH // 10)
-    refused = sum(set_aside.add(connection, account.name, rows, now) for rows in batches)
     models.update(
         connection,
         account.name,
@@ -63,14 +61,21 @@ def keep(
         predictions=account.predictions,
         labels=account.labels,
         unmatched=account.unmatched,
-        set_aside=account.set_aside + refused,
         latest_labels=account.latest_labels,
         labels_to=label_feed.reached(account.latest_labels),
         wake_at=None,
     )
-    clear_mended(connection, intake, account.name)
+    refused = keep_refused(connection, intake, account.name, now) if list_refused else 0
     added = account.predictions - before.predictions, account.labels - before.labels
     return Receipt(*added, corrections, refused)
+
+
+def keep_refused(connection: Connection, intake: Intake, model: str, now: int) -> int:
+    """Bring the set-aside list up to date, and say how many rows are new to it."""
+    batches = intake.set_aside(bulk.BATCH // 10)
+    refused = sum(set_aside.add(connection, model, rows, now) for rows in batches)
+    clear_mended(connection, intake, model)
+    return refused
 
 
 def _recall(connection: Connection, intake: Intake, account: Account) -> None:

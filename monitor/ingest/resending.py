@@ -73,7 +73,7 @@ def resend(store: Store, model: Model, path: Path, now: int) -> Resent:
         except InputError as error:
             raise InputError(str(error).replace(" line ", " row ")) from None
         with store.write(model.name) as connection:
-            keep(connection, intake, open_account(connection, model), now, again=True)
+            keep(connection, intake, open_account(connection, model), now, list_refused=False)
             bad = dict(db.execute("SELECT position, reason FROM refused ORDER BY 1").fetchall())
             keys = enumerate(rows[KEY].to_pylist(), 1)
             passed = [str(key).removeprefix("k") for line, key in keys if line not in bad]

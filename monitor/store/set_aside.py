@@ -53,6 +53,7 @@ def add(connection: Connection, model: str, rows: Sequence[dict[str, Any]], now:
     new = [row | fresh for row in rows if row["digest"] not in known]
     if new:
         connection.execute(set_aside.insert(), new)
+        _count(connection, model, len(new))
     return len(new)
 
 
@@ -100,9 +101,13 @@ def clear(connection: Connection, model: str, digests: Collection[str]) -> int:
         cleared += connection.execute(
             update.values(state="cleared", content="{}", reason="")
         ).rowcount
-    fewer = models.c.set_aside - cleared
-    connection.execute(models.update().where(models.c.name == model).values(set_aside=fewer))
+    _count(connection, model, -cleared)
     return cleared
+
+
+def _count(connection: Connection, model: str, change: int) -> None:
+    total = models.c.set_aside + change
+    connection.execute(models.update().where(models.c.name == model).values(set_aside=total))
 
 
 def _open(model: str, feed: str | None, source: str | None) -> Iterator[ColumnElement[bool]]:

@@ -75,8 +75,8 @@ def _keep(connection: Connection, model: Model, news: News, now: int) -> None:
             shares.put(connection, model.name, share)
         rollups.add_delta(connection, model.name, entries.pieces())
     bad = list({row["digest"]: row for row in news.bad}.values())
-    batches = (bad[start : start + MAX_BAD_ROWS] for start in range(0, len(bad), MAX_BAD_ROWS))
-    refused = sum(set_aside.add(connection, model.name, rows, now) for rows in batches)
+    for start in range(0, len(bad), MAX_BAD_ROWS):
+        set_aside.add(connection, model.name, bad[start : start + MAX_BAD_ROWS], now)
     predictions, labels = shares.totals(connection, model.name)
     models.update(
         connection,
@@ -85,7 +85,6 @@ def _keep(connection: Connection, model: Model, news: News, now: int) -> None:
         predictions=predictions,
         labels=labels + news.unmatched,
         unmatched=news.unmatched,
-        set_aside=account.set_aside + refused,
         labels_to=labels_to,
         wake_at=None,
     )

@@ -6,8 +6,11 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+from sqlalchemy import select
 
 from calwatch.core.times import HOUR, instant
+from calwatch.cycle import run_cycle
+from calwatch.ingest import first_rows
 from calwatch.ingest.account import open_account
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.keep import keep
@@ -25,27 +28,27 @@ def clean(tmp_path):
     return Site(tmp_path / "clean", "sqlite:///clean.db")
 
 
-def post(site, table, rows, now=NOW):
+def post(site, table, rows, now=NOW, name="m"):
     """Store a batch as the HTTP API does."""
-    model = site.config.model("m")
+    model = site.config.model(name)
     with site.store() as store, workspace() as db:
         intake = Intake(db, model)
         intake.add(table, rows, "batch")
-        with store.write("m") as connection:
+        with store.write(name) as connection:
             keep(connection, intake, open_account(connection, model), instant(day(now)))
 
 
-def account(site):
+def account(site, name="m"):
     with site.read() as connection:
-        return models.find(connection, "m")
+        return models.find(connection, name)
 
 
 def state(site):
     columns = [c for c in predictions_table.c if not c.name.endswith("reading")]
-    with site.read() as connection:
-        query = predictions_table.select().with_only_columns(*columns).order_by("id")
-        rows = connection.execute(query).all()
     a = account(site)
+    query = select(*columns).where(predictions_table.c.model == a.number).order_by("id")
+    with site.read() as connection:
+        rows = connection.execute(query).all()
     return (a.predictions, a.labels, a.unmatched, a.set_aside), rows, site.rollups()
 
 
@@ -231,3 +234,28 @@ def test_labels_without_times_bring_the_feed_to_their_due_time(site):
     predictions.loc[:9, "timestamp"] = pd.Timestamp("2199-01-01", tz="UTC")
     site.configure(maturity="30d").feed(predictions, labels[["id", "label"]]).cycle(4)
     assert 0 < instant(day(34)) - account(site).labels_to < HOUR
+
+
+@pytest.mark.parametrize("written_to", ["other", "m"])
+def test_others_can_write_while_many_first_rows_are_rolled_up(site, clean, monkeypatch, written_to):
+    predictions, labels = portfolio(days=3, per_day=50)
+    predictions.loc[0, "score"] = 7
+    other = {"models": {"other": {"maturity": "1d"}}}
+    for each in (site, clean):
+        each.configure(other, segments=["channel"]).feed(predictions, labels)
+    clean.cycle(NOW)
+
+    def keep_and_post(*arguments, **options):
+        keep(*arguments, **options)
+        post(site, "labels", labels[:1], name=written_to)
+
+    monkeypatch.setattr(first_rows, "MANY_ROWS", 100)
+    monkeypatch.setattr(first_rows, "keep", keep_and_post)
+    with site.store() as store:
+        assert bool(run_cycle(store, site.config, instant(day(NOW))).failures) == (
+            written_to == "m"
+        )
+    site.cycle(NOW)
+    assert account(site, written_to).labels
+    assert state(site) == state(clean)
+    assert account(site).labels_to == account(clean).labels_to
