@@ -7,10 +7,16 @@ import numpy as np
 
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats, expit, logit
+from calwatch.engine.measures.intervals import Z95
 
 _BINS_PER_LOGIT = 4
 _CHANCE = 27.9
 """The 99.9th percentile of chi-square on nine degrees of freedom."""
+_ORDINARY_MOVE = 0.03
+"""Log-odds by which scores move with the mix of customers alone. The interval allows for it."""
+_WIDEST = 1.0
+"""The widest interval, in log-odds, that still says something of the base rate."""
+_NEGLIGIBLE_PSI = 0.005
 
 
 @dataclass(frozen=True)
@@ -41,18 +47,34 @@ class Shift:
     psi: float
     chance_psi: float
     """What samples of these sizes exceed one time in a thousand with no shift at all."""
+    shifted: bool
+    """Whether the PSI is beyond chance, and large enough to matter."""
     reference_base_rate: float
-    implied_base_rate: float
+    implied_base_rate: float | None
+    """None where the scores cannot tell, or a change of base rate does not explain their shift."""
+    implied_interval: tuple[float, float] | None
 
 
 def shift(reference: Histogram, recent: Histogram, calibrator: Calibrator) -> Shift:
-    rate = reference.mean(expit(calibrator.curve(reference.logit)))
+    before, log_odds = expit(calibrator.curve(reference.logit)), calibrator.curve(recent.logit)
+    rate, chance = reference.mean(before), 1.0 / reference.size + 1.0 / recent.size
+    spread = np.sqrt(recent.mean((log_odds - recent.mean(log_odds)) ** 2))
+    doubt = _ORDINARY_MOVE + Z95 * spread * np.sqrt(chance)
+    low, implied, high = (
+        implied_base_rate(log_odds + by, recent.rows, rate) for by in (-doubt, 0, doubt)
+    )
+    odds = implied / rate * before + (1 - implied) / (1 - rate) * (1 - before)
+    misfit = stability_index(Histogram(reference.logit, reference.rows * odds), recent)
+    told = logit(high) - logit(low) < _WIDEST and misfit < max(_CHANCE * chance, _NEGLIGIBLE_PSI)
+    psi = stability_index(reference, recent)
     return Shift(
         recent.mean(recent.logit) - reference.mean(reference.logit),
-        stability_index(reference, recent),
-        _CHANCE * (1.0 / reference.size + 1.0 / recent.size),
+        psi,
+        _CHANCE * chance,
+        psi > max(_CHANCE * chance, _NEGLIGIBLE_PSI),
         rate,
-        implied_base_rate(calibrator.curve(recent.logit), recent.rows, rate),
+        implied if told else None,
+        (low, high) if told else None,
     )
 
 

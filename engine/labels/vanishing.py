@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 
+from calwatch.engine.drift.ranking import Ranking, mirror_gain
 from calwatch.engine.logodds import Floats, Ints, expit
-from calwatch.engine.sums import BINS_PER_LOGIT
+from calwatch.engine.sums import BINS_PER_LOGIT, Sums
 
 _LEAK = 0.1
 """The share of the band's rate that is bet on above the cut."""
@@ -18,6 +19,8 @@ _BAND = 3.0
 """The band's rows for each row above the cut."""
 _FOUND, _MOST, _OVER = 13.0, 20.0, 3.0
 _SUSPECT = 3.3
+_FEWEST_POSITIVES, _INVERTED = 10, 3.0
+"""Scores count as inverted at this many standard errors, given this many positives."""
 _REACH = 17 * BINS_PER_LOGIT
 _CUT, _PROOF, _SUSPICION, _SINCE, _ROWS, _POSITIVES, _EXPECTED = range(7)
 
@@ -62,8 +65,6 @@ class Vanishing:
         # Where no rows lie any more, the blocked ones have been marked as not observable.
         kept = np.where((above[0] == 0.0) & (above[1][-1] >= 5.0), 0.85, 0.99)
         ratios = _ratios(above[0], above[1], floor)
-        if ratios.max() > 0.0 and inverted(logit, rows, positives):
-            ratios = ratios.clip(max=0.0)
         table[:, _PROOF] = table[:, _PROOF] * kept + ratios
         table[:, _SUSPICION] = table[:, _SUSPICION] * 0.9 + ratios
         best = table[np.lexsort((table[:, _CUT], table[:, _PROOF]))[-1]].copy()
@@ -81,14 +82,14 @@ class Vanishing:
         return Ceiling(score, int(best[_SINCE]), *best[_ROWS:].tolist())
 
 
-def inverted(logit: Floats, rows: Floats, positives: Floats, sigmas: float = 2.0) -> bool:
-    """Whether positives grow rarer with the score even below most of them: another fault."""
-    below = (positives.cumsum() <= 0.9 * positives.sum()) & (rows > 0.0)
-    if not positives[below].any():
+def backwards(sums: Sums) -> bool:
+    """Whether the scores look inverted even below the highest, where no row is blocked."""
+    if sums.positives.sum() < _FEWEST_POSITIVES:
         return False
-    centred = logit[below] - np.average(logit[below], weights=rows[below])
-    variance = positives[below].sum() * np.average(centred**2, weights=rows[below])
-    return bool(positives[below] @ centred < -sigmas * np.sqrt(max(variance, 0.0)) - 1e-9)
+    below = sums.where(
+        sums.logit <= np.quantile(sums.logit, 0.9, weights=sums.positives, method="inverted_cdf")
+    )
+    return Ranking.of([below]).sigmas < -_INVERTED or mirror_gain(below) > _INVERTED**2 / 2
 
 
 def _ratios(rows: Floats, positives: Floats, floor: Ints) -> Floats:

@@ -73,19 +73,22 @@ def _score_shift(state: State, calibrator: Calibrator) -> dict[str, Any] | None:
     if min(reference.size, recent.size) < _FEWEST_SCORES:
         return None
     shift = scores.shift(reference, recent, calibrator)
-    # On many rows a PSI far too small to matter is still beyond chance.
-    shifted = shift.psi > max(shift.chance_psi, 0.005)
     summary = f"Recent scores are distributed as before (PSI {shift.psi:.3f})."
-    if shifted:
+    if shift.shifted:
         summary = (
             f"Recent scores have moved by {shift.mean_logit_change:+.2f} log-odds (PSI"
-            f" {shift.psi:.3f}). If only the share of positives changed, it went from"
-            f" {shift.reference_base_rate:.2%} to {shift.implied_base_rate:.2%}. This is advice:"
-            " only labels change a calibrator."
+            f" {shift.psi:.3f})."
         )
+        if shift.implied_interval:
+            low, high = shift.implied_interval
+            summary += (
+                " If only the share of positives changed, it went from"
+                f" {shift.reference_base_rate:.2%} to between {low:.2%} and {high:.2%}."
+            )
+        summary += " This is advice: only labels change a calibrator."
     elif shift.psi > 0.005:
         summary = (
             f"Recent scores show no shift: a PSI of {shift.psi:.3f} is within the"
             f" {shift.chance_psi:.3f} that chance gives on so few rows."
         )
-    return {**vars(shift), "shifted": shifted, "assumption": _ASSUMPTION, "summary": summary}
+    return {**vars(shift), "assumption": _ASSUMPTION, "summary": summary}

@@ -14,9 +14,11 @@ from calwatch.decisions.labels.view import Due, Span, View, joined, within
 from calwatch.engine.drift.window import pool
 from calwatch.engine.labels.coverage import Count, Coverage
 from calwatch.engine.labels.lateness import Lateness, slowed, tail
-from calwatch.engine.labels.vanishing import Vanishing, inverted
+from calwatch.engine.labels.vanishing import Vanishing, backwards
 
 _ONE_CLASS_SUSPECT, _ONE_CLASS = 5.0, 20.0
+_LOOKS = (1, 2, 4, 16)
+"""Numbers of periods over which scores are tested for inversion, whose start is not known."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Release:
         rows = due.rows if view.silence_is_negative else due.labelled
         seen = (due.logit, rows, due.positives, rows * due.probability)
         vanishing = self.vanishing.observe(period, *seen)
-        if (vanishing.suspect or vanishing.ceiling) and _segment_inverted(view, period):
+        if (vanishing.suspect or vanishing.ceiling) and _inverted(view, period):
             vanishing = Vanishing()
         return replace(
             self,
@@ -182,18 +184,19 @@ def _most_bias(view: View) -> float:
     return max(0.05, 0.7 * view.model.tolerance)
 
 
-def _segment_inverted(view: View, period: int) -> bool:
-    """Such a segment's safest rows get the highest scores, and look blocked."""
+def _inverted(view: View, period: int) -> bool:
+    """Where scores rank backwards, the safest rows get the highest ones and look blocked."""
     history = view.history
-    latest = history.periods("due", last=period)[-4:]
+    latest = history.periods("due", last=period)[-max(_LOOKS) :]
     parts = [history.evidence(view.version, each, view.period) for each in latest]
-    for name in history.layout.segments:
-        for sums in (pool(parts[-length:], (name,)) for length in (1, 2, 4)):
-            column = sums.columns[name]
-            members = (sums.where(column.codes == code) for code in range(len(column.values)))
-            telling = (m for m in members if m.positives.sum() >= 20.0)
-            if any(inverted(m.logit, m.rows, m.positives, sigmas=2.5) for m in telling):
-                return True
+    for length in _LOOKS:
+        groups = [pool(parts[-length:], ())]
+        for name in history.layout.segments:
+            sums = pool(parts[-length:], (name,))
+            codes = sums.columns[name].codes
+            groups += (sums.where(codes == code) for code in np.unique(codes))
+        if any(map(backwards, groups)):
+            return True
     return False
 
 

@@ -6,8 +6,9 @@ import pytest
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.labels import scores, thinning
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
-from calwatch.engine.labels.vanishing import Vanishing
+from calwatch.engine.labels.vanishing import Vanishing, backwards
 from calwatch.engine.logodds import expit, logit
+from calwatch.engine.sums import Sums
 
 MATURITY = 12
 DELAYS = 0.75 ** np.arange(MATURITY + 1) / (0.75 ** np.arange(MATURITY + 1)).sum()
@@ -64,8 +65,9 @@ def test_outcomes_vanish_only_at_a_cliff(leak, slope, found):
     for period in range(60):
         rows = random.poisson(70 * np.exp(-((z + 4) ** 2) / 2.4))
         truth = expit(-3.5 + slope * (z + 3.5)) * np.where(z > -2, leak, 1)
-        state = state.observe(period, z, rows, random.binomial(rows, truth), rows * expit(z))
-    assert bool(state.ceiling) == found
+        positives = random.binomial(rows, truth)
+        state = state.observe(period, z, rows, positives, rows * expit(z))
+    assert (bool(state.ceiling) and not backwards(Sums(z, rows, positives))) == found
     if found:
         assert logit(state.ceiling.score) == pytest.approx(-2, abs=0.13)
 
@@ -105,4 +107,4 @@ def test_constant_scores_have_not_shifted():
     same = histogram(np.full(500, -2.0))
     shift = scores.shift(same, same, Calibrator())
     assert (shift.psi, shift.mean_logit_change) == (0.0, 0.0)
-    assert shift.implied_base_rate == pytest.approx(shift.reference_base_rate)
+    assert shift.implied_base_rate is None
