@@ -2,25 +2,31 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.core.times import clock
+from calwatch.decisions import failures
 from calwatch.decisions.advance import advance
 from calwatch.decisions.departure import release_departed
 from calwatch.decisions.publishing import is_published, publish
-from calwatch.errors import CalwatchError
-from calwatch.ingest.account import open_account
+from calwatch.errors import CalwatchError, StoreError
 from calwatch.ingest.collect import collect
 from calwatch.ingest.expiry import expire
-from calwatch.ingest.sources.inbox import Folders
+from calwatch.ingest.sources.inbox import Folders, Inbox
 from calwatch.ingest.warehouse.refresh import refresh
-from calwatch.store import Store, models
+from calwatch.store import Store, events, models
 from calwatch.store.models import Bookmark
 
 log = logging.getLogger(__name__)
+
+Guard = Callable[[], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -31,39 +37,105 @@ class Cycle:
     seconds: float
 
 
-def run_cycle(store: Store, config: Config, at: int | None = None) -> Cycle:
+@dataclass
+class Update:
+    """One model's part of a cycle. It may run on a thread of its own."""
+
+    store: Store
+    config: Config
+    model: Model
+    now: int
+    live: bool
+    folders: Folders
+    bookmark: Bookmark
+    was_failing: bool
+    events: list[Event] = field(default_factory=list)
+    failure: str | None = None
+
+    def is_idle(self) -> bool:
+        """Whether there is nothing to read, decide or publish. It queries no database."""
+        with suppress(Exception):  # `run` meets it again, and reports it
+            return (
+                not (self.was_failing or self.model.warehouse or self._has_news())
+                and self._is_done()
+            )
+        return False
+
+    def run(self, reading_files: Guard = nullcontext) -> Self:
+        """`reading_files` is entered while they are read, to bound the daemon's memory."""
+        try:
+            self._read(reading_files)
+            self._decide()
+            return self
+        except StoreError as error:
+            self.failure = str(error)
+            return self
+        except CalwatchError as error:
+            self.failure = str(error)
+        except Exception as error:
+            log.exception("a bug stopped the cycle of model %s", self.model.name)
+            self.failure = f"a bug in calwatch ({type(error).__name__}); the log has the details"
+        with suppress(StoreError):
+            self.events += failures.tell(
+                self.store, self.config, self.model, self.failure, self.now
+            )
+        return self
+
+    def _read(self, reading_files: Guard) -> None:
+        store, config, model, now = self.store, self.config, self.model, self.now
+        if model.warehouse:
+            self.events += refresh(store, config, model, now)
+        if self._has_news():
+            # A database may keep its reader waiting, so that reader holds nothing that others need.
+            with nullcontext() if model.has_tables else reading_files():
+                self.events += collect(store, config, model, self._inbox, now)
+        with store.read() as connection:
+            self.bookmark = models.bookmarks(connection, model.name).get(model.name, Bookmark())
+
+    def _decide(self) -> None:
+        store, config, model, now = self.store, self.config, self.model, self.now
+        if not self._is_done():
+            self.events += advance(store, config, model, now, self.live)
+            publish(store, model)
+            expire(store, model, now)
+        if self.was_failing:
+            self.events += failures.resolve(store, config, model, "Cycles succeed again.", now)
+
+    @cached_property
+    def _inbox(self) -> Inbox:
+        return self.folders.inbox(self.model)
+
+    def _has_news(self) -> bool:
+        return self.model.has_tables or self._inbox.glance(self.model) != self.bookmark.glance
+
+    def _is_done(self) -> bool:
+        model, bookmark = self.model, self.bookmark
+        return bookmark.is_idle(model.digest, self.now) and is_published(model, bookmark)
+
+
+Runner = Callable[[Iterable[Update]], Iterable[Update]]
+"""Runs some updates, and gives those that have ended."""
+
+
+def _in_turn(updates: Iterable[Update]) -> Iterable[Update]:
+    return map(Update.run, updates)
+
+
+def run_cycle(store: Store, config: Config, at: int | None = None, run: Runner = _in_turn) -> Cycle:
     """Bring every model up to the present, or a time. One's failure leaves the others running."""
     started, now = time.perf_counter(), clock() if at is None else at
     with store.read() as connection:
-        bookmarks = models.bookmarks(connection)
-    events, failures = release_departed(store, config, bookmarks, now), {}
+        bookmarks = defaultdict(Bookmark, models.bookmarks(connection))
+        failing = events.models_with_incident(connection, failures.CAUSE)
+    departed = release_departed(store, config, bookmarks, failing, now)
     folders = Folders(config)
-    for name, model in config.models.items():
-        try:
-            bookmark, inbox = bookmarks.get(name, Bookmark()), folders.inbox(model)
-            if model.warehouse:
-                events += refresh(store, config, model, now)
-            if model.has_tables or inbox.glance(model) != bookmark.glance:
-                events += collect(store, config, model, inbox, now)
-                bookmark = _bookmark(store, model)
-            if bookmark.is_idle(model.digest, now) and is_published(model, bookmark):
-                continue
-            events += _decide(store, config, model, now, live=at is None)
-            publish(store, model)
-            expire(store, model, now)
-        except CalwatchError as error:
-            failures[name] = str(error)
-        except Exception as error:
-            log.exception("a bug stopped the cycle of model %s", name)
-            failures[name] = f"a bug in calwatch ({type(error).__name__}); the log has the details"
-    return Cycle(tuple(events), failures, time.perf_counter() - started)
-
-
-def _bookmark(store: Store, model: Model) -> Bookmark:
-    with store.read() as connection:
-        return models.bookmarks(connection, model.name).get(model.name, Bookmark())
-
-
-def _decide(store: Store, config: Config, model: Model, now: int, live: bool) -> list[Event]:
-    with store.write(model.name) as connection:
-        return advance(connection, config, model, open_account(connection, model), now, live)
+    updates = (
+        Update(store, config, model, now, at is None, folders, bookmarks[name], name in failing)
+        for name, model in config.models.items()
+    )
+    ended = list(run(update for update in updates if not update.is_idle()))
+    return Cycle(
+        (*departed, *(event for update in ended for event in update.events)),
+        {update.model.name: update.failure for update in ended if update.failure},
+        time.perf_counter() - started,
+    )

@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -102,16 +103,18 @@ class Site:
         with self.store() as store, store.read() as connection:
             yield connection
 
-    def cycle(self, now):
-        """Run a cycle at a day's number or an ISO time, and return its events."""
+    def cycle(self, now, live=False, failing=()):
+        """Run a cycle at a day's number or an ISO time, and return its events.
+
+        A `live` one is the daemon's: it takes that time for the present, and waits for deliveries.
+        """
         from calwatch.core.times import instant
         from calwatch.cycle import run_cycle
 
-        with self.store() as store:
-            cycle = run_cycle(
-                store, self.config, instant(now if isinstance(now, str) else day(now))
-            )
-        assert not cycle.failures
+        at = instant(now if isinstance(now, str) else day(now))
+        with self.store() as store, patch("calwatch.cycle.clock", lambda: at):
+            cycle = run_cycle(store, self.config, None if live else at)
+        assert set(cycle.failures) == set(failing), cycle.failures
         return list(cycle.events)
 
     def status(self, model="m"):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from calwatch.core.times import Period, instant, iso
@@ -25,6 +25,11 @@ class Event:
     incident: str | None = None
     """The key of the incident that this event opens or, if it is `resolved`, closes."""
     details: Mapping[str, Any] = field(default_factory=dict)
+
+    def resolved_by(self, finding: Finding) -> Finding:
+        """The finding, tied to the incident that this event opened."""
+        details = {**finding.details, "resolves": self.id, "resolves_kind": self.kind}
+        return replace(finding, incident=self.incident, details=details)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form: the fields above, with the details beside them."""

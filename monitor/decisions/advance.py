@@ -1,59 +1,37 @@
-"""Bringing a stored model's decisions up to the present."""
+"""Bringing a stored model's decisions up to the present, without keeping other writers waiting."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from calwatch.certificates import ledger
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
-from calwatch.decisions import stored
-from calwatch.decisions.catch_up import catch_up
+from calwatch.decisions import catch_up, revisions, stored
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.start import drop_forbidden_offsets, take_configured
 from calwatch.decisions.summary import recent_figures, summarise
+from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
-from calwatch.store import models, rollups
+from calwatch.ingest.account import open_account
+from calwatch.store import Store, models, registry, rollups
 from calwatch.store.models import Account
 
 _BACKFILL = 1.1
+"""Once the closed periods hold this many times what they did, the history is judged anew."""
+_PERIODS_AT_ONCE = 100
+"""The most that are closed in one write transaction: under a second's work."""
 
 
-def advance(
-    connection: Connection, config: Config, model: Model, account: Account, now: int, live: bool
-) -> list[Event]:
-    """Close every period that has ended since the last cycle, and store what was decided."""
-    if _backfilled(connection, account):
-        account = replace(account, generation=account.generation + 1)
-    dossier = stored.load(connection, model, account, now)
-    judge = Judge(dossier, rollups.history(connection, model), now, live)
-    if account.settings != model.digest:
-        take_configured(dossier, now)
-        drop_forbidden_offsets(dossier, now)
-    last, wake_at = _last_closed(model, account, now, model.patience if live else 0)
-    for track in dossier.tracks.values():
-        # A clock that was wrongly ahead must not leave the model unwatched until that date.
-        if track.closed > model.period.containing(now):
-            track.closed = min(track.last, last)
-    if any(track.evidence_to is not None for track in dossier.tracks.values()):
-        for period in judge.pending(last):
-            judge.close(period)
-    else:
-        catch_up(judge, judge.pending(last), stored.former_tracks(connection, account), now)
-        stored.drop_former_tracks(connection, account)
-    if not dossier.entries:
-        dossier.begin("", Calibrator(), now)
-    record(connection, judge, config, now, wake_at)
-    models.update(
-        connection,
-        model.name,
-        generation=account.generation,
-        settings=model.digest,
-        judged_at=now,
-        closed=last,
-        weight=rollups.weight(connection, model.name, last),
-    )
-    return dossier.events
+def advance(store: Store, config: Config, model: Model, now: int, live: bool) -> list[Event]:
+    """Close every period that has ended since the last cycle, and store what was decided.
+
+    `live` says that `now` is the present, so that more may yet be delivered.
+    """
+    step, events = _Step(store, config, model, now, live), []
+    while not step.done:
+        events += step.take()
+    return events
 
 
 def record(
@@ -73,22 +51,120 @@ def record(
     ledger.refresh(connection, dossier.model.name, now)
 
 
-def _backfilled(connection: Connection, account: Account) -> bool:
-    """Whether so much has come for closed periods that the history must be met anew."""
-    if account.closed is None:
+@dataclass
+class _Step:
+    store: Store
+    config: Config
+    model: Model
+    now: int
+    live: bool
+    done: bool = False
+
+    def take(self) -> list[Event]:
+        """Close the next periods or, if there is a history to catch up with, all of them."""
+        with self.store.write(self.model.name) as connection:
+            account = open_account(connection, self.model)
+            judge = self._judge(connection, account)
+            dossier = judge.dossier
+            if account.settings != self.model.digest:
+                take_configured(dossier, self.now)
+                drop_forbidden_offsets(dossier, self.now)
+            former = stored.former_tracks(connection, account)
+            revised = _is_revised(connection, judge, account)
+            if not revised and any(t.evidence_to is not None for t in dossier.tracks.values()):
+                self._close_some(connection, judge, account)
+                return dossier.events
+            if revised:
+                former += dossier.tracks.values()
+            for track in former:
+                revisions.undo_unfounded(judge, track, self.now)
+            stored.save(connection, dossier, self.config.alerts, self.now)
+        return dossier.events + self._catch_up(former, anew=revised)
+
+    def _close_some(self, connection: Connection, judge: Judge, account: Account) -> None:
+        last, wake_at = self._last_closed(judge, account)
+        periods = judge.pending(last)
+        # With no period to close, late predictions may still have brought a new version.
+        for period in periods[:_PERIODS_AT_ONCE] or [last]:
+            judge.close(period)
+        self.done = len(periods) <= _PERIODS_AT_ONCE
+        last = last if self.done else periods[_PERIODS_AT_ONCE - 1]
+        weight = rollups.weight(connection, self.model.name, last)
+        revisions.note_totals(judge)
+        self._record(connection, judge, last, weight, wake_at if self.done else None)
+
+    def _catch_up(self, former: list[Track], anew: bool) -> list[Event]:
+        """The long part only reads. If a person acts on the model meanwhile, it is done again."""
+        name = self.model.name
+        with self.store.read() as connection:
+            account = open_account(connection, self.model)
+            judge = self._judge(connection, replace(account, generation=account.generation + anew))
+            entries = len(judge.dossier.entries)
+            last, wake_at = self._last_closed(judge, account)
+            catch_up.walk(judge, judge.pending(last), former)
+            revisions.note_totals(judge)
+            weight = rollups.weight(connection, name, last)
+        with self.store.write(name) as connection:
+            since = open_account(connection, self.model)
+            if _decided(since) != _decided(account) or entries != registry.count(connection, name):
+                return []
+            judge.dossier.ledger = stored.StoredLedger(connection, name, self.now)
+            judge = replace(judge, history=rollups.history(connection, self.model))
+            catch_up.conclude(judge, former, self.now)
+            self._record(connection, judge, last, weight, wake_at if since == account else None)
+            stored.drop_former_tracks(connection, name, judge.dossier.generation)
+        self.done = True
+        return judge.dossier.events
+
+    def _judge(self, connection: Connection, account: Account) -> Judge:
+        dossier = stored.load(connection, self.model, account, self.now)
+        return Judge(dossier, rollups.history(connection, self.model), self.now, self.live)
+
+    def _record(
+        self, connection: Connection, judge: Judge, last: int, weight: int, wake_at: int | None
+    ) -> None:
+        if not judge.dossier.entries:
+            judge.dossier.begin("", Calibrator(), self.now)
+        record(connection, judge, self.config, self.now, wake_at)
+        models.update(
+            connection,
+            self.model.name,
+            generation=judge.dossier.generation,
+            settings=self.model.digest,
+            judged_at=self.now,
+            closed=last,
+            weight=weight,
+        )
+
+    def _last_closed(self, judge: Judge, account: Account) -> tuple[int, int]:
+        """The latest period that can be closed, and the time at which that next changes by itself.
+
+        A period's rows are often delivered some hours after its end. So it is closed once it has
+        predictions and the labels have come to its last tenth, or else when patience runs out. A
+        cycle at a given time has none: like a replay, it takes the files to be complete.
+        """
+        period, patience = self.model.period, self.model.patience if self.live else 0
+        present = period.containing(self.now)
+        predicted = max(judge.history.periods("scores", last=present)[-1:], default=0)
+        labelled = period.containing((account.labels_to or 0) + period.length // 10) - 1
+        waited = period.containing(self.now - patience) - 1
+        last = min(present - 1, max(min(predicted, labelled), waited))
+        for track in judge.dossier.tracks.values():
+            # A clock that was wrongly ahead must not leave the model unwatched until that date.
+            if track.closed > present:
+                track.closed = min(track.last, last)
+            last = max(last, min(track.closed, present - 1))
+        return last, period.end(last + 1) + (patience if last < present - 1 else 0)
+
+
+def _is_revised(connection: Connection, judge: Judge, account: Account) -> bool:
+    """Whether so much has come for closed periods that the history must be judged anew."""
+    if account.closed is None or account.wake_at is not None:
         return False
-    return rollups.weight(connection, account.name, account.closed) > _BACKFILL * account.weight
+    weight = rollups.weight(connection, account.name, account.closed)
+    return weight > _BACKFILL * account.weight or revisions.is_revised(judge)
 
 
-def _last_closed(model: Model, account: Account, now: int, patience: int) -> tuple[int, int]:
-    """The latest period that can be closed, and the time at which that next changes by itself.
-
-    A period's labels are often delivered some hours after its end. So it is closed once the
-    label feed has come to its last tenth, or else when patience runs out. A cycle at a given time
-    has none: like a replay, it takes the files to be complete up to then.
-    """
-    period = model.period
-    ended = period.containing(now) - 1
-    reached = max((account.labels_to or 0) + period.length // 10, now - patience)
-    last = min(ended, period.containing(reached) - 1)
-    return last, period.end(last + 1) + (patience if last < ended else 0)
+def _decided(account: Account) -> tuple[object, ...]:
+    """What only a decision or a manual act changes."""
+    return account.generation, account.judged_at, account.paused

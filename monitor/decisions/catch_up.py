@@ -10,35 +10,38 @@ from calwatch.engine import drift
 from calwatch.engine.findings import Finding
 
 
-def catch_up(judge: Judge, periods: Sequence[int], former: Sequence[Track], now: int) -> None:
-    """Close old periods with repairs held back to the end, and drop what is over and done.
+def walk(judge: Judge, periods: Sequence[int], former: Sequence[Track]) -> None:
+    """Close old periods with repairs held back, and drop the events that are over and done.
 
-    `former` are the tracks from when this history was last met. Their incidents carry on where
-    the new evidence bears them out, and are resolved where it does not.
+    `former` are the tracks from when this history was last judged. It writes to no store.
     """
     dossier = judge.dossier
-    earlier, dossier.events = dossier.events, []
     for period in periods:
         judge.close(period, repair=False)
         for track in former:
             _spare_new_calibrator(judge, track)
     past = {event.id for event in dossier.events}
-    dossier.events = [event for event in dossier.events if _still_stands(dossier, event, past)]
-    for track in judge.watched() if periods else ():
+    dossier.events = [e for e in dossier.events if _still_stands(dossier, e, past, bool(former))]
+
+
+def conclude(judge: Judge, former: Sequence[Track], now: int) -> None:
+    """Repair what is wrong now. Former incidents carry on if the new evidence bears them out."""
+    for track in judge.watched():
         _restate(judge, track)
         judge.dispose(track, Occasion(now, now))
     for track in former:
-        _carry_incidents(dossier, track, now)
-    dossier.events[:0] = earlier
+        _carry_incidents(judge.dossier, track, now)
 
 
-def _still_stands(dossier: Dossier, event: Event, past: set[str]) -> bool:
+def _still_stands(dossier: Dossier, event: Event, past: set[str], again: bool) -> bool:
     track = dossier.tracks[event.version]
     if event.kind == "resolved":
         return event.details["resolves"] not in past
     if event.incident:
         return track.incidents.get(event.incident) is event
-    return event.kind == "data_quality" and track is dossier.current
+    if event.kind == "version_changed":
+        return False
+    return event.kind == "data_quality" and track is dossier.current and not again
 
 
 def _restate(judge: Judge, track: Track) -> None:

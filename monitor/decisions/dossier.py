@@ -41,6 +41,8 @@ class Dossier:
     model: Model
     entries: list[Entry] = field(default_factory=list)
     tracks: dict[str, Track] = field(default_factory=dict)
+    in_service: str | None = None
+    """See `versions.in_service`."""
     paused: bool = False
     ledger: Ledger | None = None
     generation: int = 0
@@ -56,9 +58,7 @@ class Dossier:
 
     @property
     def current(self) -> Track | None:
-        """The track of the version that made most of the latest predictions."""
-        tracks = self.tracks.values()
-        return max(tracks, key=lambda t: (t.traffic, t.first, t.version), default=None)
+        return None if self.in_service is None else self.tracks.get(self.in_service)
 
     @property
     def version(self) -> str:
@@ -79,9 +79,7 @@ class Dossier:
             self.resolve(incidents.pop(finding.incident), finding, time)
 
     def resolve(self, opened: Event, finding: Finding, time: int) -> None:
-        details = {**finding.details, "resolves": opened.id, "resolves_kind": opened.kind}
-        finding = replace(finding, incident=opened.incident, details=details)
-        self._add(opened.version, finding, time, opened.id)
+        self._add(opened.version, opened.resolved_by(finding), time, opened.id)
 
     def close_incidents(self, version: str, cause: str, summary: str, time: int) -> None:
         for key, event in list(self.tracks[version].incidents.items()):

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import islice, takewhile
 
 from calwatch.core.times import DAY, instant
-from calwatch.decisions import labels, money
+from calwatch.decisions import labels, money, versions
 from calwatch.decisions.dossier import Dossier, Occasion
 from calwatch.decisions.policy import needs_approval, policy_of
 from calwatch.decisions.track import Track
@@ -23,8 +24,6 @@ _SILENCE = 100
 """After this many periods with no data at all, nothing is left to notice until data comes."""
 _RETIREMENT = 7
 """Periods after its last row came due at which a replaced version is no longer watched."""
-_TRAFFIC_KEPT = 0.2
-"""From one period to the next: enough that a stray row on a quiet day changes no version."""
 
 
 @dataclass
@@ -39,6 +38,12 @@ class Judge:
     @cached_property
     def policy(self) -> drift.Policy:
         return policy_of(self.dossier.model)
+
+    @property
+    def month(self) -> int:
+        """The number of periods that count as recent."""
+        fewest, most = _RECENT_PERIODS
+        return min(max(_RECENT // self.dossier.model.period.length, fewest), most)
 
     def pending(self, last: int) -> list[int]:
         """The periods up to `last` that have yet to be closed, leaving out long silences."""
@@ -56,20 +61,9 @@ class Judge:
         """Take a period's decisions, on what was known by its end."""
         end = self.dossier.model.period.end(period)
         when = Occasion(end, end if self.now is None else self.now)
-        for version in self.history.versions(period):
-            track = self.dossier.tracks.get(version) or self._welcome(version, period, when)
-            track.last = max(track.last, period)
-        self._count_traffic(period)
+        self._note_versions(period, when, repair)
         for track in [t for t in self.dossier.tracks.values() if t.closed < period]:
-            track.closed = period
-            if self._retired(track):
-                summary = "This model version is no longer in use."
-                self.dossier.close_incidents(track.version, "version_retired", summary, end)
-                continue
-            for due in self._ready(track, period, when):
-                self._decide(track, due, when, repair)
-            if repair:
-                self.dispose(track, when)
+            self._close(track, period, when, repair)
 
     def update(self, track: Track) -> list[Finding]:
         """Refit a challenger that has been held back, and restate each drift at its size now."""
@@ -119,9 +113,7 @@ class Judge:
         """About the last month of evidence, without what led to the calibrator in force."""
         if track.evidence_to is None:
             return []
-        fewest, most = _RECENT_PERIODS
-        length = min(max(_RECENT // self.dossier.model.period.length, fewest), most)
-        first = track.evidence_to - length + 1
+        first = track.evidence_to - self.month + 1
         if track.changed is not None:
             first = min(
                 max(first, self.dossier.model.period.containing(track.changed)), track.evidence_to
@@ -129,23 +121,66 @@ class Judge:
         periods = self.history.periods("due", first, track.evidence_to)
         return [period for period in periods if not track.feed.distrusts(period)]
 
-    def _welcome(self, version: str, period: int, when: Occasion) -> Track:
+    def _close(self, track: Track, period: int, when: Occasion, repair: bool) -> None:
+        track.closed = period
+        if self._retired(track):
+            summary = "This model version is no longer in use."
+            self.dossier.close_incidents(track.version, "version_retired", summary, when.time)
+            return
+        for due in self._ready(track, period, when):
+            self._decide(track, due, when, repair)
+        if repair:
+            self.dispose(track, when)
+
+    def _note_versions(self, period: int, when: Occasion, repair: bool) -> None:
+        """Look back too, as predictions may be delivered after their period has closed."""
+        dossier, history = self.dossier, self.history
+        scored = history.periods("scores", last=period)
+        new = []
+        for version in (v for v in history.rows("due", period) if v not in dossier.tracks):
+            # Its predictions were delivered so late that the first sign of them is as due rows.
+            own = (each for each in reversed(scored) if version in history.rows("scores", each))
+            new += [self._welcome(version, last, when) for last in islice(own, 1)]
+        for each in scored[-versions.LOOK_BACK :]:
+            for version in history.rows("scores", each):
+                if version not in dossier.tracks:
+                    new.append(self._welcome(version, each, when))
+                dossier.tracks[version].last = max(dossier.tracks[version].last, each)
+        if dossier.tracks:
+            self._note_version_in_service(period, when)
+        for track in new:
+            for missed in range(track.first, period):
+                self._close(track, missed, when, repair)
+
+    def _note_version_in_service(self, period: int, when: Occasion) -> None:
+        dossier, before = self.dossier, self.dossier.current
+        dossier.in_service = versions.in_service(
+            self.history, dossier.tracks, before.version if before else None, period
+        )
+        after = dossier.current
+        if not (before and after) or after is before:
+            return
+        if versions.ran_beside(after, before):
+            summary = (
+                f"Model version {after.version!r} has replaced {before.version!r} as the one in"
+                " service, so its calibrator is the one that is published."
+            )
+            finding = Finding("version_changed", "traffic", summary)
+            dossier.tell(after.version, finding, when.time)
+
+    def _welcome(self, version: str, last: int, when: Occasion) -> Track:
         """Start watching a version. It never takes over another version's calibrator."""
-        dossier = self.dossier
+        dossier, history = self.dossier, self.history
+        earlier = reversed(history.periods("scores", last=last))
+        *_, first = takewhile(lambda period: version in history.rows("scores", period), earlier)
         is_first = not dossier.tracks
         own = dossier.in_force(version)
-        # A calibrator given before any version was known is meant for the first.
-        calibrator = own or (dossier.in_force("") if is_first else None) or Calibrator()
+        # A calibrator that was given before any version was known is meant for the first.
+        given = [e.calibrator for e in dossier.history_of("") if is_first and not e.automatic]
+        calibrator = own or (given[-1] if given else Calibrator())
         if own is None:
             dossier.begin(version, calibrator, when.effective)
-        track = Track(
-            version,
-            drift.start(calibrator),
-            first=period,
-            last=period,
-            closed=period - 1,
-            judged=period - 1,
-        )
+        track = Track(version, drift.start(calibrator), first, last, first - 1, first - 1)
         dossier.tracks[version] = track
         if own is None and not is_first:
             summary = (
@@ -155,19 +190,13 @@ class Judge:
             dossier.tell(version, Finding("data_quality", "new_version", summary), when.time)
         return track
 
-    def _count_traffic(self, period: int) -> None:
-        if self.history.versions(period):
-            for track in (t for t in self.dossier.tracks.values() if t.closed < period):
-                rows = self.history.tally("scores", track.version, period)["rows"].sum()
-                track.traffic = _TRAFFIC_KEPT * track.traffic + float(rows)
-
     def _retired(self, track: Track) -> bool:
         model, period = self.dossier.model, track.closed
         last_due = model.period.containing(model.period.end(track.last) + model.maturity.plus)
         return (
             track is not self.dossier.current
             and period > max(last_due, track.evidence_to or last_due) + _RETIREMENT
-            and not len(self.history.tally("due", track.version, period))
+            and track.version not in self.history.rows("due", period)
         )
 
     def _ready(self, track: Track, period: int, when: Occasion) -> list[int]:
@@ -175,7 +204,10 @@ class Judge:
         entries = self.dossier.history_of(track.version)
         model = self.dossier.model
         live = self.live and when.effective - when.time < 2 * model.period.length + model.patience
-        review = labels.review(track.feed, self.history, track.version, period, entries, live=live)
+        latest = track.last if track is self.dossier.current else None
+        review = labels.review(
+            track.feed, self.history, track.version, period, entries, latest, live=live
+        )
         track.feed = review.feed
         for finding in review.findings:
             self.dossier.tell(track.version, finding, when.time)

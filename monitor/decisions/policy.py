@@ -1,5 +1,7 @@
 """What a model's settings ask of the engine, and which repairs they keep for a person."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from calwatch.config import Model
@@ -9,14 +11,21 @@ from calwatch.decisions.dossier import Dossier
 from calwatch.decisions.money import decision_region
 from calwatch.decisions.track import Track
 from calwatch.engine.drift import Limits, Policy, Proposal
+from calwatch.engine.drift.window import pool
 from calwatch.engine.findings import Finding
 from calwatch.engine.logodds import expit
-from calwatch.engine.sums import Segment
+from calwatch.engine.measures import measure_sums
+from calwatch.engine.sums import Segment, Sums
 from calwatch.rollups.history import History
 
 _USUAL_LEAD = 30 * DAY
 """How far ahead the date in a maturity column is taken to lie."""
 _SILENCED = 0.35
+"""A repair that leaves one segment under this share of its probability waits for a person."""
+_NEVER_RIGHT = 1.0
+"""Log-odds. A model that has been this far off from the start may well be misread."""
+_ENOUGH_EVENTS = 100
+"""Outcomes of the rarer class that measure an overall error to about a tenth of a log-odds."""
 
 
 def policy_of(model: Model) -> Policy:
@@ -41,7 +50,16 @@ def needs_approval(
     model = dossier.model
     impact = dossier.ledger.impact(track.version, proposal.calibrator) if dossier.ledger else None
     share = impact.share_invalidated if impact else 0.0
-    if model.repair == "approve":
+    if error := _never_calibrated(dossier, history, track):
+        cause = "never_calibrated"
+        why = (
+            f"the probabilities have been too {'low' if error > 0 else 'high'} by about"
+            f" {abs(error):.1f} log-odds ever since the first due rows. The model may have been"
+            " trained on rebalanced data, the log may be a sample that leaves out some of one"
+            " class, or the score may be that of the wrong class; a repair is right only for the"
+            " first"
+        )
+    elif model.repair == "approve":
         cause, why = "approve", 'repair is set to "approve"'
     elif model.max_shift is not None and proposal.shift > model.max_shift:
         cause = "max_shift"
@@ -70,6 +88,33 @@ def needs_approval(
     }
     summary = f"A challenger waits for approval because {why}. {proposal.summary}"
     return Finding("awaiting_approval", cause, summary, details=details)
+
+
+def _never_calibrated(dossier: Dossier, history: History, track: Track) -> float | None:
+    """The present overall error in log-odds, if it is large and the first due rows had it too."""
+    calibrator = track.watch.calibrator
+    if track.changed is not None and calibrator != dossier.history_of(track.version)[0].calibrator:
+        return None
+    due = history.periods("due", track.first, track.judged)
+    trusted = [period for period in due if not track.feed.distrusts(period)]
+    first, now = (_overall_error(history, track, each) for each in (trusted, trusted[::-1]))
+    return now if abs(now) > _NEVER_RIGHT and first / now > 0.5 else None
+
+
+def _overall_error(history: History, track: Track, periods: Sequence[int]) -> float:
+    """The intercept of as many of these periods, from the first on, as it takes to measure it."""
+    parts, rarer = [], 0.0
+    for period in periods:
+        if len(sums := history.evidence(track.version, period, track.closed)):
+            log_odds = track.watch.calibrator.log_odds(sums.logit, sums.columns)
+            parts.append(Sums(log_odds, sums.rows, sums.positives))
+            rarer += min(sums.positives.sum(), (sums.rows - sums.positives).sum())
+        if rarer >= _ENOUGH_EVENTS:
+            break
+    if not parts:
+        return 0.0
+    whole = pool(parts, ())
+    return measure_sums(whole, expit(whole.logit))[0].figures.intercept or 0.0
 
 
 def _silenced_segment(history: History, track: Track, proposal: Proposal) -> Segment:

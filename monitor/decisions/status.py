@@ -10,6 +10,7 @@ from calwatch.certificates import ledger
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.core.times import iso
+from calwatch.decisions.state import Verdict, with_sources
 from calwatch.engine.certificates.verdicts import Status
 from calwatch.errors import InputError
 from calwatch.store import events, models
@@ -24,6 +25,7 @@ class ModelStatus:
     certificates: dict[Status, int]
     """The live ones, by verdict."""
     overdue: bool
+    verdict: Verdict
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -34,7 +36,7 @@ class ModelStatus:
         with suppress(InputError):  # the cycle reports a file that cannot be read
             start = self.model.starting_calibrator().calibrator
             summary |= {"calibrator": start.fingerprint(), "description": start.describe()}
-        return {"state": "waiting", **summary, "promotions": 0, "versions": []}
+        return {**summary, "promotions": 0, "versions": []}
 
     def to_dict(self) -> dict[str, Any]:
         account = self.account
@@ -44,6 +46,7 @@ class ModelStatus:
             "unmatched_labels": account.unmatched,
             "set_aside": account.set_aside,
             **self.summary,
+            **self.verdict._asdict(),
             "paused": account.paused,
             "looked_at": None if account.judged_at is None else iso(account.judged_at),
             "overdue": self.overdue,
@@ -52,17 +55,22 @@ class ModelStatus:
         }
 
 
-def status(connection: Connection, config: Config, now: int) -> dict[str, ModelStatus]:
+def status(
+    connection: Connection, config: Config, now: int, only: str | None = None
+) -> dict[str, ModelStatus]:
     accounts = models.every(connection)
-    incidents = events.open_incidents(connection)
-    return {
-        name: ModelStatus(
-            model,
+    incidents = events.open_incidents(connection, only)
+    found = {}
+    for name in [only] if only else config.models:
+        account = accounts.get(name) or Account(name, 0, {}, {})
+        own, summary = tuple(e for e in incidents if e.model == name), account.summary or {}
+        judged = Verdict(summary.get("state", "waiting"), summary.get("cause"))
+        found[name] = ModelStatus(
+            config.models[name],
             account,
-            tuple(event for event in incidents if event.model == name),
+            own,
             ledger.counts(connection, name, now),
             account.is_overdue(config.every, now),
+            with_sources(connection, name, judged, own),
         )
-        for name, model in config.models.items()
-        for account in [accounts.get(name) or Account(name, 0, {}, {})]
-    }
+    return found

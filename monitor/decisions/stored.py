@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from calwatch.certificates import ledger
 from calwatch.config import Model, Route
@@ -12,7 +12,7 @@ from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
 from calwatch.store import events, models, registry
 from calwatch.store.models import Account
-from calwatch.store.schema import calibrators, tracks
+from calwatch.store.schema import tracks
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ def load(connection: Connection, model: Model, account: Account, now: int) -> Do
         model,
         entries=registry.entries(connection, model.name),
         tracks={track.version: track for track in _tracks(connection, account, current=True)},
+        in_service=account.version,
         paused=account.paused,
         ledger=StoredLedger(connection, model.name, now),
         generation=account.generation,
@@ -48,8 +49,7 @@ def former_tracks(connection: Connection, account: Account) -> list[Track]:
 
 def save(connection: Connection, dossier: Dossier, routes: Sequence[Route], now: int) -> None:
     name = dossier.model.name
-    stored = connection.scalar(select(func.count()).where(calibrators.c.model == name))
-    for entry in dossier.entries[stored:]:
+    for entry in dossier.entries[registry.count(connection, name) :]:
         registry.append(connection, entry)
     for version, track in dossier.tracks.items():
         connection.execute(
@@ -61,9 +61,10 @@ def save(connection: Connection, dossier: Dossier, routes: Sequence[Route], now:
     models.update(connection, name, paused=dossier.paused)
 
 
-def drop_former_tracks(connection: Connection, account: Account) -> None:
-    mine = tracks.c.model == account.name
-    connection.execute(tracks.delete().where(mine, tracks.c.generation != account.generation))
+def drop_former_tracks(connection: Connection, model: str, generation: int) -> None:
+    connection.execute(
+        tracks.delete().where(tracks.c.model == model, tracks.c.generation != generation)
+    )
 
 
 def _tracks(connection: Connection, account: Account, current: bool) -> list[Track]:

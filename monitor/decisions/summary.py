@@ -1,15 +1,13 @@
 """Where a model stands, worked out once per cycle so that showing it costs nothing."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
-
-import numpy as np
+from typing import Any
 
 from calwatch.core.events import dated, segment_dict
 from calwatch.core.times import Period, iso
 from calwatch.decisions import labels
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.state import State, Verdict, verdict, worst
 from calwatch.decisions.track import Track
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
@@ -17,15 +15,13 @@ from calwatch.engine.logodds import expit
 from calwatch.engine.measures import Measured, measure_sums
 from calwatch.engine.tally import add
 
-State = Literal["waiting", "ok", "warning", "drift", "no_data"]
-
-_GAPS_REMEMBERED = 60
-
 
 @dataclass(frozen=True)
 class VersionSummary:
     version: str | None
     state: State
+    cause: str | None
+    """Why it cannot be judged."""
     calibrator: str
     judged_to: str | None
     """The end of the latest due period that held evidence."""
@@ -41,6 +37,7 @@ class VersionSummary:
 @dataclass(frozen=True)
 class Summary:
     state: State
+    cause: str | None
     version: str | None
     calibrator: str
     description: str
@@ -55,11 +52,11 @@ class Summary:
 def summarise(judge: Judge) -> Summary:
     dossier = judge.dossier
     versions = tuple(_version_summary(judge, track) for track in judge.watched())
-    states = [version.state for version in versions]
-    worst_first: tuple[State, ...] = ("drift", "warning", "ok", "no_data")
+    state, cause = worst(Verdict(version.state, version.cause) for version in versions)
     calibrator = dossier.in_force(dossier.version) or Calibrator()
     return Summary(
-        state=next((state for state in worst_first if state in states), "waiting"),
+        state=state,
+        cause=cause,
         version=dossier.version or None,
         calibrator=calibrator.fingerprint(),
         description=calibrator.describe(),
@@ -103,10 +100,11 @@ def measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
 def _version_summary(judge: Judge, track: Track) -> VersionSummary:
     period = judge.dossier.model.period
     standing = drift.standing(track.watch, judge.policy)
-    proposal = track.watch.proposal
+    proposal, (state, cause) = track.watch.proposal, verdict(judge, track)
     return VersionSummary(
         version=track.version or None,
-        state=_state(judge, track),
+        state=state,
+        cause=cause,
         calibrator=track.watch.calibrator.fingerprint(),
         judged_to=None if track.evidence_to is None else iso(period.end(track.evidence_to)),
         evidence=standing.evidence,
@@ -127,25 +125,3 @@ def _challenger(proposal: drift.Proposal, period: Period) -> dict[str, Any]:
         "shift": proposal.shift,
         "summary": proposal.summary,
     }
-
-
-def _state(judge: Judge, track: Track) -> State:
-    history = judge.history
-    kinds = {event.kind for event in track.incidents.values()}
-    due = history.periods("due", track.first, track.closed)
-    if track.evidence_to is None and not due:
-        return "warning" if kinds else "waiting"
-    if track.evidence_to is None or _overdue(due, track.evidence_to, track.closed):
-        return "no_data"
-    if "drift" in kinds:
-        return "drift"
-    scored = history.periods("scores", track.first, track.last)
-    if judge.now is not None and _overdue(scored, track.last, track.closed):  # a replay just ends
-        return "no_data"
-    return "warning" if kinds else "ok"
-
-
-def _overdue(periods: Sequence[int], latest: int, now: int) -> bool:
-    """Whether a feed has now been silent for clearly longer than its recent pauses."""
-    recent = [period for period in periods if period <= latest][-_GAPS_REMEMBERED:]
-    return now - latest > 1.5 * max(np.diff(recent).tolist(), default=1) + 1

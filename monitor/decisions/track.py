@@ -1,11 +1,20 @@
 """What the decisions on one model version carry from one period to the next."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Self
 
 from calwatch.core.events import Event
 from calwatch.decisions.labels import Feed
 from calwatch.engine.drift import Watch
+
+
+class Totals(NamedTuple):
+    """A due period's rows and positives, with the labels known by the end of the period `as_of`."""
+
+    period: int
+    as_of: int
+    rows: int
+    positives: int
 
 
 @dataclass
@@ -20,8 +29,6 @@ class Track:
     """The latest period whose end has been dealt with."""
     judged: int
     """The latest due period that has been judged, or passed over for good."""
-    traffic: float = 0.0
-    """Its latest predictions, with earlier ones counting for less and less."""
     evidence_to: int | None = None
     """The latest due period that held evidence."""
     changed: int | None = None
@@ -31,6 +38,8 @@ class Track:
     """The open ones by key, each as the event that opened it."""
     waiting: str | None = None
     """The fingerprint of the challenger that has been announced as awaiting approval."""
+    totals: tuple[Totals, ...] = ()
+    """Of the latest judged periods, as they were when they were judged."""
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
@@ -45,5 +54,7 @@ class Track:
             "watch": Watch.from_dict(stored["watch"]),
             "feed": Feed.from_dict(stored["feed"]),
             "incidents": {key: Event.from_dict(body) for key, body in stored["incidents"].items()},
+            "totals": tuple(Totals(*each) for each in stored.get("totals", ())),
         }
-        return cls(**stored | parts)
+        known = {each.name for each in fields(cls)}
+        return cls(**{name: stored[name] for name in known & stored.keys()} | parts)

@@ -63,6 +63,5 @@ def _monitored(result: "Replay | Sequence[Monitored]") -> "Sequence[Monitored]":
         names = {"predictions": "Predictions", "labels": "Labels", "set_aside": "Rows set aside"}
         counts = {name: figures[key] for key, name in names.items()}
         end = dossier.model.period.end(max(track.closed for track in dossier.tracks.values()))
-        losses = replay.raw_log_loss, replay.log_loss
-        views.append(Monitored(replay.judge, dossier.events, counts, end, replayed=losses))
+        views.append(Monitored(replay.judge, dossier.events, counts, end, replayed=replay))
     return views

@@ -11,12 +11,14 @@ import numpy as np
 from calwatch.analysis.checking import Result
 from calwatch.analysis.checking.parts import segment_parts
 from calwatch.analysis.checking.verdict import PRECISION, RISK
+from calwatch.analysis.replaying.results import ModelReplay
 from calwatch.config import Model
 from calwatch.core.events import Event
 from calwatch.core.times import DAY, SECOND
 from calwatch.decisions import labels
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.money import effect, rule_of
+from calwatch.decisions.state import Verdict
 from calwatch.decisions.summary import Summary, summarise
 from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
@@ -70,12 +72,15 @@ class Monitored:
     counts: Mapping[str, int]
     """Of the rows taken in, by name."""
     as_of: int
-    replayed: Losses | None = None
-    """A replay's exact log losses, which it has from the rows."""
+    replayed: ModelReplay | None = None
+    """A replay has the rows, and so exact log losses and savings."""
     certificates: Certificates | None = None
     periods: int = NEVER
     """How far back the history is shown."""
     overdue: bool = False
+    stored: Verdict | None = None
+    """What `status` says of a stored model, whose sources may be failing."""
+    failure: Event | None = None
 
     @cached_property
     def summary(self) -> Summary:
@@ -86,13 +91,29 @@ class Monitored:
         return self.judge.dossier.model
 
     @property
+    def verdict(self) -> Verdict:
+        return self.stored or Verdict(self.summary.state, self.summary.cause)
+
+    @cached_property
     def track(self) -> Track | None:
-        return self.judge.dossier.current
+        """The version whose recent rows are shown: one that drifts, or else the one in service."""
+        dossier = self.judge.dossier
+        drifting = [event.version for event in self.incidents if event.kind == "drift"]
+        return (
+            dossier.tracks[drifting[0]]
+            if drifting and dossier.version not in drifting
+            else dossier.current
+        )
+
+    @property
+    def several_versions(self) -> bool:
+        return len(self.judge.dossier.tracks) > 1
 
     @property
     def incidents(self) -> list[Event]:
         tracks = self.judge.dossier.tracks.values()
         opened = [event for track in tracks for event in track.incidents.values()]
+        opened += filter(None, [self.failure])
         return sorted(opened, key=lambda event: (event.kind != "drift", event.time))
 
     def number_of(self, kind: str) -> int:
@@ -119,8 +140,10 @@ class Monitored:
 
     @cached_property
     def log_losses(self) -> Losses:
-        if self.replayed or not self.timeline:
-            return self.replayed or (None, None)
+        if self.replayed:
+            return self.replayed.raw_log_loss, self.replayed.log_loss
+        if not self.timeline:
+            return None, None
         outcomes = self.timeline.outcomes
         raw, given = (
             measure_sums(outcomes.sums(), p) for p in (outcomes.score, outcomes.probability)
@@ -209,7 +232,7 @@ class Monitored:
     @property
     def headline(self) -> str:
         if not self.replayed:
-            return wording.standing(self.summary.state, self.incidents)
+            return wording.standing(self.verdict.state, self.incidents, self.several_versions)
         if not self.timeline:
             return "Nothing to judge: no prediction came due with a label."
         changes = sum(map(self.number_of, wording.CHANGES))

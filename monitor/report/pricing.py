@@ -14,6 +14,8 @@ from calwatch.report.rendering import fixed, moment
 if TYPE_CHECKING:
     from calwatch.report.monitored import Monitored
 
+_IN_SERVICE = "The calibrators in service, against the raw scores"
+
 _Change = tuple[str, Outcomes, Floats, Floats]
 """Its name, the rows that it is judged on, and their probabilities before and after."""
 
@@ -22,21 +24,29 @@ def price(rule: money.Rule, view: "Monitored") -> dict[str, money.Effect]:
     changes = [*_so_far(view), *_since_onset(view)]
     if not changes or (view.calibration and view.calibration.groups[0].lean):
         changes += _remaining(view)
-    return {
-        name: money.effect(rule, before, after, rows.positives, rows.weights, rows.amount)
+    effects = {
+        f"{name} (estimated from roll-ups)": money.effect(
+            rule, before, after, rows.positives, rows.weights, rows.amount
+        )
         for name, rows, before, after in changes
     }
+    if (
+        _has_rows(view)
+        and view.replayed
+        and not np.array_equal(view.replayed.rows.score, view.replayed.rows.probability)
+    ):
+        return {_IN_SERVICE: view.replayed.rows.saving(rule), **effects}
+    return effects
+
+
+def _has_rows(view: "Monitored") -> bool:
+    return bool(view.replayed and view.replayed.rows.ids is not None)
 
 
 def _so_far(view: "Monitored") -> Iterator[_Change]:
     past = view.timeline and view.timeline.outcomes
-    if past and not np.allclose(past.score, past.probability):
-        yield (
-            "The calibrators in service, against the raw scores",
-            past,
-            past.score,
-            past.probability,
-        )
+    if past and not _has_rows(view) and not np.allclose(past.score, past.probability):
+        yield _IN_SERVICE, past, past.score, past.probability
 
 
 def _since_onset(view: "Monitored") -> Iterator[_Change]:
@@ -46,13 +56,17 @@ def _since_onset(view: "Monitored") -> Iterator[_Change]:
     own = [event for event in view.events if event.version == track.version]
     alarm = next((event for event in reversed(own) if event.kind == "drift"), None)
     onset = served.due_onset(alarm) if alarm else None
-    if not (alarm and onset and any(e.kind == "promoted" for e in own[own.index(alarm) :])):
+    later = (
+        {event.id for event in own[own.index(alarm) :] if event.kind == "promoted"} if alarm else ()
+    )
+    repairs = [e for e in view.judge.dossier.history_of(track.version) if e.event in later]
+    if not (onset and repairs):
         return
     first = view.model.period.containing(onset)
     if found := served.as_served(view.judge, [track], first, track.judged):
         rows = found[1]
-        repaired = expit(track.watch.calibrator.log_odds(logit(rows.score), rows.columns))
-        name = f"The latest calibrator, on all rows due since {moment(onset)}"
+        repaired = expit(repairs[-1].calibrator.log_odds(logit(rows.score), rows.columns))
+        name = f"The latest repair, on all rows due since {moment(onset)}"
         yield name, rows, rows.probability, repaired
 
 

@@ -39,15 +39,27 @@ def due_onset(event: Event) -> int | None:
     return instant(onset) if onset else None
 
 
+def _fit_start(event: Event) -> int | None:
+    fitted = event.details.get("fitted_on") if event.kind == "promoted" else None
+    return instant(fitted["first"]) if fitted else None
+
+
 def recent(judge: Judge, track: Track, events: Sequence[Event]) -> Window | None:
-    """Under the calibrator now in force. The days since a change are too few without its fit."""
-    if not (periods := judge.recent(track)):
+    """The last month under the calibrator now in force, from where the evidence chose it."""
+    if (last := track.evidence_to) is None:
         return None
-    period, first, last = judge.dossier.model.period, periods[0], periods[-1]
-    change = judge.dossier.history_of(track.version)[-1].event
-    fitted = next((event.details.get("fitted_on") for event in events if event.id == change), None)
-    if fitted and track.changed is not None and first <= track.changed + 1:
-        first = min(first, max(period.containing(instant(fitted["first"])), last - _REACH))
+    period, first = judge.dossier.model.period, last - judge.month + 1
+    entry = judge.dossier.history_of(track.version)[-1]
+    if entry.automatic and track.changed is not None and first <= period.containing(track.changed):
+        # The days since a change are too few without the rows that led to it.
+        starts = (
+            _fit_start(e) or due_onset(e) for e in reversed(events) if e.version == track.version
+        )
+        start = next(filter(None, starts), track.changed)
+        first = min(
+            max(period.containing(start), last - _REACH), period.containing(track.changed), last
+        )
+    first = max(first, min(_judged(judge, track, first, last), default=first))
     numbers = _judged(judge, track, first, last)
     due = [judge.history.outcomes(track.version, number, track.closed) for number in numbers]
     outcomes = _under(judge, track.watch.calibrator, due) if due else None

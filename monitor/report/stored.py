@@ -4,12 +4,13 @@ from sqlalchemy import Connection
 
 from calwatch.certificates import ledger
 from calwatch.config import Config, Model
-from calwatch.decisions import stored
+from calwatch.decisions import failures, stored
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.status import status
 from calwatch.errors import InputError
 from calwatch.report.monitored import Certificates, Monitored
 from calwatch.rollups.layout import NEVER, Layout
-from calwatch.store import events, models, rollups
+from calwatch.store import events, rollups
 
 
 class NotJudgedError(InputError):
@@ -20,9 +21,10 @@ def load(
     connection: Connection, config: Config, model: Model, now: int, periods: int = NEVER
 ) -> Monitored:
     """It reads through the connection, so render it within the transaction."""
-    account = models.find(connection, model.name)
-    remedy = "run one with `calwatch run --once`"
-    if account is None or account.summary is None:
+    standing = status(connection, config, now, model.name)[model.name]
+    remedy = standing.verdict.cause or "run one with `calwatch run --once`"
+    account = standing.account
+    if account.summary is None:
         raise NotJudgedError(f"models.{model.name}: no cycle has judged it yet; {remedy}")
     if account.layout != Layout.of(model).to_dict():
         raise NotJudgedError(
@@ -33,7 +35,7 @@ def load(
             f"models.{model.name}: its roll-ups were rebuilt after the last cycle; {remedy}"
         )
     judge = Judge(stored.load(connection, model, account, now), rollups.history(connection, model))
-    verdicts: dict[str, int] = {**ledger.counts(connection, model.name, now)}  # type: ignore[dict-item]
+    verdicts: dict[str, int] = {**standing.certificates}  # type: ignore[dict-item]
     rooms = ledger.headrooms(connection, model.name, now)
     counts = {
         "Predictions": account.predictions,
@@ -48,5 +50,7 @@ def load(
         as_of=account.judged_at or now,
         certificates=Certificates(verdicts, rooms) if any(verdicts.values()) else None,
         periods=periods,
-        overdue=account.is_overdue(config.every, now),
+        overdue=standing.overdue,
+        stored=standing.verdict,
+        failure=failures.among(standing.incidents),
     )

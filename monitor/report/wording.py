@@ -10,15 +10,18 @@ CHANGES = ("promoted", "rolled_back")
 """The kinds of event that put another calibrator in force."""
 
 
-def standing(state: str, incidents: Sequence[Event]) -> str:
-    segments = {event.segment for event in incidents if event.kind == "drift"}
+def standing(state: str, incidents: Sequence[Event], name_versions: bool) -> str:
+    drifts = [event for event in incidents if event.kind == "drift"]
+    segments = {event.segment for event in drifts}
+    versions = " and ".join(dict.fromkeys(event.version or "(none)" for event in drifts))
+    whose = f"version {versions}\N{RIGHT SINGLE QUOTATION MARK}s" if name_versions else "the"
     where = "" if () in segments else f" in {count(len(segments), 'segment')}"
     return {
         "ok": "No drift: the probabilities show no lasting error.",
-        "drift": f"Drift: the probabilities no longer match the outcomes{where}.",
+        "drift": f"Drift: {whose} probabilities no longer match the outcomes{where}.",
         "warning": "No drift is confirmed, but a warning is open.",
-        "no_data": "Unknown: predictions or labels have stopped coming.",
-        "waiting": "Too early to tell: no prediction has come due yet.",
+        "no_data": "Unknown: the model cannot be judged.",
+        "waiting": "Too early to tell: no prediction has been judged yet.",
     }[state]
 
 

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from calwatch.config import Model
+from calwatch.core.times import DAY
 from calwatch.engine.sums import Sums
 from calwatch.engine.tally import Tally
 from calwatch.rollups.layout import LOGIT_UNIT, NEVER, SUMS, Kind, Layout
@@ -16,6 +17,10 @@ from calwatch.rollups.pieces import Piece
 
 _TALLIES, _PERIODS = 128, 256
 """How many are remembered. Decisions look back on the evidence of up to 120 periods."""
+_STRAY_TIME, _STRAY_PERIODS, _STRAY_SHARE = 30 * DAY, 3, 0.2
+"""A period at either end has stray times if it lies this far from the rest, and has at most this
+share of a usual period's rows."""
+_MOST_STRAYS = 50
 
 
 class History:
@@ -32,8 +37,11 @@ class History:
         self._periods = {kind: sorted(periods.get(kind, ())) for kind in SUMS}
         self._read = lru_cache(len(SUMS))(read)
         self.tally = lru_cache(_TALLIES)(self._tally)
+        self.rows = cache(self._rows)
         self._news = cache(self._news_of)
         self._evidence = lru_cache(_PERIODS)(self._evidence_of)
+        for first in self._sound("scores", self._periods["scores"])[:1]:
+            self._periods = {kind: list(self.periods(kind, first)) for kind in SUMS}
 
     @classmethod
     def in_memory(cls, model: Model, pieces: Iterable[Piece]) -> Self:
@@ -48,10 +56,11 @@ class History:
         periods = self._periods[kind]
         return periods[bisect_left(periods, first) : bisect_right(periods, last)]
 
-    def versions(self, period: int) -> tuple[str, ...]:
-        """The model versions that made predictions in a period."""
-        found = self.periods("scores", period, period)
-        return self._read("scores", period).texts["version"] if found else ()
+    @property
+    def last(self) -> int:
+        """The latest period with predictions or labels, stray times aside."""
+        kinds: tuple[Kind, ...] = ("scores", "arrivals")
+        return max(p for kind in kinds for p in self._sound(kind, self._periods[kind][::-1])[:1])
 
     def evidence(self, version: str, period: int, as_of: int) -> Sums:
         """The rows due in a period, with the labels known by the end of the period `as_of`."""
@@ -74,6 +83,27 @@ class History:
         rows = cells["rows"].astype(float)
         positives = cells.sums.get("positives", np.zeros(len(cells))).astype(float)
         return Sums(cells["logit"] / LOGIT_UNIT / rows, rows, positives, self.layout.columns(cells))
+
+    def _sound(self, kind: Kind, periods: Sequence[int]) -> Sequence[int]:
+        """Without the first ones, if they hold next to no rows and lie far from the rest."""
+        far = max(_STRAY_TIME // self.model.period.length, _STRAY_PERIODS)
+        gaps = np.flatnonzero(np.abs(np.diff(periods[:_MOST_STRAYS])) > far) + 1
+        for start in gaps[::-1].tolist():
+            rest = periods[start:]
+            usual = sum(self.rows(kind, rest[len(rest) // 2]).values())
+            if all(
+                sum(self.rows(kind, p).values()) <= _STRAY_SHARE * usual for p in periods[:start]
+            ):
+                return rest
+        return periods
+
+    def _rows(self, kind: Kind, period: int) -> dict[str, int]:
+        """Each model version's rows in a period's tally."""
+        if not self.periods(kind, period, period):
+            return {}
+        tally = self._read(kind, period)
+        rows = np.bincount(tally["version"], tally["rows"]).astype(int).tolist()
+        return dict(zip(tally.texts["version"], rows, strict=False))
 
     def _tally(self, kind: Kind, version: str, period: int) -> Tally:
         if self.periods(kind, period, period):

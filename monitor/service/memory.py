@@ -28,6 +28,10 @@ def heavy_work() -> Iterator[None]:
         try:
             yield
         finally:
-            pa.default_memory_pool().release_unused()
-            if _trim:
-                _trim(0)
+            release_memory()
+
+
+def release_memory() -> None:
+    pa.default_memory_pool().release_unused()
+    if _trim:
+        _trim(0)

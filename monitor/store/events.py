@@ -2,12 +2,18 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from calwatch.config import Route
 from calwatch.core.events import Event
 from calwatch.store import outbox
 from calwatch.store.schema import events, incidents
+
+_WITH_CAUSE = (
+    select(incidents.c.model)
+    .join(events, incidents.c.event == events.c.id)
+    .where(events.c.body["cause"].as_string() == bindparam("cause"))
+)
 
 
 def record(connection: Connection, new: Iterable[Event], routes: Sequence[Route], now: int) -> None:
@@ -55,6 +61,10 @@ def open_incidents(connection: Connection, model: str | None = None) -> list[Eve
     if model is not None:
         query = query.where(incidents.c.model == model)
     return [Event.from_dict(body) for body in connection.scalars(query.order_by(events.c.number))]
+
+
+def models_with_incident(connection: Connection, cause: str) -> set[str]:
+    return set(connection.scalars(_WITH_CAUSE, {"cause": cause}))
 
 
 def counts(connection: Connection) -> dict[tuple[str, str], int]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, Select, select
+from sqlalchemy import Connection, Row, Select, func, select
 
 from calwatch.calibrators import Versioned
 from calwatch.core.times import iso
@@ -27,6 +27,14 @@ class Entry:
     actor: str = "calwatch"
     reason: str = ""
     event: str | None = None
+
+    @property
+    def automatic(self) -> bool:
+        """Whether the evidence chose it, rather than a person or the config."""
+        return self.origin in ("repair", "approval") or (self.origin, self.actor) == (
+            "rollback",
+            "calwatch",
+        )
 
     def versioned(self) -> Versioned:
         return Versioned(self.calibrator, self.model, self.version)
@@ -62,6 +70,10 @@ def entries(connection: Connection, model: str, version: str | None = None) -> l
     """Oldest first; of every version, unless one is named."""
     query = _of(model, version).order_by(calibrators.c.number)
     return [_entry(row) for row in connection.execute(query)]
+
+
+def count(connection: Connection, model: str) -> int:
+    return connection.scalar(select(func.count()).where(calibrators.c.model == model)) or 0
 
 
 def in_force(

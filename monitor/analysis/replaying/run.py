@@ -123,7 +123,7 @@ def _walk(
             " `predictions` matches a file, relative to the config, or a table with rows"
         )
     judge = Judge(dossier, history)
-    periods = judge.pending(max([*history.periods("scores"), *history.periods("arrivals")]))
+    periods = judge.pending(history.last)
     for done, period in enumerate(periods, 1):
         judge.close(period)
         if progress:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from calwatch.core.arrays import codes
 from calwatch.decisions.dossier import Dossier
+from calwatch.engine import money
 from calwatch.engine.logodds import Floats
 from calwatch.engine.sums import Column
 from calwatch.ingest.intake import Intake
@@ -29,6 +30,15 @@ class Scored:
     predictions: int
     labels: int
     weight: Floats | None = None
+    amount: Floats | None = None
+
+    def saving(self, rule: money.Rule) -> money.Effect:
+        """Deciding the rows that have an outcome by their probabilities, against their scores."""
+        known = self.outcome != _NO_OUTCOME
+        amount = None if self.amount is None else self.amount[known]
+        return money.effect(
+            rule, self.score[known], self.probability[known], self.outcome[known], 1.0, amount
+        )
 
     def log_loss(self, probability: Floats) -> float | None:
         known = self.outcome != _NO_OUTCOME
@@ -46,13 +56,14 @@ def score_rows(intake: Intake, dossier: Dossier, until: int) -> Scored:
     outcome = f"CASE WHEN observable THEN coalesce(label, {silence}) END"
     table = intake.db.sql(f"""
         SELECT id, ts, score, version, {"".join(f"{key}, " for key in cell.values())}
-            (label NOT NULL)::TINYINT AS labelled,
+            (label NOT NULL)::TINYINT AS labelled, coalesce(amount, 'NaN') AS amount,
             coalesce({outcome}, {_NO_OUTCOME})::DOUBLE AS outcome
         FROM merged WHERE score NOT NULL ORDER BY ts, id""").to_arrow_table()
     rows = {name: table[name].combine_chunks() for name in table.column_names}
     score, outcomes = _floats(rows["score"]), _floats(rows["outcome"])
     labels = int(np.from_dlpack(rows["labelled"]).sum())
-    return Scored(rows["id"], score, _as_served(rows, cell, dossier), outcomes, len(score), labels)
+    probability, amount = _as_served(rows, cell, dossier), _floats(rows["amount"])
+    return Scored(rows["id"], score, probability, outcomes, len(score), labels, amount=amount)
 
 
 def score_bins(entries: Entries, dossier: Dossier, until: int) -> Scored:

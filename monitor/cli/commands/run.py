@@ -27,7 +27,8 @@ def run(
 ) -> None:
     """Run the daemon: cycles, alerts, metrics, pages and the HTTP API.
 
-    Writing over HTTP, and listening off loopback, need CALWATCH_TOKEN in the environment.
+    Writing over HTTP needs CALWATCH_TOKEN in the environment. Once it or CALWATCH_READ_TOKEN is
+    set, reading needs one of them.
 
     Example: calwatch run --listen 127.0.0.1:9470
 

@@ -69,12 +69,14 @@ def events(
 def _row(model: "ModelStatus") -> list[object]:
     account, summary = model.account, model.summary
     counts = [account.predictions, account.labels, account.set_aside, summary["promotions"]]
-    return [summary["state"], *counts, summary["calibrator"] and summary["calibrator"][:12]]
+    return [model.verdict.state, *counts, summary["calibrator"] and summary["calibrator"][:12]]
 
 
 def _notes(name: str, model: "ModelStatus") -> Iterator[str]:
     account = model.account
-    if account.summary is None:
+    if model.verdict.cause:
+        yield model.verdict.cause
+    elif account.summary is None:
         yield "no cycle has run yet; start one with `calwatch run --once`."
     elif not account.predictions:
         yield "no predictions have come yet; check `predictions` in the config."

@@ -73,13 +73,15 @@ def review(
     version: str,
     period: int,
     entries: Sequence[Entry],
+    latest: int | None = None,
     *,
     live: bool = False,
 ) -> Review:
     """Look at the labels as they stood at the end of a period.
 
-    `live` says that the period has only just ended. Only then is an end of the predictions news:
-    every recorded history has one.
+    `latest` is the period of the version's latest prediction, if it is in service. `live` says that
+    the period has only just ended. Only then is an end of the predictions news: every recorded
+    history has one.
     """
     view = View(history, version, period, entries[-1].calibrator if entries else Calibrator())
     state = feed.state
@@ -88,7 +90,8 @@ def review(
     if state and feed.accepting:
         release = replace(state.release, coverage=Coverage())
         state = replace(state, flow=state.flow.accepted(view), release=release)
-    state = _advance(state, view, entries, live)
+    state = _advance(state, view, entries)
+    state = replace(state, predictions=state.predictions.silent_since(view, latest, live))
     standing = wording.standing(state, view)
     findings = [wording.resolution(key, state, view) for key in feed.open if key not in standing]
     findings += [finding for key, finding in standing.items() if key not in feed.open]
@@ -97,7 +100,7 @@ def review(
     return Review(Feed(state, tuple(standing)), state.release.ready, tuple(findings))
 
 
-def _advance(state: State | None, view: View, entries: Sequence[Entry], live: bool) -> State:
+def _advance(state: State | None, view: View, entries: Sequence[Entry]) -> State:
     if state is None:
         before = view.period - 1
         scores = Predictions(before, view.calibrator.fingerprint())
@@ -118,7 +121,7 @@ def _advance(state: State | None, view: View, entries: Sequence[Entry], live: bo
         flow = flow.silenced(view, since) if pulse.dead(view) else flow
     if flow.lead and not _may_warn(view, flow, release):
         flow = replace(flow, lead=None)
-    predictions = state.predictions.after(view, pulse.first, entries, live)
+    predictions = state.predictions.after(view, pulse.first, entries)
     return State(view.period, pulse, flow, release, predictions)
 
 
@@ -139,5 +142,5 @@ def _retraced(state: State, view: View, entries: Sequence[Entry]) -> State | Non
     """The state before a period that comes again, after a wrong clock was put right."""
     again = None
     for period in range(max(state.pulse.first, view.period - LENGTH * view.step), view.period):
-        again = _advance(again, replace(view, period=period), entries, live=False)
+        again = _advance(again, replace(view, period=period), entries)
     return again

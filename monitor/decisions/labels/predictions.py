@@ -45,21 +45,26 @@ class Predictions:
     stopped: int | None = None
     """The period of the last prediction, once it is clear that they have stopped."""
 
-    def after(self, view: View, first: int, entries: Sequence[Entry], live: bool) -> Self:
+    def after(self, view: View, first: int, entries: Sequence[Entry]) -> Self:
         state = self
         if (fingerprint := view.calibrator.fingerprint()) != self.fingerprint:
             reference = self.recent if self.recent.size else self.reference
             state = replace(self, fingerprint=fingerprint, reference=reference)
         for period in view.history.periods("scores", self.read + 1, view.period):
-            state = replace(state, read=period, stopped=None)
+            state = replace(state, read=period)
             tally = view.history.tally("scores", view.version, period)
             if len(tally):
                 state = state._scored(view, tally, period - first)._segmented(view, tally)
                 state = state._served(view, tally, _allowed(view, period, entries))
                 state = replace(state, stuck=state.stuck.after(view, period, tally))
-        if live and _just_stopped(view, state.read):
-            return replace(state, stopped=state.read)
         return state
+
+    def silent_since(self, view: View, latest: int | None, live: bool) -> Self:
+        """Note whether the version in service, last heard in the period `latest`, has stopped."""
+        stopped = latest is not None and (
+            self.stopped == latest or (live and _just_stopped(view, latest))
+        )
+        return replace(self, stopped=latest if stopped else None)
 
     def _scored(self, view: View, tally: Tally, age: int) -> Self:
         length = view.model.period.length

@@ -12,7 +12,7 @@ from calwatch.cycle import run_cycle
 from calwatch.errors import StoreError
 from calwatch.service.alerts.courier import Courier, couriers, forward_stranded
 from calwatch.service.daemon.schedule import Schedule
-from calwatch.service.memory import heavy_work
+from calwatch.service.daemon.updates import Updates
 from calwatch.service.metrics import Exposition
 from calwatch.service.metrics.health import Health
 from calwatch.store import Store, outbox
@@ -33,11 +33,16 @@ class Duties:
         attempts: dict[str, Counter[str]] = {one.name: one.attempts for one in self._couriers}
         self.health = Health(config, attempts)
         self.schedule = Schedule()
+        self._updates = Updates(on_late_end=partial(self.schedule.hurry, "cycle"))
         self.schedule.repeat("lead", self.lead, _POLL)
         self.schedule.repeat("cycle", self.cycle, config.every / SECOND)
         self.schedule.repeat("metrics", self.observe, _POLL)
         for courier in self._couriers:
             self.schedule.repeat(courier.name, partial(self.deliver, courier), _POLL)
+
+    @property
+    def busy(self) -> bool:
+        return self.schedule.busy or self._updates.busy
 
     def lead(self) -> None:
         led = self.health.leading
@@ -56,8 +61,7 @@ class Duties:
         started, failures = time.monotonic(), None
         try:
             forward_stranded(self._store, self._config)
-            with heavy_work():
-                cycle = run_cycle(self._store, self._config)
+            cycle = run_cycle(self._store, self._config, run=self._updates.run)
             for event in cycle.events:
                 about = {"event": event.id, "model": event.model, "kind": event.kind}
                 log.info(
@@ -69,12 +73,13 @@ class Duties:
                 self.schedule.hurry(courier.name)
             # Before the cycle counts, so that once the daemon is ready its metrics are too.
             self.observe()
-            failures = cycle.failures
+            failures = self._updates.failing
             log.info(
                 "cycle", extra={"seconds": round(cycle.seconds, 3), "events": len(cycle.events)}
             )
         finally:
-            self.health.cycled(failures, time.monotonic() - started)
+            if failures is None or not self._updates.starting:
+                self.health.cycled(failures, time.monotonic() - started)
 
     def deliver(self, courier: Courier) -> None:
         if self.leadership.held:

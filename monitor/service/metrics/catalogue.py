@@ -11,6 +11,7 @@ FAMILIES = {
     "set_aside_rows": "Rows set aside as bad.",
     "repairs_paused": "1 while a person holds repairs.",
     "open_incidents": "Incidents still open, by kind.",
+    "sent_to_alertmanager": "1 for each kind of event that a route sends to Alertmanager.",
     "events_total": "Events in the audit trail, by kind.",
     "certificates": "Live certificates, by verdict.",
     # A model version.

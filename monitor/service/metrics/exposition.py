@@ -11,7 +11,7 @@ from calwatch.certificates.tables import certificate_changes
 from calwatch.config import Config
 from calwatch.core.times import SECOND
 from calwatch.decisions.status import ModelStatus, status
-from calwatch.service.metrics.models import calibration, standing
+from calwatch.service.metrics.models import calibration, routed, standing
 from calwatch.service.metrics.sheet import Lines, joined
 from calwatch.store import Store, events, models, schema
 
@@ -75,7 +75,7 @@ class Exposition:
             }
             if rendered != self._rendered:
                 sheets = [s for one in rendered.values() for s in (one.standing, one.calibration)]
-                self._text = _Text(b"".join(joined(sheets)))
+                self._text = _Text(b"".join(joined([*sheets, routed(self._config).lines()])))
             self._stamp, self._rendered = stamp, rendered
 
     def _render(

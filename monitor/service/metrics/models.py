@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, get_args
 
+from calwatch.config import Config
 from calwatch.core.events import segment_dict, segment_label
 from calwatch.core.times import SECOND, instant
+from calwatch.decisions.state import State
 from calwatch.decisions.status import ModelStatus
-from calwatch.decisions.summary import State
 from calwatch.engine.findings import Kind
 from calwatch.service.metrics.sheet import Labels, Sheet
 
@@ -29,7 +30,7 @@ def standing(model: ModelStatus, events: Mapping[str, int]) -> Sheet:
     sheet, account = Sheet(), model.account
     named = {"model": account.name}
     for state in get_args(State):
-        sheet.add("model_state", named | {"state": state}, model.summary["state"] == state)
+        sheet.add("model_state", named | {"state": state}, model.verdict.state == state)
     sheet.add("predictions", named, account.predictions)
     sheet.add("labels", named, account.labels)
     sheet.add("unmatched_labels", named, account.unmatched)
@@ -48,6 +49,16 @@ def standing(model: ModelStatus, events: Mapping[str, int]) -> Sheet:
     if not model.summary["versions"] and (fingerprint := model.summary["calibrator"]):
         labels = _version_labels(model, model.summary)
         sheet.add("calibrator_info", labels | {"fingerprint": fingerprint}, 1)
+    return sheet
+
+
+def routed(config: Config) -> Sheet:
+    """So that Prometheus's rules do not repeat an alert that Alertmanager already has."""
+    sheet = Sheet()
+    for model in config.models:
+        for kind in get_args(Kind):
+            if any(route.alertmanager and route.wants(model, kind) for route in config.alerts):
+                sheet.add("sent_to_alertmanager", {"model": model, "kind": kind}, 1)
     return sheet
 
 

@@ -8,10 +8,10 @@ from sqlalchemy import Connection
 from calwatch.config import Config
 from calwatch.core.events import Event
 from calwatch.core.wording import count
+from calwatch.decisions.state import WORST_FIRST, State
 from calwatch.decisions.status import ModelStatus, status
 from calwatch.store import events, models
 
-_WORST_FIRST = ("drift", "no_data", "warning", "ok", "waiting")
 _LATEST = 12
 
 
@@ -19,12 +19,14 @@ _LATEST = 12
 class Glance:
     name: str
     status: ModelStatus
+    version: str | None
+    """One that drifts, or else the one in service."""
     recent: dict[str, Any] | None
-    """The current version's figures over all its recent rows."""
+    """That version's figures over all its recent rows."""
 
     @property
-    def state(self) -> str:
-        return str(self.status.summary["state"])
+    def state(self) -> State:
+        return self.status.verdict.state
 
     @property
     def challenged(self) -> bool:
@@ -40,11 +42,13 @@ class Overview:
     def load(cls, connection: Connection, config: Config, now: int) -> Self:
         glances = []
         for name, model in status(connection, config, now).items():
+            drifting = [event.version or None for event in model.incidents if event.kind == "drift"]
             version = model.summary["version"]
+            version = drifting[0] if drifting and version not in drifting else version
             figures = (f for f in models.figures(connection, name) if f["version"] == version)
             recent = next((each["segments"][0] for each in figures if each["segments"]), None)
-            glances.append(Glance(name, model, recent))
-        glances.sort(key=lambda glance: _WORST_FIRST.index(glance.state))
+            glances.append(Glance(name, model, version, recent))
+        glances.sort(key=lambda glance: WORST_FIRST.index(glance.state))
         latest = events.search(connection, limit=_LATEST)
         return cls(glances, sorted(latest, key=lambda event: event.time))
 

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from calwatch.certificates import ledger, lookup
 from calwatch.config import Config, Model
 from calwatch.core.times import clock
+from calwatch.decisions.status import status
 from calwatch.rollups.layout import NEVER
 from calwatch.store import Store, events, models
 
@@ -115,7 +116,10 @@ class Pages:
                         stored.load(connection, self._config, model, clock(), periods)
                     )
                 except stored.NotJudgedError:
-                    waiting = f"{name} has yet to be judged under its present settings."
+                    cause = status(connection, self._config, clock(), name)[name].verdict.cause
+                    waiting = (
+                        f"{name} has yet to be judged under its present settings. {cause or ''}"
+                    )
                     return _message(root, waiting, HTTPStatus.OK)
                 if len(self._kept) > _KEPT:
                     del self._kept[next(iter(self._kept))]

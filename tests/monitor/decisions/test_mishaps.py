@@ -92,9 +92,9 @@ def test_a_challenger_fitted_on_labels_since_corrected_is_withdrawn(site, cli):
     site.cycle(45)
     assert site.status()["versions"][0]["challenger"]
     site.drop("labels-mended.csv", mended[["id", "label"]])
-    site.cycle(45.5)
+    assert told(site.cycle(45.5)) == [("resolved", "judged_again")]
     cli("resume")
-    assert told(site.cycle(60)) == [("resolved", "base_rate")]
+    assert (site.cycle(60), site.status()["promotions"]) == ([], 0)
 
 
 def test_a_canary_or_a_stray_row_does_not_become_the_current_version(site):

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import calwatch
-from calwatch.report import _monitored, to_html
+from calwatch.core.times import instant
+from calwatch.report import _monitored, stored, to_html
 from tests.documents import Document
 from tests.sites import day, portfolio
 
@@ -102,3 +103,39 @@ def test_the_headline_counts_a_rollback_as_a_change(replay):
     kinds = ("drift", "promoted", "rolled_back")
     events = [replace(view.events[0], kind=kind) for kind in kinds]
     assert "changed the calibrator 2 times" in replace(view, events=events).headline
+
+
+def test_each_figure_names_its_version_and_the_drifting_one_is_shown(site, cli):
+    predictions, shifted = portfolio(days=30, per_day=1200, shift=1.0, shift_from=10)
+    predictions["version"] = np.where(predictions.index % 4, "v1", "v2")
+    labels = shifted.where(predictions.version == "v2", portfolio(days=30, per_day=1200)[1])
+    site.configure(repair="off").feed(predictions, labels).cycle(30)
+    cli("report", "--now", day(30))
+    text = Document(Path("calwatch-report.html").read_text()).text
+    due = (predictions.version == "v2") & (predictions.timestamp < day(29))
+    assert "Drift: version v2" in text
+    assert f"{due.sum():,} recent rows of version v2" in text
+    assert f"{labels.label[due].mean():.1%}" in text
+
+
+def test_after_a_rollback_the_report_has_a_month_of_rows_and_the_drifts_cost(site, cli):
+    site.configure(money={"cost": 10}).feed(*portfolio(days=60, shift=0.9, shift_from=25)).cycle(60)
+    cli("calibrators", "rollback", "--now", day(60.1))
+    with site.read() as connection:
+        view = stored.load(connection, site.config, site.config.model("m"), instant(day(60.2)))
+        assert view.calibration.overall.n == pytest.approx(30 * 400, rel=0.03)
+        assert min(effect.interval[0] for effect in view.money.values()) > 0
+
+
+def test_a_replays_saving_is_that_of_its_scored_rows():
+    predictions, labels = portfolio(days=50, shift=0.8, shift_from=15)
+    predictions["closing"] = predictions.timestamp + pd.to_timedelta(predictions.index % 20, "D")
+    maturity = {"column": "closing", "plus": "1d"}
+    replay = calwatch.replay(predictions, labels, maturity=maturity, money={"cost": 10})
+    rows = predictions.merge(replay.scored()).merge(labels[["id", "label"]])
+    raw, served = (
+        np.where(rows[p] * rows.amount > 10, 10, rows.label * rows.amount).sum()
+        for p in ("score", "probability")
+    )
+    in_service, *_ = _monitored(replay)[0].money.values()
+    assert in_service.saving == pytest.approx(raw - served) != 0

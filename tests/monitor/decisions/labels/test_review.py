@@ -31,7 +31,8 @@ def walk(history, days, feed=None, entries=(), between=lambda feed: feed, **opti
     """Each day's review."""
     reviews, feed = [], feed or Feed()
     for day in days:
-        reviews.append(review(between(feed), history, "", FIRST + day, entries, **options))
+        latest = max(history.periods("scores", last=FIRST + day), default=None)
+        reviews.append(review(between(feed), history, "", FIRST + day, entries, latest, **options))
         feed = reviews[-1].feed
     return reviews
 

@@ -1,0 +1,88 @@
+"""Deliveries that change periods which have been judged already."""
+
+import numpy as np
+
+from calwatch.decisions.dossier import Occasion
+from calwatch.decisions.judge import Judge
+from calwatch.decisions.track import Totals, Track
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.findings import Finding
+from calwatch.engine.sums import Sums
+
+_SHARE, _FEWEST = 0.1, 5
+"""A revision matters if it changes this share of the rows, or of the positives, and this many."""
+_SHORTEST = 4
+"""Periods. The share is taken of the recent month, and of its last quarter."""
+_TESTED = 3
+"""The periods before a repair on which it must still be the better calibrator."""
+_CLEARLY = 2.0
+"""Nats of log loss by which an earlier calibrator must beat it to be restored."""
+
+
+def note_totals(judge: Judge) -> None:
+    """Remember what each lately judged period held, as it was first seen."""
+    for track in judge.watched():
+        known = {totals.period: totals for totals in track.totals}
+        periods = range(max(track.first, track.judged - judge.month + 1), track.judged + 1)
+        track.totals = tuple(
+            known.get(period) or _totals(judge, track, period, track.closed) for period in periods
+        )
+
+
+def is_revised(judge: Judge) -> bool:
+    """Whether late or corrected rows have changed the recent evidence enough to judge it again."""
+    for track in (track for track in judge.watched() if track.totals):
+        now = [_totals(judge, track, each.period, each.as_of) for each in track.totals]
+        old, new = (np.array([(t.rows, t.positives) for t in each]) for each in (track.totals, now))
+        for length in (len(old), max(len(old) // 4, _SHORTEST)):
+            changed, whole = (each[-length:].sum(axis=0) for each in (abs(new - old), old))
+            if (changed >= np.maximum(_SHARE * whole, _FEWEST)).any():
+                return True
+    return False
+
+
+def undo_unfounded(judge: Judge, former: Track, now: int) -> None:
+    """Roll back the repairs that the revised rows no longer support.
+
+    `former` is the version's state from before the revision. The rows since the restored
+    calibrator came into force then count again.
+    """
+    dossier = judge.dossier
+    entries = dossier.history_of(former.version)
+    chosen = max((i for i, entry in enumerate(entries) if not entry.automatic), default=0)
+    if former.changed is None or not entries[chosen + 1 :] or dossier.paused:
+        return
+    grid = dossier.model.period
+    won, last = grid.containing(former.changed - 1), grid.containing(now) - 1
+    tested, since = (
+        [judge.history.evidence(former.version, period, last) for period in periods]
+        for periods in (
+            judge.history.periods("due", last=won)[-_TESTED:],
+            judge.history.periods("due", won - _TESTED + 1, last)[-judge.month :],
+        )
+    )
+    best = min(entries[chosen:], key=lambda entry: _loss(entry.calibrator, since))
+    in_force = entries[-1].calibrator
+    if all(
+        _loss(in_force, rows) > _loss(best.calibrator, rows) + _CLEARLY for rows in (tested, since)
+    ):
+        summary = (
+            "The rows that the last repair rested on have since been corrected or completed, and"
+            f" now favour an earlier calibrator: {best.calibrator.describe()}."
+        )
+        why = Finding("rolled_back", "evidence_revised", summary)
+        dossier.install(former.version, best.calibrator, "rollback", why, Occasion(now, now))
+        former.changed = None if best is entries[0] else best.since
+
+
+def _totals(judge: Judge, track: Track, period: int, as_of: int) -> Totals:
+    due = judge.history.outcomes(track.version, period, as_of)
+    return Totals(period, as_of, int(due["rows"].sum()), int(due["positives"].sum()))
+
+
+def _loss(calibrator: Calibrator, periods: list[Sums]) -> float:
+    loss = 0.0
+    for sums in filter(len, periods):
+        log_odds = calibrator.log_odds(sums.logit, sums.columns)
+        loss += float(sums.rows @ np.logaddexp(0.0, log_odds) - sums.positives @ log_odds)
+    return loss

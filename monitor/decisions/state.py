@@ -1,0 +1,117 @@
+"""A model's state. One that cannot be judged never looks healthy, and says why."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from calwatch.core.events import Event
+from calwatch.core.times import YEAR, iso
+from calwatch.core.wording import count
+from calwatch.decisions import failures
+from calwatch.store import marks
+
+if TYPE_CHECKING:
+    from calwatch.decisions.judge import Judge
+    from calwatch.decisions.track import Track
+
+State = Literal["waiting", "ok", "warning", "drift", "no_data"]
+
+WORST_FIRST: tuple[State, ...] = ("drift", "no_data", "warning", "ok", "waiting")
+
+_GAPS_REMEMBERED = 60
+_CLEARLY = 1.5
+"""Times its usual pause after which a feed has stopped."""
+_TELLING_ROWS = 50
+"""A version that is not in service may have too few due rows for their labels to be missed."""
+
+
+class Verdict(NamedTuple):
+    state: State
+    cause: str | None = None
+    """Why the model cannot be judged, or not on all its rows."""
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """The worst state, with every cause."""
+    ranked = sorted(verdicts, key=lambda each: WORST_FIRST.index(each.state))
+    causes = dict.fromkeys(each.cause for each in ranked if each.cause)
+    return Verdict(ranked[0].state if ranked else "waiting", " ".join(causes) or None)
+
+
+def with_sources(
+    connection: Connection, model: str, judged: Verdict, incidents: Iterable[Event]
+) -> Verdict:
+    """The last cycle's verdict, unless cycles now fail or files cannot be read."""
+    if failure := failures.among(incidents):
+        return Verdict("no_data", failure.summary)
+    if not (refused := marks.unread_files(connection, model)):
+        return judged
+    cause = f"{count(len(refused), 'file')} cannot be read. {refused[0].reason.rstrip('.')}."
+    return worst([Verdict("no_data" if judged.state == "waiting" else "warning", cause), judged])
+
+
+def verdict(judge: "Judge", track: "Track") -> Verdict:
+    kinds = {event.kind for event in track.incidents.values()}
+    if cause := _unjudged(judge, track):
+        return Verdict("no_data", cause)
+    if "drift" in kinds:
+        return Verdict("drift")
+    if cause := _silent(judge, track):
+        return Verdict("no_data", cause)
+    return Verdict("warning" if kinds else "waiting" if track.evidence_to is None else "ok")
+
+
+def _unjudged(judge: "Judge", track: "Track") -> str | None:
+    """Whether due rows have stopped becoming evidence."""
+    history, labels = judge.history, track.feed.state
+    due = history.periods("due", track.first, track.closed)
+    since = track.evidence_to
+    if since is None:
+        since = next((p for p in due if track.version in history.rows("due", p)), None)
+        proving = labels and labels.release.began is not None and not labels.release.proven
+        if since is None or (proving and not track.incidents):
+            return None
+    if not _overdue(judge, due, since, track.closed, labels.pulse.pause if labels else 0):
+        return None
+    unjudged = (
+        history.rows("due", p).get(track.version, 0) for p in due[-judge.month :] if p > since
+    )
+    if track is not judge.dossier.current and sum(unjudged) < _TELLING_ROWS:
+        return None
+    return (
+        f"No due row{_of(track)} has been judged since {_date(judge, since)}: predictions or labels"
+        " have stopped coming, or the labels cannot be trusted."
+    )
+
+
+def _silent(judge: "Judge", track: "Track") -> str | None:
+    """Whether the version in service has stopped predicting. A replay's history simply ends."""
+    scored = judge.history.periods("scores", track.first, track.last)
+    if judge.now is None or track is not judge.dossier.current:
+        return None
+    if not _overdue(judge, scored, track.last, track.closed):
+        return None
+    return f"No prediction{_of(track)} has come since {_date(judge, track.last)}."
+
+
+def _overdue(
+    judge: "Judge", periods: Sequence[int], latest: int, now: int, pause: float = 0
+) -> bool:
+    """Whether a feed has been silent for clearly longer than its recent pauses.
+
+    The longest of them may have been an outage, so it counts only while there are few.
+    """
+    gaps = np.sort(np.diff([period for period in periods if period <= latest][-_GAPS_REMEMBERED:]))
+    gaps = gaps[gaps <= max(YEAR // judge.dossier.model.period.length, 2)]
+    usual = gaps[-2] if len(gaps) >= _GAPS_REMEMBERED // 4 else max(gaps, default=1)
+    return bool(now - latest > _CLEARLY * max(usual, pause + 1) + 1)
+
+
+def _of(track: "Track") -> str:
+    return f" of version {track.version!r}" if track.version else ""
+
+
+def _date(judge: "Judge", period: int) -> str:
+    return iso(judge.dossier.model.period.start(period))[:10]
