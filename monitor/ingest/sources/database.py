@@ -35,12 +35,13 @@ from calwatch.tables.reading import Table
 
 Sql = ColumnElement[Any]
 Query = Select[*tuple[Any, ...]]
+Spelling = Callable[[Any], object]
 
 SERVERS = ("postgresql", "trino")
 """The databases whose SQL calwatch knows well enough to have them do the work."""
 
 _ROWS_PER_FETCH = 10_000
-_MYSQL_TYPES: dict[int, Callable[[Any], object]] = {
+_MYSQL_TYPES: dict[int, Spelling] = {
     7: lambda moment: f"{moment}+00:00",  # TIMESTAMP, which unlike DATETIME is an instant
     16: lambda bits: int.from_bytes(bits) if isinstance(bits, bytes) else bits,  # BIT
 }
@@ -54,13 +55,13 @@ class Relation:
     connection: Connection
     name: str
     columns: Mapping[str, Sql]
-    spellings: Sequence[Callable[[Any], object]]
-    """For each column, what turns a value of the driver's into a cell of a CSV file."""
+    spellings: Sequence[Spelling | None]
+    """For each column, what its type needs for a CSV file, if anything."""
 
     def append(self, path: Path, rows: Iterable[Iterable[object]]) -> None:
-        """Add rows of all its columns to a CSV file."""
-        pairs = (zip(self.spellings, row, strict=True) for row in rows)
-        append_rows(path, ([v if v is None else spell(v) for spell, v in row] for row in pairs))
+        """Add some rows of all its columns to a CSV file."""
+        columns = map(_spelt, zip(*rows, strict=True), self.spellings)
+        append_rows(path, zip(*columns, strict=True))
 
     def spool_some(self, count: int, path: Path) -> int:
         """Add up to `count` rows to a CSV file, and say how many."""
@@ -136,7 +137,8 @@ def relation(connection: Connection, source: Database, table: Table, reading: Re
         raise SourceError(str(error)) from None
     places = {f.target: int(f.column[1:]) for f in found if f.column}
     columns = {target: rows.c[names[at]] for target, at in places.items()}
-    spellings = [_spelling(connection.dialect, types[at]) for at in places.values()]
+    mysql = connection.dialect.name in MYSQL
+    spellings = [_MYSQL_TYPES.get(types[at]) if mysql else None for at in places.values()]
     return Relation(connection, name, columns, spellings)
 
 
@@ -175,7 +177,7 @@ def spool(connection: Connection, query: Query, path: Path) -> int:
     if connection.dialect.driver != "psycopg":
         count = 0
         for rows in stream(connection, query):
-            append_rows(path, (map(_plain, row) for row in rows))
+            append_rows(path, zip(*map(_spelt, zip(*rows, strict=True)), strict=True))
             count += len(rows)
         return count
     # Unlike a cursor, COPY lets PostgreSQL use its parallel workers.
@@ -187,12 +189,13 @@ def spool(connection: Connection, query: Query, path: Path) -> int:
         return int(cursor.rowcount)
 
 
-def _spelling(dialect: Dialect, type_code: Any) -> Callable[[Any], object]:
-    return _MYSQL_TYPES.get(type_code, _plain) if dialect.name in MYSQL else _plain
-
-
-def _plain(value: object) -> object:
-    return value.hex() if isinstance(value, bytes | bytearray | memoryview) else value
+def _spelt(cells: Sequence[object], spelling: Spelling | None = None) -> Sequence[object]:
+    """One column's cells for a CSV file, where bytes are hexadecimal digits."""
+    if spelling:
+        return [cell if cell is None else spelling(cell) for cell in cells]
+    if bytes in set(map(type, cells)):
+        return [cell.hex() if isinstance(cell, bytes) else cell for cell in cells]
+    return cells
 
 
 def _written_out(connection: Connection, query: Query) -> str:
