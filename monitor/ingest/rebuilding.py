@@ -7,11 +7,11 @@ from calwatch.errors import RefusedError
 from calwatch.ingest.account import rebuild, rows_not_stored
 from calwatch.ingest.notices import tell
 from calwatch.ingest.sources.visits import Notice
-from calwatch.store import Store, models
+from calwatch.store import Store, marks, models
 
 
 def rebuild_on_request(
-    store: Store, config: Config, model: Model, drop_history: bool, now: int
+    store: Store, config: Config, model: Model, drop_history: bool, reread: bool, now: int
 ) -> list[Event]:
     with store.write(model.name) as connection:
         if (account := models.find(connection, model.name)) is None:
@@ -28,6 +28,8 @@ def rebuild_on_request(
                 f"nothing was changed. {loss} Make a backup, and pass --drop-history"
             )
         rebuild(connection, model, account)
+        if reread:
+            marks.clear(connection, model.name)
         summary, details = f"The roll-ups were rebuilt on request. {loss}", {"rows": absent}
         finding = Finding("data_quality", "history_dropped", summary, details=details)
         notices = [Notice(finding, account.generation)] if absent else []

@@ -14,6 +14,9 @@ def rebuild(
     drop_history: Annotated[
         bool, typer.Option("--drop-history", help="Give up the roll-ups of rows that are gone.")
     ] = False,
+    reread: Annotated[
+        bool, typer.Option("--reread", help="Have the next cycle read every file and table again.")
+    ] = False,
     now: Now = None,
     as_json: AsJson = False,
 ) -> None:
@@ -25,5 +28,5 @@ def rebuild(
 
     at = time_or_now(now)
     with opened(config, model) as (store, settings, chosen):
-        events = rebuild_on_request(store, settings, chosen, drop_history, at)
+        events = rebuild_on_request(store, settings, chosen, drop_history, reread, at)
     print_events(events, as_json, none="Rebuilt from the stored rows; nothing was lost.")

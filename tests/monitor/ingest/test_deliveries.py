@@ -167,6 +167,16 @@ def test_a_good_export_undoes_a_bad_one(site, history):
     assert [row.label for row in state(site)[1][:2]] == [1, 0]
 
 
+def test_the_files_are_read_again_on_request(site, cli):
+    site.configure().drop("l.csv", GOOD)
+    site.cycle(NOW)
+    post(site, "labels", pd.DataFrame({"id": ["a"], "label": [0]}))
+    for options, label in (((), 0), (("--reread",), 1)):
+        cli("rebuild", *options)
+        site.cycle(NOW)
+        assert state(site)[1][0].label == label
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_any_delivery_ends_as_a_clean_one(site, clean, seed):
     random = np.random.default_rng(seed)
