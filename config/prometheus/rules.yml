@@ -46,13 +46,16 @@ groups:
         annotations:
           summary: "{{ $labels.model }} cannot be judged; `calwatch status` says why."
 
-  # Leave this group out if an [[alerts]] route tells the same people already.
+  # Each leaves out what an `alertmanager` route of calwatch's own sends, so that one drift is one
+  # alert. Leave the whole group out if a route of another kind tells the same people already.
   - name: calwatch-models
     rules:
       # Open incidents, not the state, which a stopped feed turns to no_data. The hour's memory
       # keeps a restart of the daemon from resolving the alert and paging again.
       - alert: CalwatchDriftOpen
-        expr: max by (job, model) (last_over_time(calwatch_open_incidents{kind="drift"}[1h])) > 0
+        expr: >-
+          max by (job, model) (last_over_time(calwatch_open_incidents{kind="drift"}[1h])) > 0
+          unless on (job, model) last_over_time(calwatch_sent_to_alertmanager{kind="drift"}[1h])
         labels: {severity: critical}
         annotations:
           summary: "The probabilities of {{ $labels.model }} have drifted; see `calwatch status`."
@@ -60,10 +63,12 @@ groups:
       - alert: CalwatchWarningOpen
         expr: >-
           max by (job, model, kind) (last_over_time(calwatch_open_incidents{kind!="drift"}[1h])) > 0
+          unless on (job, model, kind) last_over_time(calwatch_sent_to_alertmanager[1h])
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} has an open {{ $labels.kind }}; see `calwatch status`."
 
+      # A route's own alert for this has ended long before.
       - alert: CalwatchChallengerWaiting
         expr: max by (job, model) (calwatch_challenger_waiting) == 1
         for: 1h
@@ -75,6 +80,8 @@ groups:
         expr: >-
           max by (job, model)
           (increase(calwatch_events_total{kind="certificates_invalidated"}[1h])) > 0
+          unless on (job, model)
+          last_over_time(calwatch_sent_to_alertmanager{kind="certificates_invalidated"}[1h])
         labels: {severity: warning}
         annotations:
           summary: "A new calibrator of {{ $labels.model }} broke plans given to customers."

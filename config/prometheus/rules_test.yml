@@ -121,6 +121,28 @@ tests:
               summary: The probabilities of loans have drifted; see `calwatch status`.
       - {eval_time: 45m, alertname: CalwatchDriftOpen}
 
+  - name: what a route sends to Alertmanager is not sent again, and the rest is
+    interval: 1m
+    input_series:
+      - series: 'calwatch_open_incidents{job="calwatch", model="loans", kind="drift"}'
+        values: 1x9 stale
+      - series: 'calwatch_open_incidents{job="calwatch", model="loans", kind="data_quality"}'
+        values: 1x9 stale
+      - series: 'calwatch_open_incidents{job="calwatch", model="fraud", kind="drift"}'
+        values: 1x9 stale
+      - series: 'calwatch_sent_to_alertmanager{job="calwatch", model="loans", kind="drift"}'
+        values: 1x9 stale
+      - series: 'calwatch_sent_to_alertmanager{job="calwatch", model="loans", kind="data_quality"}'
+        values: 1x9 stale
+    alert_rule_test:
+      - {eval_time: 20m, alertname: CalwatchWarningOpen}
+      - eval_time: 20m
+        alertname: CalwatchDriftOpen
+        exp_alerts:
+          - exp_labels: {job: calwatch, model: fraud, severity: critical}
+            exp_annotations:
+              summary: The probabilities of fraud have drifted; see `calwatch status`.
+
   - name: an early warning
     interval: 1m
     input_series:

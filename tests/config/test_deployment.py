@@ -10,7 +10,8 @@ from pathlib import Path
 import yaml
 
 from calwatch.service.metrics.catalogue import FAMILIES, PREFIX
-from tests.servers import READ_TOKEN, Daemon, Prometheus, Webhook, binary, until
+from tests.daemons import drifting
+from tests.servers import READ_TOKEN, Alertmanager, Daemon, Prometheus, Webhook, binary, until
 
 ROOT = Path(__file__).parents[2]
 RULES = ROOT / "config/prometheus/rules.yml"
@@ -97,3 +98,19 @@ def test_the_dashboard_draws_a_gap_from_zero_and_only_a_healthy_state_in_green()
         "waiting",
         "warning",
     }
+
+
+def test_one_drift_is_one_critical_alert_with_the_rules_and_a_route(site):
+    other = {"predictions": "inbox/p*", "labels": "inbox/l*", "maturity": "1d", "repair": "off"}
+    with Alertmanager(site.folder) as manager:
+        route = {"alertmanager": manager.url, "models": ["m"]}
+        site.configure({"alerts": [route], "models": {"other": other}}, repair="off")
+        site.feed(*drifting())
+        with Daemon(site.folder) as daemon, Prometheus(site.folder, daemon, [RULES]) as prometheus:
+            until(lambda: daemon.metric("calwatch_open_incidents", kind="drift") == 2)
+            both = 'count(calwatch_open_incidents{kind="drift"} offset 2s > 0) == 2'
+            until(lambda: prometheus.query(both))
+            by_rule = prometheus.query('ALERTS{severity="critical", alertstate="firing"}')
+            by_route = until(lambda: manager.active(severity="critical"))
+    assert [alert["metric"]["model"] for alert in by_rule] == ["other"]
+    assert [alert["labels"]["model"] for alert in by_route] == ["m"]
