@@ -127,7 +127,7 @@ def relation(connection: Connection, source: Database, table: Table, reading: Re
     sql = sql.replace(":", r"\:")
     with connection.execute(text(f"SELECT * FROM ({sql}) source WHERE 1 = 0")) as nothing:
         names = list(nothing.keys())
-        types = [described[1] for described in nothing.cursor.description]
+        types: list[Any] = [described[1] for described in nothing.cursor.description]
     rows = text(sql).columns(*map(column, names)).subquery(f"{table}_source")
     header = RawTable(cast(Any, None), name, "", tuple(names), ("varchar",) * len(names))
     declared = fields.declared(table, reading)

@@ -140,6 +140,8 @@ class _Column:
 
 
 def _cell(field: Field, column: _Column, table: Table, reading: Reading) -> Cell:
+    if field.spare and field.kind == "amount":
+        return Cell(column.number() if column.is_number else _absent(field), false(), "")
     value = _value(field, column, reading)
     name = column.raw.name
     if field.kind in ("id", "text"):

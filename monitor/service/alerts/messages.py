@@ -92,6 +92,12 @@ _WORDINGS: dict[Kind, _Wording] = {
         "Release it with `calwatch resume -m {model}`.",
     ),
     "resumed": _Wording("info", "Repairs resumed", "Repairs may be promoted again.", "Nothing."),
+    "version_changed": _Wording(
+        "info",
+        "New current version",
+        "Its calibrator is now the one that is served, unless a version is named.",
+        "Nothing, if the change was planned.",
+    ),
 }
 
 _REPAIRS = {

@@ -68,7 +68,7 @@ def serve(config: Config, listen: str | None = None) -> None:
 def _stop(duties: Duties, web: WebServer, exit_code: int) -> None:
     duties.schedule.stop()
     web.stop()
-    if _within(_GRACE, lambda: not duties.schedule.busy and not web.thread.is_alive()):
+    if _within(_GRACE, lambda: not duties.busy and not web.thread.is_alive()):
         duties.leadership.release()
         log.info("stopped")
         return
