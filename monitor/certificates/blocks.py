@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 from sqlalchemy import Connection, Table, select
 
 from calwatch.certificates.book import ROW, Band, Book, Standard
-from calwatch.certificates.tables import certificate_changes, certificate_states, certificate_terms
 from calwatch.engine.certificates.verdicts import Codes, Verdicts
 from calwatch.engine.logodds import Ints
 from calwatch.errors import StoreError
+from calwatch.store.schema import certificate_changes, certificate_states, certificate_terms
 
 SIZE = 16_384
 

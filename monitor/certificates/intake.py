@@ -16,10 +16,10 @@ from calwatch.certificates.book import Book, Standard
 from calwatch.certificates.provenance import Makers, Provenance
 from calwatch.certificates.reading import Record, read_file
 from calwatch.certificates.records import Certificate, Given, Refusal
-from calwatch.certificates.tables import certificate_originals, certificates
 from calwatch.config import Model
 from calwatch.engine.certificates.verdicts import STATUSES, Status, status_codes
 from calwatch.store import Store
+from calwatch.store.schema import certificate_originals, certificates
 
 _SHOWN = 100
 

@@ -12,11 +12,11 @@ from calwatch.certificates import blocks, ledger, standards
 from calwatch.certificates.book import Standard
 from calwatch.certificates.checking import Checked, Checker, Masterscale, finite
 from calwatch.certificates.records import UNSTORABLE, Certificate
-from calwatch.certificates.tables import certificate_originals, certificates
 from calwatch.config import Model
 from calwatch.core.times import iso
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.certificates.verdicts import STATUSES, Reason, Status, headroom, status_codes
+from calwatch.store.schema import certificate_originals, certificates
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ from sqlalchemy import Connection, select
 
 from calwatch.certificates.book import Standard
 from calwatch.certificates.provenance import Makers
-from calwatch.certificates.tables import certificate_versions
 from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import InputError
 from calwatch.store import registry
-from calwatch.store.schema import tracks
+from calwatch.store.schema import certificate_versions, tracks
 
 if TYPE_CHECKING:
     from calwatch.calibrators import Versioned

@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection, Table, func, select, text
 
-import calwatch.certificates.tables  # noqa: F401  (declares its tables)
 from calwatch.config.values import Secret
 from calwatch.core.atomic import replacing
 from calwatch.errors import InputError, RefusedError, StoreError

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
-from calwatch.certificates.tables import certificate_changes
 from calwatch.config import Config
 from calwatch.core.times import SECOND
 from calwatch.decisions.status import ModelStatus, status
 from calwatch.service.metrics.models import calibration, routed, standing
 from calwatch.service.metrics.sheet import Lines, joined
 from calwatch.store import Store, events, models, schema
+from calwatch.store.schema import certificate_changes
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
