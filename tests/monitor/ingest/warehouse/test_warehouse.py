@@ -63,9 +63,11 @@ def outcome(site):
         return counts, registry.entries(connection, "m"), site.rollups()
 
 
-def whole_store(site):
+def stored_data(site):
+    """The whole store, but for where a failed cycle is noted."""
+    tables = (t for t in metadata.sorted_tables if t.name not in ("events", "models"))
     with site.read() as connection:
-        return {t.name: connection.execute(t.select()).all() for t in metadata.sorted_tables}
+        return {t.name: connection.execute(t.select()).all() for t in tables}
 
 
 def failure(site, now):
@@ -106,7 +108,7 @@ def test_cycles_decide_as_local_ingestion_does(warehouse, site, local):
         assert outcome(site) == outcome(local)
         kinds, start = kinds | {event.kind for event in there}, end
     assert {"drift", "promoted", "data_quality"} <= kinds
-    assert whole_store(site)["predictions"] == []
+    assert stored_data(site)["predictions"] == []
 
 
 def test_segment_values_are_spelt_as_in_a_file(warehouse, site, local):
@@ -258,9 +260,9 @@ def test_new_settings_rebuild_unless_history_would_be_lost(on_postgresql, site, 
     assert outcome(site) == outcome(local)
 
     on_postgresql.execute("DELETE FROM predictions WHERE id = 'p0'")
-    before = whole_store(site)
+    before = stored_data(site)
     assert "only 299 of the 300" in failure(site.configure(warehouse=True, **sources), 8)
-    assert whole_store(site) == before
+    assert stored_data(site) == before
     cli("rebuild", "--drop-history")
     site.cycle(8)
     assert outcome(site)[0][:3] == (299, 300, 1)
@@ -306,7 +308,7 @@ def test_a_worker_lost_in_mid_query_leaves_the_store_unchanged(trino, on_trino, 
             AS 'SELECT true FROM pg_advisory_xact_lock_shared(7)';
         CREATE VIEW labels AS SELECT * FROM kept WHERE gate()""")
     site.configure(warehouse=True, **on_trino.sources).cycle(5)
-    before = whole_store(site)
+    before = stored_data(site)
     on_trino.insert("predictions", predictions[500:])
 
     with ThreadPoolExecutor(1) as pool, on_trino.transaction() as connection:
@@ -314,7 +316,7 @@ def test_a_worker_lost_in_mid_query_leaves_the_store_unchanged(trino, on_trino, 
         _stall_the_roll_up(trino, connection)
         trino.kill("worker")
         assert "cannot be read" in failed.result()
-    assert whole_store(site) == before
+    assert stored_data(site) == before
 
     trino.start("worker")
     site.cycle(12)
