@@ -65,7 +65,7 @@ def outcome(site):
 
 def stored_data(site):
     """The whole store, but for where a failed cycle is noted."""
-    tables = (t for t in metadata.sorted_tables if t.name not in ("events", "models"))
+    tables = (t for t in metadata.sorted_tables if t.name not in ("events", "incidents", "models"))
     with site.read() as connection:
         return {t.name: connection.execute(t.select()).all() for t in tables}
 
