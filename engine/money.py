@@ -98,6 +98,8 @@ class Effect:
     """By the outcomes that came; negative if the old probabilities did better."""
     error: float
     """The saving's standard error, for independent outcomes."""
+    unpriced: int = 0
+    """Rows with no amount. They are in none of the other figures."""
 
     @property
     def flipped(self) -> int:
@@ -108,7 +110,15 @@ class Effect:
         return self.saving - Z95 * self.error, self.saving + Z95 * self.error
 
     def describe(self, change: str) -> str:
-        """One sentence, whose subject is the `change`."""
+        """A sentence whose subject is the `change`, and another on any rows with no amount."""
+        if not self.unpriced:
+            return self._flips(change)
+        return (
+            f"{self._flips(change)} That leaves out the {self.unpriced:,} of"
+            f" {self.rows + self.unpriced:,} rows that have no amount."
+        )
+
+    def _flips(self, change: str) -> str:
         if not self.flipped:
             return f"{change} flips none of {self.rows:,} decisions."
         low, high = self.interval if self.saving >= 0 else (-x for x in self.interval[::-1])
@@ -137,7 +147,7 @@ def effect(
 ) -> Effect:
     """Each entry stands for `rows` rows with these probabilities and this `amount` each.
 
-    A row whose amount is missing or below zero has nothing at stake.
+    A row whose amount is below zero has nothing at stake. One whose amount is NaN is left out.
     """
     k, n = np.asarray(positives, dtype=np.float64), np.broadcast_to(rows, len(before))
     stake, cost = rule.stakes(amount, len(before)), rule.price
@@ -152,15 +162,17 @@ def effect(
         float(squares @ (n[flip] * p * (1 - p))),
         float(squares @ (k[flip] * (1 - p) ** 2 + (n[flip] - k[flip]) * p**2)),
     )
+    unpriced = round(n[np.isnan(amount)].sum()) if rule.by_row and amount is not None else 0
     return Effect(
         rule,
-        rows=round(n.sum()),
+        rows=round(n.sum()) - unpriced,
         acted_before=round(n[old].sum()),
         started=round(n[new & ~old].sum()),
         stopped=round(n[old & ~new].sum()),
         loss_before=float(np.where(old, paid, missed).sum()),
         saving=float(((missed - paid)[flip] * np.where(new[flip], 1, -1)).sum()),
         error=math.sqrt(variance),
+        unpriced=unpriced,
     )
 
 

@@ -29,10 +29,10 @@ def testable(positives: Floats, rows: Floats, expected: Floats) -> NDArray[np.bo
 def jeffreys(positives: ArrayLike, rows: ArrayLike, probability: ArrayLike) -> Floats:
     """The one-sided p-value against "the true rate is at most `probability`".
 
-    It is NaN where the rows are not `testable`: there the prior decides, and one row at 0.1%
-    with no event would be significant.
+    It is NaN where no event was seen and too few were expected: there the prior decides, and one
+    row at 0.1% would be significant.
     """
     from scipy.special import betainc
 
     k, n, p = (np.asarray(x, dtype=np.float64) for x in (positives, rows, probability))
-    return np.where(testable(k, n, n * p), betainc(k + 0.5, n - k + 0.5, p), np.nan)
+    return np.where((k > 0) | testable(k, n, n * p), betainc(k + 0.5, n - k + 0.5, p), np.nan)

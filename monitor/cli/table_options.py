@@ -74,10 +74,12 @@ AsOf = Annotated[
 ]
 
 Columns = Annotated[
-    list[str] | None, _files("--column", metavar="OURS=YOURS", help="Such as score=p_fraud.")
+    list[str] | None,
+    _files("--column", metavar="OURS=YOURS", help="Such as score=p_fraud; id= for none."),
 ]
 LabelValues = Annotated[
-    list[str] | None, _files("--label-value", metavar="WORD=0|1", help="Such as bad=1.")
+    list[str] | None,
+    _files("--label-value", metavar="WORD=0|1", help="Such as bad=1; open= for not known."),
 ]
 ScoreScale = Annotated[
     Literal["probability", "percent", "logit"], _files(help="What the scores are.")
@@ -93,11 +95,13 @@ def reading_options(context: typer.Context) -> ReadingOptions:
     """Gather a command's "Reading the files" options."""
     given = context.params
     words = _pairs(given["label_values"], "--label-value", "bad=1")
-    if wrong := [value for value in words.values() if value not in ("0", "1")]:
-        raise InputError(f"--label-value takes 0 or 1 after the = sign, not {wrong[0]!r}")
+    if wrong := [value for value in words.values() if value not in ("0", "1", "")]:
+        raise InputError(
+            f"--label-value takes 0 or 1, or nothing, after the = sign, not {wrong[0]!r}"
+        )
     return {
         "columns": renamed(given["columns"]),
-        "label_values": {word: int(value) for word, value in words.items()},
+        "label_values": {word: int(value) if value else None for word, value in words.items()},
         "score_scale": given["score_scale"],
         "date_order": given["date_order"],
         "timezone": given["timezone"],

@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator, field_validator, model_validator
 from calwatch.config.sources import Database, Glob, Source, WarehouseMode, check_sources
 from calwatch.config.values import Duration, Instant, LocalPath, Section, Share, Texts
 from calwatch.core.times import DAY, HOUR, Period, instant
-from calwatch.tables.reading import DateOrder, Reading, ScoreScale
+from calwatch.tables.reading import DateOrder, Reading, ScoreScale, column_names, label_words
 
 if TYPE_CHECKING:
     from calwatch.calibrators import Versioned
@@ -92,7 +92,7 @@ class Model(Section):
     warehouse: WarehouseMode = None
     retention: Duration | None = None
     columns: dict[ColumnName, str] = {}
-    label_values: dict[str, Literal[0, 1]] = {}
+    label_values: dict[str, Literal[0, 1] | None] = {}
     score_scale: ScoreScale = "probability"
     date_order: DateOrder | None = None
     timezone: str = "UTC"
@@ -123,6 +123,16 @@ class Model(Section):
 
     certificates: Glob | None = None
     max_invalidated: Share | None = None
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _named_by_text(cls, columns: object) -> object:
+        return column_names(columns) if isinstance(columns, dict) else columns
+
+    @field_validator("label_values", mode="before")
+    @classmethod
+    def _keyed_by_text(cls, values: object) -> object:
+        return label_words(values) if isinstance(values, dict) else values
 
     @field_validator("decision_region")
     @classmethod
@@ -183,6 +193,7 @@ class Model(Section):
             decimal=self.decimal,
             sheet=self.sheet,
             encoding=self.encoding,
+            priced=self.money is not None,
         )
 
     @cached_property

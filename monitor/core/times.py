@@ -15,6 +15,7 @@ YEAR = 365 * DAY + 6 * HOUR
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_MONDAY = 4 * DAY
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
+_UNITS |= {"y": 365 * DAY, "mo": 365 * DAY // 12}  # so that 12mo, 1y and 365d are alike
 
 
 def clock() -> int:
@@ -42,14 +43,18 @@ def duration(text: str | timedelta) -> int:
     """Read a length of time such as "90d"."""
     if isinstance(text, timedelta) and text >= timedelta(0):
         return text // timedelta(microseconds=1)
-    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", str(text).strip())
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(mo|[smhdwy])", str(text).strip())
     if not match:
-        raise ValueError(f'{text!r} is not a duration; write it as "30s", "5m", "1h" or "90d"')
+        raise ValueError(
+            f'{text!r} is not a duration; write it as "30s", "5m", "1h", "90d", "12mo" or "1y"'
+        )
     return round(float(match[1]) * _UNITS[match[2]])
 
 
 def spell(length: int) -> str:
-    """Write a duration in the largest unit, up to days, that holds it whole."""
+    """Write a duration in the largest unit, up to days, that holds it whole, or else in months."""
+    if length % DAY and length % _UNITS["mo"] == 0:
+        return f"{length // _UNITS['mo']}mo"
     unit = next((u for u in "dhm" if length % _UNITS[u] == 0), "s")
     return f"{length / _UNITS[unit]:g}{unit}"
 
@@ -67,8 +72,8 @@ class Period:
 
     @classmethod
     def parse(cls, text: str | timedelta) -> Self:
-        if match := re.fullmatch(r"([1-9]\d?)mo", str(text).strip()):
-            return cls(DAY, int(match[1]))
+        if match := re.fullmatch(r"([1-9]\d?) ?(mo|y)", str(text).strip()):
+            return cls(DAY, int(match[1]) * _UNITS[match[2]] // _UNITS["mo"])
         try:
             step = duration(text)
         except ValueError:

@@ -35,6 +35,17 @@ _NAMED_MONTHS = [
     for form in ("%d %b %y", "%d %b %Y", "%b %d %Y", "%Y %b %d")
     for month in ("%b", "%B")
 ]
+_SAS_DAYS = ["%d%b%y", "%d%b%Y"]
+_MONTHS = ["%Y %m", "%YM%m", "%Ym%m", "%m %Y", "%b %Y", "%B %Y", "%b%Y"]
+"""A month stands for its first day, as a quarter does."""
+_DIGITS = {6: "%Y%m", 8: "%Y%m%d", 14: "%Y%m%d%H%M%S", 15: "%Y%m%dT%H%M%S"}
+_CLOCK_DIGITS = {10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
+"""These lengths are also those of seconds and milliseconds since 1970."""
+_USUAL_EPOCH = (1e9, 1.9e9)
+"""Seconds from 2001 to 2030: no date since 2019 has such digits, with 2 or 4 for its year."""
+_NEARLY_ALL = 0.9
+_FEWEST_TIMES = 5
+"""So many different numbers do not all spell a date by chance."""
 
 _Example = tuple[int, str] | None
 """A line, and the date in it."""
@@ -47,6 +58,8 @@ class Style:
     order: DateOrder
     serials: bool
     """Whether its numbers are a spreadsheet's days."""
+    clock_digits: bool
+    """Whether its numbers spell a date and hour, as 2026010100 does."""
     zones: tuple[str, ...]
     """The known zones, such as Europe/Berlin, that its cells name."""
 
@@ -68,12 +81,15 @@ def plain_time(column: str, kind: str, zone: str) -> str:
         WHEN regexp_full_match({text}, '{_ISO}') THEN {_local(naive, zone)}
         WHEN regexp_full_match({text}, '{_ISO_ZONED}')
             THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))
-        ELSE {_epoch(text)} END"""
+        ELSE {_epoch(text, *_USUAL_EPOCH)} END"""
 
 
 def any_time(text: str, style: Style, zone: str) -> str:
     number = f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
-    compact = f"try_strptime({text}, ['%Y%m%d', '%Y%m%d%H%M%S', '%Y%m%dT%H%M%S'])"
+    lengths = _DIGITS | (_CLOCK_DIGITS if style.clock_digits else {})
+    compact = " ".join(f"WHEN {n} THEN try_strptime({text}, '{f}')" for n, f in lengths.items())
+    quarter = rf"""CASE WHEN regexp_full_match({text}, '\d{{4}}[- ]?[Qq][1-4]')
+        THEN make_date(left({text}, 4)::INT, 3 * right({text}, 1)::INT - 2, 1)::TIMESTAMP END"""
     day = "%d/%m/%Y" if style.order == "dmy" else "%m/%d/%Y"
     days = [f"{day} %H:%M:%S", f"{day} %H:%M", day]
     usual = f"try_strptime(replace({text}, '.', '/'), {days})"
@@ -81,9 +97,13 @@ def any_time(text: str, style: Style, zone: str) -> str:
         # The commonest form first: `_written` reads it too, at ten times the cost.
         _local(f"CASE WHEN year({usual}) >= 2000 THEN {usual} END", zone),
         plain_time(text, "varchar", zone),
-        _local(rf"CASE WHEN regexp_matches({text}, '^\d{{8}}') THEN {compact} END", zone),
+        _local(
+            rf"CASE regexp_matches({text}, '^\d{{6}}')::INT * strlen({text}) {compact} END", zone
+        ),
+        "NULL" if style.clock_digits else _epoch(text, 1e8, 1e10),
         f"epoch_us(try_strptime({text}, '%Y%m%dT%H%M%SZ'))",
         _written(text, style, zone),
+        _local(quarter, zone),
     ]
     if style.serials:
         milliseconds = f"round(({number} - {_SPREADSHEET_1970}) * {DAY // 1000})"
@@ -97,23 +117,40 @@ def survey(db: Database, rows: str, text: str, place: str, reading: Reading) -> 
     first, second = (
         f"TRY_CAST(regexp_extract(t, '{_DAY_AND_MONTH}', {group}) AS INT)" for group in (1, 2)
     )
-    day_first, month_first, unclear, serials, zoned = first_row(
+    day_first, month_first, unclear, serials, clock, short_year, zoned = first_row(
         db,
         f"""SELECT min((line, t)) FILTER (a > 12 AND b <= 12),
                    min((line, t)) FILTER (b > 12 AND a <= 12),
                    min((line, t)) FILTER (a <> b AND greatest(a, b) <= 12 AND t NOT LIKE '%.%.%'),
-                   sum(n) FILTER (serial) > 0.9 * sum(n) FILTER (serial IS NOT NULL), bool_or(zoned)
+                   sum(n) FILTER (serial) > {_NEARLY_ALL} * sum(n) FILTER (serial IS NOT NULL),
+                   {_spells("%Y%m%d%H")},
+                   {_spells("%y%m%d%H%M")} AND count(*) FILTER (digits) >= {_FEWEST_TIMES},
+                   bool_or(zoned)
             FROM (SELECT *, {first} AS a, {second} AS b FROM (
                 SELECT left({text}, 10) AS t, min(line) AS line, count(*) AS n,
                        TRY_CAST(replace(t, ',', '.') AS DOUBLE) {_SERIAL} AS serial,
+                       regexp_full_match(t, '[0-9]{{10}}') AND max(strlen({text})) IN (10, 12)
+                           AND t NOT BETWEEN '{_USUAL_EPOCH[0]:.0f}' AND '{_USUAL_EPOCH[1]:.0f}'
+                           AS digits,
                        bool_or({text} LIKE '%:%/%') AS zoned
                 FROM {rows} GROUP BY t))""",
     )
+    if short_year and not clock:
+        raise InputError(
+            f"{place}: its numbers may count from 1970, or be dates with a year of two digits."
+            " Export them as 2026-01-31 22:05"
+        )
     order = _order(reading.date_order, day_first, month_first, unclear, place)
     named = f"""SELECT name FROM pg_timezone_names() WHERE contains(name, '/')
         AND name IN (SELECT regexp_extract({text}, '[A-Za-z_/]+$') FROM {rows})"""
     zones = db.execute(named).fetchall() if zoned else []
-    return Style(order, bool(serials), tuple(name for (name,) in zones))
+    return Style(order, bool(serials), bool(clock), tuple(name for (name,) in zones))
+
+
+def _spells(form: str) -> str:
+    """An SQL condition for `survey`: nearly all long numbers begin with a date of this form."""
+    fits = f"year(try_strptime(t, '{form}')) BETWEEN 1970 AND 2199"
+    return f"sum(n) FILTER (digits AND {fits}) > {_NEARLY_ALL} * sum(n) FILTER (digits)"
 
 
 def _order(
@@ -148,8 +185,11 @@ def _order(
 def _written(text: str, style: Style, zone: str) -> str:
     """A date in any usual form, then perhaps a time of day, then perhaps a zone."""
     numeric = "%d %m" if style.order == "dmy" else "%m %d"
-    forms = [f"{numeric} %y", f"{numeric} %Y", "%Y %m %d", *_NAMED_MONTHS]
-    day = f"try_strptime(trim(regexp_replace(p.day, '[-/., ]+', ' ', 'g')), {forms})"
+    forms = [f"{numeric} %y", f"{numeric} %Y", "%Y %m %d", *_NAMED_MONTHS, *_SAS_DAYS]
+    words = "trim(regexp_replace(p.day, '[-/., ]+', ' ', 'g'))"
+    # 2026.1 is as likely to be October, or a tenth of a year, as January.
+    month = f"CASE WHEN NOT contains(p.day, '.') THEN try_strptime({words}, {_MONTHS}) END"
+    day = f"coalesce(try_strptime({words}, {forms}), {month})"
     hour = "TRY_CAST(p.h AS INT)"
     clock = f"""CASE WHEN p.h = '' THEN TIME '00:00' ELSE TRY_CAST(concat_ws(':',
         CASE WHEN p.half = '' THEN {hour} ELSE {hour} % 12 + 12 * (lower(p.half) = 'pm')::INT END,
@@ -167,14 +207,14 @@ def _written(text: str, style: Style, zone: str) -> str:
     return f"list_transform([{parts}], lambda p: {moment})[1]"
 
 
-def _epoch(text: str) -> str:
-    """Seconds, or their thousandths, millionths or billionths: from 1973 on, size tells which."""
+def _epoch(text: str, low: float, high: float) -> str:
+    """Seconds from `low` to `high`, or their thousandths, millionths or billionths, by size."""
     whole, number = f"TRY_CAST({text} AS BIGINT)", f"TRY_CAST({text} AS DOUBLE)"
     return f"""CASE
-        WHEN {number} BETWEEN 1e8 AND 1e10 THEN ({number} * 1e6)::BIGINT
-        WHEN {number} BETWEEN 1e11 AND 1e13 THEN ({number} * 1e3)::BIGINT
-        WHEN {number} BETWEEN 1e14 AND 1e16 THEN {whole}
-        WHEN {number} BETWEEN 1e17 AND 1e19 THEN {whole} // 1000 END"""
+        WHEN {number} BETWEEN {low} AND {high} THEN ({number} * 1e6)::BIGINT
+        WHEN {number} / 1e3 BETWEEN {low} AND {high} THEN ({number} * 1e3)::BIGINT
+        WHEN {number} / 1e6 BETWEEN {low} AND {high} THEN {whole}
+        WHEN {number} / 1e9 BETWEEN {low} AND {high} THEN {whole} // 1000 END"""
 
 
 def _local(timestamp: str, zone: str) -> str:

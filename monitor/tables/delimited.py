@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -100,6 +100,10 @@ def read_delimited(file: TextFile, expected: Collection[str]) -> tuple[list[str]
     head = file.head()
     found = [_header(head, delimiter, expected) for delimiter in _DELIMITERS]
     names, layout = max(found, key=lambda pair: headers.likeness(pair[0], expected))
+    # Headers have spaces in them too, so a space parts cells only where nothing else does.
+    known, named = headers.likeness(names, expected)
+    if not known and named == 1:
+        names, layout = _header(head, " ", expected)
     return names, Batches([pa.string()] * layout.width, lambda: _rows(file, layout))
 
 
@@ -119,8 +123,24 @@ def _header(head: str, delimiter: str, expected: Collection[str]) -> tuple[list[
     usual = mode([len(row) for row in rows[at + 1 :] if row] or [len(names)])
     if not any(cell.strip() for row in rows[at:] for cell in row[min(usual, len(names)) :]):
         names = (names + [""] * usual)[:usual]
+    elif _has_row_names(head.split("\n")[ends[at] :], rows[at + 1 :], len(names), delimiter):
+        names = ["", *names]
     padded = delimiter + " " in head.split("\n")[ends[at] - 1]
     return names, Layout(delimiter, ends[at], len(names), padded=padded)
+
+
+def _has_row_names(
+    lines: Sequence[str], rows: Sequence[Sequence[str]], width: int, delimiter: str
+) -> bool:
+    """Whether each row begins with a name that has no header, as from R's `write.table`.
+
+    Names that are not quoted must be numbers, and no comma may part the cells: a decimal comma
+    would give each row one cell more too.
+    """
+    rows = [row for row in rows[:-1] or rows if row]  # the head may end within a row
+    names = {row[0] for row in rows if len(row) == width + 1}
+    numbered = delimiter != "," and all(name.isdigit() for name in names)
+    return 0 < len(names) == len(rows) and (numbered or lines[0].startswith('"'))
 
 
 def _rows(file: TextFile, layout: Layout) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,8 @@
 """Where a file could be read in two ways, or is being read in the wrong one."""
 
-from typing import get_args
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from calwatch.errors import InputError
@@ -9,11 +11,23 @@ from calwatch.tables.raw import RawTable
 from calwatch.tables.reading import COLUMNS, DateOrder, DecimalMark, Reading, ScoreScale
 from calwatch.tables.sql import first_row
 
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
 _EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 """1.234 and 1,234: a little over one, or over a thousand."""
 
 _NEAR = 1.25
 """Scores within this factor of 1 show whether their spread stops there."""
+
+_FEWEST_REPEATS = 3
+"""Fewer odd labels than this are slips, which are set aside."""
+_FEWEST_ROWS = 20
+"""In fewer rows than this, a pattern may be chance."""
+_STRAY_NUMBERS, _STRAY_WORDS = 0.01, 0.1
+"""Of the rarer class: past this share, other whole numbers, or one word, are a third outcome."""
+_EXPECTED_MISSES = 10
+"""Where scores lead one to expect so many surprises, the chance of none is under 1 in 20,000."""
 
 _SCALE = 'pass --score-scale {0} (score_scale = "{0}" in the config)'
 
@@ -24,7 +38,7 @@ def check_options(reading: Reading) -> None:
         ("date_order", reading.date_order or "dmy", get_args(DateOrder)),
         ("decimal", reading.decimal or ".", get_args(DecimalMark)),
         *(("a column to rename", name, COLUMNS) for name in reading.columns),
-        *((f"the label {word!r}", value, (0, 1)) for word, value in reading.label_values.items()),
+        *((f"the label {word!r}", v or 0, (0, 1)) for word, v in reading.label_values.items()),
     ]
     for what, value, allowed in choices:
         if value not in allowed:
@@ -67,7 +81,7 @@ def decimal_mark(raw: RawTable, found: list[Field], reading: Reading, odd: str) 
                    mode(nullif(regexp_extract({score.column if score else "''"}, '[.,]'), ''))
             FROM {raw.view}""",
     )
-    if not (own or others) and "," in example[1]:
+    if not (own or others) and "," in example[1] and reading.priced:
         raise InputError(
             f"{raw.name}, line {example[0]}: the comma in {amount.header} {example[1]!r} may mark"
             " thousands or decimals. Pass --decimal . or --decimal , (`decimal` in the config)"
@@ -131,22 +145,77 @@ def _refuse_scale(
 
 
 def _refuse_words(raw: RawTable, label: Field, into: str, read: str, rows: int) -> None:
-    """With labels 1 and 2, or 0 and "fraud", setting rows aside would drop one whole class."""
+    """Setting rows aside would drop a class: 2 of labels 1 and 2, "fraud", or counts over 1."""
     words = raw.db.execute(
-        f"""SELECT left(label, 40), count(*), min(line), sum(count(*)) OVER () FROM {read}
-            WHERE new_label IS NULL AND NOT {label.blank} AND fault IS NULL
+        f"""SELECT left(label, 40), count(*), min(line), sum(count(*)) OVER (),
+                   sum(count(*) FILTER (regexp_full_match(label, '-?[0-9]+([.,]0*)?'))) OVER ()
+            FROM {read} WHERE new_label IS NULL AND NOT {label.blank} AND fault IS NULL
             GROUP BY 1 ORDER BY 2 DESC, 3 LIMIT 5"""
     ).fetchall()
     if not words:
         return
-    word, repeats, line, unknown = words[0]
-    classes, known = first_row(raw.db, f"SELECT count(DISTINCT label), count(label) FROM {into}")
-    if unknown > rows / 2 or (repeats >= 3 and (classes < 2 or unknown > known)):
+    word, repeats, line, unknown, numbers = words[0]
+    known, events = first_row(raw.db, f"SELECT count(label), count(nullif(label, 0)) FROM {into}")
+    rarer = min(events, known - events)
+    if (
+        unknown > rows / 2
+        or (repeats >= _FEWEST_REPEATS and (not rarer or unknown > known))
+        or numbers >= max(_FEWEST_REPEATS, _STRAY_NUMBERS * rarer)
+        or repeats >= max(_FEWEST_ROWS, _STRAY_WORDS * rarer)
+    ):
         raise InputError(
             f"{raw.name}, column {label.header!r}: labels such as"
             f" {', '.join(repr(row[0]) for row in words)} (line {line}) do not say which outcome"
-            f" the score predicts. Pass --label-value {word}=1 or {word}=0 for each"
-            f' (label_values = {{ "{word}" = 1, ... }} in the config)'
+            f" the score predicts. Pass --label-value {word}=1 or {word}=0 for each, or {word}= if"
+            f' it means not known (label_values = {{ "{word}" = 1, ... }} in the config).'
+            + " If they count events, export a label of 0 or 1"
+            * bool(numbers and rarer)
+        )
+
+
+def refuse_shared_ids(db: Database, rows: str, place: str) -> None:
+    """Refuse a column `id` that names groups, such as folds: one row of each would be kept."""
+    ids, total = first_row(db, f"SELECT approx_count_distinct(id), count(id) FROM {rows}")
+    if total < _FEWEST_ROWS or ids > 0.75 * total:  # well above a half, as the count is rough
+        return
+    ids, predictions = first_row(
+        db,
+        f"""SELECT count(DISTINCT (id, version)), count(DISTINCT (id, version, round(score, 5)))
+            FROM {rows} WHERE id IS NOT NULL""",
+    )
+    if predictions >= _FEWEST_ROWS and ids < predictions / 2:
+        raise shared_ids(place, predictions - ids, predictions)
+
+
+def shared_ids(place: str, later: int, predictions: int) -> InputError:
+    return InputError(
+        f"{place}: {later:,} of {predictions:,} different predictions repeat an id, and would be"
+        " left out. Name a column that tells them apart with --column id=NAME, or ignore `id` with"
+        ' --column id= (columns = { id = "" } in the config; the daemon needs ids)'
+    )
+
+
+def refuse_predicted_class(db: Database, rows: str, place: str, reading: Reading) -> None:
+    """Refuse labels that a threshold on the score gives in every row, far beyond chance."""
+    if reading.label_values.get("0") == 0 and reading.label_values.get("1") == 1:
+        return
+    top, bottom, rarer, misses = first_row(
+        db,
+        f"""SELECT max(score) FILTER (label = 0), min(score) FILTER (label = 1),
+                   least(count(*) FILTER (label = 0), count(*) FILTER (label = 1)),
+                   sum(abs(label - score)) FROM {rows} WHERE label >= 0""",
+    )
+    if not rarer or top > bottom or misses < _EXPECTED_MISSES:
+        return
+    at_a_half = top <= 0.5 <= bottom
+    # Rounded scores may tie at the threshold, but tied scores alone separate nothing.
+    (tied,) = first_row(db, f"SELECT count(*) FROM {rows} WHERE score = {top} AND score = {bottom}")
+    if rarer - tied >= (_FEWEST_REPEATS if at_a_half else _FEWEST_ROWS):
+        raise InputError(
+            f"{place}: the label is 1 exactly where the score is above"
+            f" {0.5 if at_a_half else top:g}, so it looks like the predicted class. Name the real"
+            " outcome with --column label=NAME (`columns` in the config). If this is it, confirm"
+            " with --label-value 0=0 --label-value 1=1"
         )
 
 

@@ -4,6 +4,7 @@ A field is read in two ways. `plain` is fast, and gives NULL for anything out of
 `careful` is given those cells alone, as trimmed text, and gives NULL for what is truly bad.
 """
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -22,7 +23,20 @@ FLOATS = ("float", "double")
 
 _TYPES = {"id": "TEXT", "text": "TEXT", "time": "BIGINT", "label": "TINYINT", "flag": "BOOLEAN"}
 _TYPES |= {"score": "DOUBLE", "amount": "DOUBLE"}
-NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
+NOTHING: tuple[str, ...] = (
+    "",
+    "-",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "nat",
+    "<na>",
+    "null",
+    "none",
+    "\\n",
+)
+NOTHING += (".", "#null!")  # as SAS, Stata and SPSS write a missing number
 _TRUTHS = {"1": 1, "0": 0, "true": 1, "false": 0, "t": 1, "f": 0}
 FLAGS = _TRUTHS | {"yes": 1, "no": 0, "y": 1, "n": 0}
 _FULL_WIDTH = "".join(chr(ord(character) + 0xFEE0) for character in ".0123456789")
@@ -45,7 +59,9 @@ class Field:
     style: dates.Style | None = None
     """How it writes its times, once that has been surveyed."""
     spare: bool = False
-    """Whether a time that cannot be read is merely unknown, and spoils no row or file."""
+    """Whether a cell that cannot be read is merely unknown, and spoils no row or file."""
+    nothing: tuple[str, ...] = NOTHING
+    """The words, in lower case, by which a cell says that it is empty."""
 
     @property
     def absent(self) -> str:
@@ -81,7 +97,7 @@ class Field:
         """An SQL condition on the trimmed text: the cell is empty, or says that it is."""
         if self.kind in ("id", "text"):
             return f"coalesce({self.target}, '') = ''"
-        return f"lower(coalesce({self.target}, '')) IN {NOTHING}"
+        return f"lower(coalesce({self.target}, '')) IN ({', '.join(map(literal, self.nothing))})"
 
     def sound(self, value: str) -> str:
         """An SQL condition, never NULL: the value was read, and is in its range."""
@@ -104,7 +120,8 @@ def declared(table: Table, reading: Reading) -> list[Field]:
     """The columns of a staged table, in order."""
     identity = Field("id", "id", "id")
     time = Field("timestamp", "ts", "time")
-    label = Field("label", "label", "label")
+    unknown = [word for word, value in _declared_labels(reading).items() if value is None]
+    label = Field("label", "label", "label", nothing=(*NOTHING, *unknown))
     if table == "labels":
         return [identity, time, label]
     return [
@@ -113,7 +130,7 @@ def declared(table: Table, reading: Reading) -> list[Field]:
         Field("score", "score", "score"),
         Field("version", "version", "text"),
         Field("anchor", "anchor", "time"),
-        Field("amount", "amount", "amount"),
+        Field("amount", "amount", "amount", spare=not reading.priced),
         Field("served", "served", "score"),
         Field("observable", "observable", "flag"),
         label,
@@ -125,9 +142,11 @@ def candidates(field: Field, table: Table, reading: Reading) -> list[str]:
     """The headers under which a field may stand, the likeliest first."""
     if field.target == "anchor":
         return [reading.columns.get(reading.anchor, reading.anchor)] if reading.anchor else []
-    if table == "labels" and (own := reading.columns.get(f"label_{field.name}")):
-        return [own]
+    if table == "labels" and (own := reading.columns.get(f"label_{field.name}")) is not None:
+        return [own] if own else []
     header = reading.columns.get(field.name, field.name)
+    if not header:  # A segment keeps its name, and the labels may have what the predictions lack.
+        return [field.name] if field.segment or (table, field.kind) == ("labels", "time") else []
     return [header, field.name] if table == "labels" and field.name != "label" else [header]
 
 
@@ -152,6 +171,12 @@ def locate(
                 )
             kind = raw.type_of(column)
             return replace(field, required=required, header=name, column=column, type=kind)
+    if not names and (required or (named and field.kind == "label")) and field.target != "anchor":
+        error = headers.NoIdsError if field.kind == "id" else InputError
+        raise error(
+            f"{raw.name}: it needs a column {field.name!r}, and is declared to have none. Name it"
+            f" with --column {field.name}=NAME (`columns` in the config)."
+        )
     if names and (required or named or segment):
         role = f"label_{field.name}" if table == "labels" and field.name != "label" else field.name
         own = segment or field.target == "anchor"
@@ -253,10 +278,29 @@ def _amount(text: str, decimal: str | None) -> str:
 
 
 def label_values(reading: Reading) -> dict[str, int]:
-    return _TRUTHS | {str(word).strip().lower(): v for word, v in reading.label_values.items()}
+    """The class of each word. What is declared of 1 holds for true, and of 0 for false.
+
+    Once another number is declared to be a class, as by 2=1, its usual words need declaring too:
+    beside 2, a 1 may well be the other class.
+    """
+    given = _declared_labels(reading)
+    codes = {value for word, value in given.items() if word in _TRUTHS or _is_whole(word)}
+    meant = {value: value for value in (0, 1) if value not in codes}
+    words = {_TRUTHS[word]: value for word, value in given.items() if word in _TRUTHS}
+    usual = {word: words.get(value, meant.get(value)) for word, value in _TRUTHS.items()}
+    return {word: value for word, value in (usual | given).items() if value is not None}
+
+
+def _declared_labels(reading: Reading) -> dict[str, int | None]:
+    values = reading.label_values.items()
+    return {re.sub(WHOLE, r"\1", word.strip().lower()): value for word, value in values}
+
+
+def _is_whole(word: str) -> bool:
+    return word.removeprefix("-").isdigit()
 
 
 def _lookup(text: str, values: dict[str, int]) -> str:
     words = {v: [literal(w) for w in values if values[w] == v] for v in (0, 1)}
     cases = (f"WHEN lower({text}) IN ({', '.join(w)}) THEN {v}" for v, w in words.items() if w)
-    return f"(CASE {' '.join(cases)} END)"
+    return f"(CASE {' '.join(cases)} END)" if values else "NULL"

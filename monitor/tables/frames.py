@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -14,10 +15,23 @@ if TYPE_CHECKING:
 
 
 def read_frame(frame: pd.DataFrame | pa.Table, name: str) -> tuple[list[str], Batches]:
+    if isinstance(frame, pa.Table) and needs_pandas((frame.schema.metadata or {}).get(b"pandas")):
+        frame = frame.to_pandas()
     table = frame if isinstance(frame, pa.Table) else _arrow(frame, name)
     if not table.num_columns:
         raise InputError(f"{name}: it has no columns")
     return table.column_names, of_table(table)
+
+
+def needs_pandas(metadata: bytes | None) -> bool:
+    """Whether pandas saved periods, intervals or a named range index, which only it can restore."""
+    try:
+        saved = json.loads(metadata or "")
+        ranges = [index["name"] for index in saved["index_columns"] if isinstance(index, dict)]
+        types = [column["numpy_type"] for column in saved["columns"]]
+    except (ValueError, KeyError, TypeError):
+        return False
+    return any(ranges) or any(str(kind).startswith(("period", "interval")) for kind in types)
 
 
 def _arrow(frame: object, name: str) -> pa.Table:

@@ -22,6 +22,11 @@ def plain(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", header).strip().casefold())
 
 
+def unnamed(place: int) -> str:
+    """The name of a column that has no header, such as pandas' index or R's row names."""
+    return f"column_{place + 1}"
+
+
 def likeness(row: Sequence[str], expected: Collection[str]) -> tuple[int, int]:
     """How much a row looks like the header: its expected names, then its names of any kind."""
     names = {plain(cell) for cell in row[:2000] if len(cell) < 200 and _NAME.match(cell)}
@@ -37,6 +42,7 @@ def header_row(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int:
 def position(headers: Sequence[str], wanted: str, source: str) -> int | None:
     found = [i for i, header in enumerate(headers) if header == wanted]
     found = found or [i for i, header in enumerate(headers) if plain(header) == plain(wanted)]
+    found = found or [i for i, header in enumerate(headers) if (header or unnamed(i)) == wanted]
     if len(found) > 1:
         places = " and ".join(str(i + 1) for i in found)
         raise InputError(f"{source}: columns {places} are both named {wanted!r}; rename one")

@@ -80,7 +80,7 @@ class RawTable:
         """Each column of the view, with its header made unique and never empty."""
         names: dict[str, tuple[str, str]] = {}
         for i, header in enumerate(self.headers):
-            name = header or f"column_{i + 1}"
+            name = header or headers.unnamed(i)
             while name.lower() in names:
                 name += f"_{i + 1}"
             names[name.lower()] = f"c{i}", name
@@ -292,10 +292,22 @@ def _adopt(raw: RawTable, names: list[str], batches: Batches) -> None:
 
 
 def _open_parquet(raw: RawTable, path: Path) -> None:
-    scan = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
+    from calwatch.tables.frames import needs_pandas, read_frame
+
+    file = literal(glob.escape(str(path.absolute())))
+    saved = first_row(raw.db, f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'")
+    if saved and needs_pandas(saved[0]):
+        from pyarrow.parquet import ParquetFile
+
+        try:
+            with ParquetFile(path) as parquet:
+                return _adopt(raw, *read_frame(parquet.read(), raw.name))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{raw.name}: it is damaged ({error}); export it again") from None
+    scan = f"read_parquet({file}, hive_partitioning = false)"
     raw.headers = tuple(raw.db.sql(f"FROM {scan}").columns)
     columns = ", ".join(f"{identifier(header)} AS c{i}" for i, header in enumerate(raw.headers))
-    raw._define(
+    return raw._define(
         f"SELECT file_row_number + 1 AS line, NULL::VARCHAR AS fault, {columns} FROM {scan}"
     )
 

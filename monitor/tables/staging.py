@@ -26,6 +26,8 @@ class Staged:
     """calwatch's names for the columns that the source has."""
     last_line: int
     """The place of the source's last row, be it sound, bad or blank."""
+    unscored: int = 0
+    """How many of the rows set aside are well formed, but have no probability."""
 
 
 def stage(
@@ -57,24 +59,29 @@ def stage(
         for field in wanted:
             if field.segment or field.name not in ignore:
                 field = fields.locate(field, raw, table, reading, require)
-            field = replace(field, spare=spare_times and field.target == "ts")
+            if spare_times and field.target == "ts":
+                field = replace(field, spare=True)
             if _unusual(raw, field, reading):
                 field = _surveyed(raw, field, reading, raw.view, field.trimmed)
             found.append(field)
         _read_plainly(raw, found, reading, into)
         db.execute(f"CREATE OR REPLACE TABLE {into}_bad (line BIGINT, reason TEXT, row TEXT)")
         lowest, last_line = first_row(db, f"SELECT min(line), max(abs(line)) FROM {into}")
+        unscored = 0
         if last_line and lowest < 0:
             try:
-                _read_carefully(raw, found, reading, into)
+                unscored = _read_carefully(raw, found, reading, into)
             finally:
                 db.execute(f"DROP TABLE IF EXISTS {into}_odd; DROP TABLE IF EXISTS {into}_read")
         if table == "labels":
             db.execute(f"DELETE FROM {into} WHERE label IS NULL")
+        else:
+            doubts.refuse_shared_ids(db, into, raw.name)
+            doubts.refuse_predicted_class(db, into, raw.name, reading)
     counts = f"SELECT (SELECT count(*) FROM {into}), (SELECT count(*) FROM {into}_bad)"
     rows, set_aside = first_row(db, counts)
     names = frozenset(f.name for f in found if f.column and not f.segment)
-    return Staged(rows, set_aside, names, last_line or 0)
+    return Staged(rows, set_aside, names, last_line or 0, unscored)
 
 
 def _read_plainly(raw: RawTable, found: list[Field], reading: Reading, into: str) -> None:
@@ -93,8 +100,11 @@ def _read_plainly(raw: RawTable, found: list[Field], reading: Reading, into: str
         FROM (SELECT *, {values} FROM {raw.view})""")
 
 
-def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: str) -> None:
-    """Read the odd rows again, in every form that people write, and set aside what is left."""
+def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: str) -> int:
+    """Read the odd rows again, in every form that people write, and set aside what is left.
+
+    Returns `Staged.unscored`.
+    """
     present = [f for f in found if f.column]
     odd, read = f"{into}_odd", f"{into}_read"
     trimmed = ", ".join(f"{f.trimmed} AS {f.target}" for f in present)
@@ -119,6 +129,10 @@ def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: s
             INSERT INTO {into}_bad
             SELECT line, reason || {raw.whereabouts("line")}, json_object({cells})::VARCHAR
             FROM {read} WHERE reason IS NOT NULL ORDER BY line""")
+    unscored = next((f"NOT {f.sound('new_score')}" for f in found if f.target == "score"), "false")
+    return int(
+        first_row(raw.db, f"SELECT count(*) FROM {read} WHERE fault IS NULL AND {unscored}")[0]
+    )
 
 
 def _unusual(raw: RawTable, field: Field, reading: Reading) -> bool:
@@ -143,8 +157,9 @@ def _surveyed(raw: RawTable, field: Field, reading: Reading, rows: str, text: st
 def _careful(raw: RawTable, field: Field, reading: Reading, odd: str) -> str:
     if field.kind == "time" and not field.style:
         field = _surveyed(raw, field, reading, odd, field.target)
-    if field.spare:  # with no style, only the forms that leave no doubt are read
-        value = fields.careful(field, reading) if field.style else fields.plain(field, reading)
+    if field.spare:  # of times with no style, only the forms that leave no doubt are read
+        settled = field.style or field.kind != "time"
+        value = (fields.careful if settled else fields.plain)(field, reading)
         return f"list_filter([{value}], lambda t: {field.sound('t')})[1]"
     return f"CASE WHEN NOT {field.blank} THEN {fields.careful(field, reading)} END"
 

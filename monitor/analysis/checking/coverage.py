@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from calwatch.analysis.checking.joining import Joined, SetAside
+from calwatch.analysis.checking.joining import Joined
+from calwatch.analysis.checking.misreads import SetAside
 from calwatch.analysis.checking.rows import UNKNOWN, Rows
 from calwatch.analysis.checking.settings import Settings
 from calwatch.core.times import iso

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from calwatch.analysis.checking import misreads
+from calwatch.analysis.checking.misreads import SetAside
 from calwatch.analysis.checking.order import refuse_disorder
 from calwatch.analysis.checking.rows import UNKNOWN, Rows
 from calwatch.analysis.checking.settings import Settings
@@ -33,16 +35,6 @@ _BATCH_ROWS = 1 << 16
 _DTYPES = {"double": "f8", "float": "f4", "bigint": "i8", "tinyint": "i1"}
 _DTYPES |= {"utinyint": "u1", "usmallint": "u2"}
 _EXAMPLES = 3
-
-
-@dataclass(frozen=True)
-class SetAside:
-    """The rows of one input that could not be read."""
-
-    source: str
-    rows: int
-    examples: tuple[tuple[int, str], ...]
-    """The first few lines, with their reasons."""
 
 
 @dataclass(frozen=True)
@@ -69,18 +61,26 @@ def join(
 ) -> Joined:
     """`timed` makes timestamps a must; columns in `ignore` are not read."""
     names = {"p": source_name(predictions, "predictions"), "l": source_name(labels, "labels")}
+    if not (settings.money and settings.money.by_row):
+        ignore = [*ignore, "amount"]
     with workspace(_MEMORY) as db:
         # Each thread has buffers of its own, which must all fit in the memory allowed.
         db.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
         staged = _stage(db, predictions, labels, settings, names, timed, ignore)
         now = _cut_at_now(db, settings)
-        repeats = _keep_first_predictions(db), _keep_last_labels(db)
+        repeats = _keep_first_predictions(db, names["p"]), _keep_last_labels(db)
         arrays, values = _fetch(db, staged, settings, now, names["p"])
         matched = int(np.count_nonzero(arrays.pop("matched")))
         unmatched = first_row(db, "SELECT count(*) FROM l")[0] - matched
         if unmatched and not matched and settings.now is None:
             raise _no_match(db, names)
+        if unmatched:
+            misreads.refuse_respelt_ids(db, names["p"], names["l"])
+        if labels is not None:
+            misreads.refuse_predicted_class(db, arrays, names["l"], settings.reading)
         set_aside = tuple(bad for t in staged if (bad := _set_aside(db, t, names[t])).rows)
+        lost = sum(bad.rows for bad in set_aside) - staged["p"].unscored
+        misreads.refuse_lost_outcomes(lost, set_aside, arrays["label"], settings)
     everywhere = np.ones(len(arrays["score"]), dtype=bool)
     due, observable = (arrays.pop(name, everywhere).view(bool) for name in ("due", "observable"))
     columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}
@@ -174,12 +174,13 @@ def _has_repeats(db: Database, table: str) -> bool:
     return bool((ordered[1:] == ordered[:-1]).any())
 
 
-def _keep_first_predictions(db: Database) -> int:
+def _keep_first_predictions(db: Database, name: str) -> int:
     """An id's first prediction stands, with the last label beside it or a repeat of it."""
     if not _has_repeats(db, "p"):
         return 0
     from calwatch.ingest.intake import contradicts
 
+    misreads.refuse_contradictions(db, name, contradicts("a", "f"))
     db.execute(f"""
         CREATE TABLE firsts AS
         SELECT f.id, f.line, arg_max(a.label, a.line) AS label

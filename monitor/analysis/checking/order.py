@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 
 from calwatch.errors import InputError
 from calwatch.tables import RawTable, Reading, open_table
-from calwatch.tables.headers import plain
+from calwatch.tables.headers import plain, unnamed
 from calwatch.tables.reading import COLUMNS
 from calwatch.tables.sql import first_row
 
 if TYPE_CHECKING:
     from calwatch.tables.sql import Database
+
+_Difference = tuple[int, str, str, bool]
+"""The first row that differs, its two cells, and whether only the order does."""
 
 
 def refuse_disorder(db: Database, predictions: Path, labels: Path, reading: Reading) -> None:
@@ -26,33 +29,42 @@ def refuse_disorder(db: Database, predictions: Path, labels: Path, reading: Read
         closing(open_table(db, predictions, reading, expect=known)) as ours,
         closing(open_table(db, labels, reading, expect=known)) as theirs,
     ):
-        shared = _once(ours).keys() & _once(theirs).keys() - {"", *map(plain, known)}
+        shared = _once(ours).keys() & _once(theirs).keys() - set(map(plain, known))
         found = {_once(ours)[name]: _compare(ours, theirs, name) for name in sorted(shared)}
     differing = {header: facts for header, facts in found.items() if facts}
+    if (index := differing.pop(unnamed(0), None)) and index[-1]:
+        raise _unpaired(predictions, labels, unnamed(0), index, unnamed(0))
     if not differing:
         return
     from calwatch.analysis.init.columns import profile
 
     columns = [c for c in profile(db, predictions, reading) if c.header in differing]
     for column in sorted(columns, key=lambda c: (not c.identifies, -c.distinct)):
-        row, one, other, shuffled = differing[column.header]
-        if column.identifies or (shuffled and not column.dated):
+        difference = differing[column.header]
+        if column.identifies or (difference[-1] and not column.dated):
             name = "NAME" if column.categorical else column.header
-            raise InputError(
-                f"{predictions} and {labels} have no column 'id', and cannot be paired in order:"
-                f" in row {row}, {column.header!r} is {one!r} in one and {other!r} in the other."
-                f" Name the column that pairs them, with --column id={name}"
-            )
+            raise _unpaired(predictions, labels, column.header, difference, name)
+
+
+def _unpaired(
+    predictions: Path, labels: Path, header: str, difference: _Difference, key: str
+) -> InputError:
+    row, one, other, _ = difference
+    return InputError(
+        f"{predictions} and {labels} have no column 'id', and cannot be paired in order:"
+        f" in row {row}, {header!r} is {one!r} in one and {other!r} in the other."
+        f" Name the column that pairs them, with --column id={key}"
+    )
 
 
 def _once(raw: RawTable) -> dict[str, str]:
     """The headers that name one column each, by their plain form."""
-    names = list(map(plain, raw.headers))
-    return {n: header for n, header in zip(names, raw.headers, strict=True) if names.count(n) == 1}
+    headers = [header or unnamed(i) for i, header in enumerate(raw.headers)]
+    names = list(map(plain, headers))
+    return {n: header for n, header in zip(names, headers, strict=True) if names.count(n) == 1}
 
 
-def _compare(ours: RawTable, theirs: RawTable, name: str) -> tuple[int, str, str, bool] | None:
-    """The first row that differs, its two cells, and whether only the order does."""
+def _compare(ours: RawTable, theirs: RawTable, name: str) -> _Difference | None:
     a, b = (
         f"""(SELECT row_number() OVER (ORDER BY line) AS place,
                 nullif(trim({raw.column(name)}::VARCHAR), '') AS cell,

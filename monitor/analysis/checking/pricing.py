@@ -19,9 +19,13 @@ _MOST_SEGMENTS = 20
 def with_default_region(settings: Settings, rows: Rows, name: str) -> Settings:
     """Under a money rule, the decision region is where its decisions are close."""
     rule = settings.money
-    if rule and rule.by_row and rows.amount is None:
+    if (
+        rule
+        and rule.by_row
+        and (rows.amount is None or (len(rows) and np.isnan(rows.amount).all()))
+    ):
         raise InputError(
-            f"{name}: --cost needs an amount, and there is no column 'amount'. Name the column"
+            f"{name}: --cost needs an amount, and no column 'amount' holds one. Name the column"
             " with --column amount=NAME, or give one for all rows with --amount"
         )
     if rule is None or settings.decision_region:

@@ -91,11 +91,6 @@ def warnings(
             f"The AUC is {whole.auc:.2f}, so the scores look inverted: they may be the probability"
             " of the other class. If so, pass --label-value 0=1 --label-value 1=0."
         )
-    if coverage.repeated_predictions > 0.05 * coverage.predictions:
-        yield (
-            f"{count(coverage.repeated_predictions, 'prediction')} repeat an id and were left out."
-            " If they are predictions in their own right, give each its own id."
-        )
     yield from filter(None, (spelt_twice(name, c.values) for name, c in unlabelled.columns.items()))
     for bad in coverage.set_aside:
         line, reason = bad.examples[0]

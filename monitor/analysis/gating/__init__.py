@@ -75,8 +75,7 @@ def gate(
         min_auc,
         None if isinstance(incumbent, str) else incumbent,
     )
-    ignore = ["amount"] * (not money)
-    ignore += ["timestamp"] * (maturity is None and maturity_from is None and now is None)
+    ignore = ["timestamp"] * (maturity is None and maturity_from is None and now is None)
     if isinstance(incumbent, str):  # read as a second probability on each row
         options["columns"] = {**options.get("columns", {}), "served": incumbent}
     else:

@@ -50,11 +50,17 @@ def propose(
         ours = profile(db, predictions, reading)
         theirs = profile(db, labels, reading) if labels else None
         roles, doubts = _roles(ours, theirs, reading.columns)
+        if "label" not in roles and (labels or not roles.get("id")):
+            raise InputError(
+                f"{labels or predictions}: cannot tell which column is the label, among"
+                f" {', '.join(repr(column.header) for column in (theirs or ours)[:20])}. Name it"
+                " with --column label=NAME"
+            )
         renamed = _renamed(roles, reading.columns)
         reading = replace(reading, columns=renamed)
         used = {plain(header) for header in [*roles.values(), *COLUMNS]}
         spare = [column for column in ours if plain(column.header) not in used]
-        numbered = not labels and "id" not in roles and "label" in roles
+        numbered = not labels and not roles.get("id")
         found = [
             *_sources(predictions, labels, folder, numbered),
             *([Setting("columns", renamed, _why_renamed(doubts))] if renamed else []),
@@ -196,6 +202,8 @@ def _entry(setting: Setting) -> str:
 
 
 def _toml(value: object) -> str:
+    if value is None:
+        return '""'
     if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{_key(k)} = {_toml(v)}" for k, v in value.items()) + " }"
     # JSON's strings, numbers and arrays are TOML's, but for one control character.

@@ -27,19 +27,33 @@ class Setting:
 
 
 def period(db: Database) -> Setting:
-    """The shortest usual period that holds some evidence."""
+    """The shortest usual period that holds some evidence, and is seldom empty."""
     rows, expected, span = first_row(
         db, "SELECT count(*), sum(least(score, 1 - score)), max(ts) - min(ts) FROM p"
     )
     days = max(span / DAY, 1.0)
     hourly = ["1h"] if days < 14 and expected / days > 24 * 50 else []
-    for name in [*hourly, "1d", "7d", "1mo"]:
+    usual = [*hourly, "1d", "7d", "1mo"]
+    gap = _usual_gap(db)
+    # Months differ in length, and a clock change shortens a day.
+    spaced = [n for n in [*usual, "3mo", "12mo"] if Period.parse(n).length >= 0.9 * gap]
+    for name in [n for n in spaced if n in usual] or spaced[:1] or ["12mo"]:
         periods = days * DAY / Period.parse(name).length
         if rows / periods >= 30 and expected / periods >= 1:
             break
     each = f"about {rows / max(periods, 1):,.0f} in each period"
     seen = f"{count(rows, 'prediction')} over {count(round(days), 'day')}"
     return Setting("period", name, f"{seen}: {each}.")
+
+
+def _usual_gap(db: Database) -> int:
+    """The median time between two days that have predictions; 0 where most days do."""
+    (days,) = first_row(
+        db,
+        f"""SELECT median(gap) FROM (SELECT day - lag(day) OVER (ORDER BY day) AS gap
+            FROM (SELECT DISTINCT ts // {DAY} AS day FROM p))""",
+    )
+    return round(days * DAY) if days and days > 1 else 0
 
 
 def wait(db: Database, table: str, since: str) -> int | None:
@@ -79,7 +93,12 @@ def _maturity_from_gaps(db: Database) -> Setting:
     )
     advice = "Set it to the longest that a label may take."
     if age is None:
-        return Setting("maturity", "30d", f"A GUESS: no row has a label. {advice}")
+        return Setting(
+            "maturity",
+            "30d",
+            f"A GUESS: no row has a label. {advice} If a column holds it,"
+            " name it with --column label=NAME.",
+        )
     guessed = _round_up(max(age, DAY))
     return Setting(
         "maturity",

@@ -76,8 +76,6 @@ def apply(
     else:
         choice = _in_force(settings, settings.model(model), version, at)
     renamed = table.renamed(columns)
-    if not all(renamed.values()):
-        raise InputError("write --column as OURS=YOURS, such as --column score=p_fraud")
     reading = replace(
         reading,
         columns={**reading.columns, **renamed},

@@ -113,4 +113,4 @@ def test_a_column_is_renamed_as_check_would_take_it(cli, tmp_path):
     cli(*command, "score = p")
     assert (tmp_path / "out.csv").read_text() == "p,probability\n0.25,0.25\n"
     for broken in ("score", "score="):
-        assert "--column score=p_fraud" in cli(*command, broken, code=2).stderr
+        assert "--column score=" in cli(*command, broken, code=2).stderr

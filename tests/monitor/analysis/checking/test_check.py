@@ -55,7 +55,7 @@ def test_one_table_needs_no_id_or_timestamp():
     assert check(scored(100)[["score", "label"]]).overall.n == 100
 
 
-@pytest.mark.parametrize("form", ["%Y-%m", "%d%b%Y", "01/%m/%Y", "unknown", "0001-01-01"])
+@pytest.mark.parametrize("form", ["%Y-W%V", "day %j", "01/%m/%Y", "unknown", "0001-01-01"])
 def test_times_that_cannot_be_read_matter_only_where_they_are_needed(tmp_path, form):
     table = scored(300)
     tables = [t.assign(timestamp=t.timestamp.dt.strftime(form)) for t in apart(table)]

@@ -1,0 +1,96 @@
+"""Refusing a verdict where the rows that were left out, or wrongly paired, could change it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calwatch.analysis.checking.settings import Settings
+from calwatch.errors import InputError
+from calwatch.tables import Reading, doubts
+from calwatch.tables.sql import first_row
+
+if TYPE_CHECKING:
+    from calwatch.tables.sql import Database
+
+_SLIPS = 5
+"""Up to so many rows are only reported: where they could matter, the events are too few anyway."""
+_MOST_CONTRADICTED = 0.05
+"""The share of predictions that may be later ones under an id already seen."""
+_MOST_SHIFT = 0.1
+"""How far lost rows may be able to move the overall error, in log-odds, or the tolerance."""
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """The rows of one input that could not be read."""
+
+    source: str
+    rows: int
+    examples: tuple[tuple[int, str], ...]
+    """The first few lines, with their reasons."""
+
+
+def refuse_contradictions(db: Database, name: str, contradicts: str) -> None:
+    """`contradicts` is an SQL condition on a prediction `a` and the first under its id, `f`."""
+    later, rows = first_row(
+        db,
+        f"""SELECT count(*), (SELECT count(*) FROM p)
+            FROM (SELECT min(line) AS line FROM p WHERE id NOT NULL GROUP BY id HAVING count(*) > 1)
+                JOIN p f USING (line) JOIN p a ON a.id = f.id WHERE {contradicts}""",
+    )
+    if later > max(_SLIPS, _MOST_CONTRADICTED * rows):
+        raise doubts.shared_ids(name, later, rows)
+
+
+def refuse_respelt_ids(db: Database, predictions: str, labels: str) -> None:
+    """Refuse labels that miss their predictions only by case, leading zeros or a final ".0"."""
+    loose = r"regexp_replace(lower(id), '^0+|\.0+$', '', 'g')"
+    number, ours, theirs = first_row(
+        db,
+        f"""SELECT count(*), min(a.id), arg_min(b.id, a.id)
+            FROM (SELECT id, {loose} AS key FROM p ANTI JOIN l USING (id)) a
+            JOIN (SELECT id, {loose} AS key FROM l ANTI JOIN p USING (id)) b USING (key)""",
+    )
+    if number > _SLIPS:
+        raise InputError(
+            f"{labels}: {number:,} of its ids are spelt otherwise than in {predictions}, such as"
+            f" {theirs!r} for {ours!r}. Ids are compared as text: export both alike"
+        )
+
+
+def refuse_predicted_class(
+    db: Database, arrays: Mapping[str, NDArray[Any]], name: str, reading: Reading
+) -> None:
+    """As staging does for one table, but on predictions joined with their labels."""
+    import pyarrow as pa
+
+    from calwatch.core.arrays import numbers
+
+    db.register("joined", pa.table({key: numbers(arrays[key]) for key in ("score", "label")}))
+    doubts.refuse_predicted_class(db, "joined", name, reading)
+
+
+def refuse_lost_outcomes(
+    lost: int, set_aside: Sequence[SetAside], label: NDArray[np.int8], settings: Settings
+) -> None:
+    """`lost` rows were set aside for something other than their score.
+
+    What spoilt them may go with the outcome, as a comment that only fraud cases have does. If all
+    were of the rarer class, its log-odds would be short by about their share of it.
+    """
+    events = np.count_nonzero(label == 1)
+    others = len(label) - events if settings.unlabelled == "negative" else (label == 0).sum()
+    rarer = min(int(events), int(others))
+    if lost > max(_SLIPS, max(_MOST_SHIFT, settings.tolerance) * rarer):
+        worst = max(set_aside, key=lambda bad: bad.rows)
+        line, reason = worst.examples[0]
+        raise InputError(
+            f"{worst.source}: {lost:,} rows cannot be read, which could change the answer, as only"
+            f" {rarer:,} of the rest have the rarer outcome. One is line {line}: {reason}. Mend"
+            " them, or take them out of the export"
+        )
