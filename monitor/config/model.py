@@ -106,6 +106,8 @@ class Model(Section):
     settle: Duration | None = None
     segments: tuple[Texts, ...] = ()
     exclude: tuple[Exclusion, ...] = ()
+    champion: str | None = None
+    """The version in service, where its share of the predictions does not show it."""
 
     tolerance: float = Field(0.1, ge=0, le=2)
     false_alarms: float = Field(0.05, gt=0, lt=1)

@@ -93,7 +93,15 @@ class Intake:
         """Read a source into the tables `staged` and `staged_bad`, in place of any earlier one."""
         reading = reading or self.model.reading
         read = partial(
-            stage, self.db, source, table, reading, "staged", name=name, partition=partition
+            stage,
+            self.db,
+            source,
+            table,
+            reading,
+            "staged",
+            name=name,
+            partition=partition,
+            keep_blank=True,
         )
         try:
             staged = read(require=REQUIRED[table])

@@ -42,6 +42,7 @@ def stage(
     ignore: Collection[str] = (),
     spare_times: bool = False,
     partition: Partition | None = None,
+    keep_blank: bool = False,
 ) -> Staged:
     """Make (or replace) the table `into` of sound rows, and `{into}_bad` of the others.
 
@@ -73,7 +74,7 @@ def stage(
                 unscored = _read_carefully(raw, found, reading, into)
             finally:
                 db.execute(f"DROP TABLE IF EXISTS {into}_odd; DROP TABLE IF EXISTS {into}_read")
-        if table == "labels":
+        if table == "labels" and not keep_blank:
             db.execute(f"DELETE FROM {into} WHERE label IS NULL")
         else:
             doubts.refuse_shared_ids(db, into, raw.name)

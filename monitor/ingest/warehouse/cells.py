@@ -152,7 +152,7 @@ def _cell(field: Field, column: _Column, table: Table, reading: Reading) -> Cell
         return Cell(value, value.is_(None), f"{name} is missing or {field.complaint}")
     present: Sql = column.raw.is_not(None)
     if not column.type.startswith((*_WHOLE, "timestamp", "date", "boolean")):
-        present = and_(present, func.lower(column.text).not_in(fields.NOTHING))
+        present = and_(present, func.lower(column.text).not_in(field.nothing))
     bad = and_(value.is_(None), present)
     value = func.coalesce(value, 1) == 1 if field.kind == "flag" else value
     return Cell(value, bad, f"{name} {field.complaint}")

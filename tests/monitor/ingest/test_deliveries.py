@@ -113,7 +113,7 @@ def test_corrected_settings_correct_the_stored_rows(site, clean, way, correction
 
 
 @pytest.mark.parametrize("way", ["files", "tables"])
-@pytest.mark.parametrize("columns", [{"id": "loan"}])
+@pytest.mark.parametrize("columns", [{"id": "loan"}, {"label": "outcome"}])
 def test_nothing_stays_of_a_column_that_was_read_by_mistake(any_site, clean, way, columns):
     deliver(any_site, way, {}, *texts())
     for each in (any_site, clean):
