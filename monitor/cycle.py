@@ -18,11 +18,11 @@ from calwatch.decisions.departure import release_departed
 from calwatch.decisions.publishing import is_published, publish
 from calwatch.errors import CalwatchError, StoreError
 from calwatch.ingest.collect import collect
-from calwatch.ingest.expiry import expire
+from calwatch.ingest.retention import expire
 from calwatch.ingest.sources.inbox import Folders, Inbox
 from calwatch.ingest.warehouse.refresh import refresh
 from calwatch.store import Store, events, models
-from calwatch.store.models import Bookmark
+from calwatch.store.models import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Update:
     now: int
     live: bool
     folders: Folders
-    bookmark: Bookmark
+    checkpoint: Checkpoint
     was_failing: bool
     events: list[Event] = field(default_factory=list)
     failure: str | None = None
@@ -90,7 +90,7 @@ class Update:
             with nullcontext() if model.has_tables else reading_files():
                 self.events += collect(store, config, model, self._inbox, now)
         with store.read() as connection:
-            self.bookmark = models.bookmarks(connection, model.name).get(model.name, Bookmark())
+            self.checkpoint = models.checkpoint(connection, model.name)
 
     def _decide(self) -> None:
         store, config, model, now = self.store, self.config, self.model, self.now
@@ -106,11 +106,11 @@ class Update:
         return self.folders.inbox(self.model)
 
     def _has_news(self) -> bool:
-        return self.model.has_tables or self._inbox.glance(self.model) != self.bookmark.glance
+        return self.model.has_tables or self._inbox.digest(self.model) != self.checkpoint.inbox
 
     def _is_done(self) -> bool:
-        model, bookmark = self.model, self.bookmark
-        return bookmark.is_idle(model.digest, self.now) and is_published(model, bookmark)
+        model, checkpoint = self.model, self.checkpoint
+        return checkpoint.is_idle(model.digest, self.now) and is_published(model, checkpoint)
 
 
 Runner = Callable[[Iterable[Update]], Iterable[Update]]
@@ -125,12 +125,12 @@ def run_cycle(store: Store, config: Config, at: int | None = None, run: Runner =
     """Bring every model up to the present, or a time. One's failure leaves the others running."""
     started, now = time.perf_counter(), clock() if at is None else at
     with store.read() as connection:
-        bookmarks = defaultdict(Bookmark, models.bookmarks(connection))
+        checkpoints = defaultdict(Checkpoint, models.checkpoints(connection))
         failing = events.models_with_incident(connection, failures.CAUSE)
-    departed = release_departed(store, config, bookmarks, failing, now)
+    departed = release_departed(store, config, checkpoints, failing, now)
     folders = Folders(config)
     updates = (
-        Update(store, config, model, now, at is None, folders, bookmarks[name], name in failing)
+        Update(store, config, model, now, at is None, folders, checkpoints[name], name in failing)
         for name, model in config.models.items()
     )
     ended = list(run(update for update in updates if not update.is_idle()))

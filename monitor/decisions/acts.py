@@ -15,7 +15,7 @@ from calwatch.decisions.start import take_configured
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.findings import Finding, Kind
 from calwatch.errors import InputError, RefusedError
-from calwatch.ingest.account import open_account
+from calwatch.ingest.rebuilding import open_model
 from calwatch.store import Store, registry, rollups
 
 _LARGEST_SHIFT = 20
@@ -106,8 +106,8 @@ class Act:
     def _open(self) -> Iterator[tuple[Judge, str]]:
         model = self.model
         with self.store.write(model.name) as connection:
-            account = open_account(connection, model)
-            dossier = stored.load(connection, model, account, self.now)
+            opened = open_model(connection, model)
+            dossier = stored.load(connection, model, opened, self.now)
             if not dossier.entries:
                 take_configured(dossier, self.now)
             if not dossier.entries:

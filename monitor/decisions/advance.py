@@ -13,9 +13,9 @@ from calwatch.decisions.start import drop_forbidden_offsets, take_configured
 from calwatch.decisions.summary import recent_figures, summarise
 from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
-from calwatch.ingest.account import open_account
+from calwatch.ingest.rebuilding import open_model
 from calwatch.store import Store, models, registry, rollups
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 
 _BACKFILL = 1.1
 """Once the closed periods hold this many times what they did, the history is judged anew."""
@@ -63,16 +63,16 @@ class _Step:
     def take(self) -> list[Event]:
         """Close the next periods or, if there is a history to catch up with, all of them."""
         with self.store.write(self.model.name) as connection:
-            account = open_account(connection, self.model)
-            judge = self._judge(connection, account)
+            opened = open_model(connection, self.model)
+            judge = self._judge(connection, opened)
             dossier = judge.dossier
-            if account.settings != self.model.digest:
+            if opened.settings != self.model.digest:
                 take_configured(dossier, self.now)
                 drop_forbidden_offsets(dossier, self.now)
-            former = stored.former_tracks(connection, account)
-            revised = _is_revised(connection, judge, account)
+            former = stored.former_tracks(connection, opened)
+            revised = _is_revised(connection, judge, opened)
             if not revised and any(t.evidence_to is not None for t in dossier.tracks.values()):
-                self._close_some(connection, judge, account)
+                self._close_some(connection, judge, opened)
                 return dossier.events
             if revised:
                 former += dossier.tracks.values()
@@ -81,8 +81,8 @@ class _Step:
             stored.save(connection, dossier, self.config.alerts, self.now)
         return dossier.events + self._catch_up(former, anew=revised)
 
-    def _close_some(self, connection: Connection, judge: Judge, account: Account) -> None:
-        last, wake_at = self._last_closed(judge, account)
+    def _close_some(self, connection: Connection, judge: Judge, opened: ModelRecord) -> None:
+        last, wake_at = self._last_closed(judge, opened)
         periods = judge.pending(last)
         # With no period to close, late predictions may still have brought a new version.
         for period in periods[:_PERIODS_AT_ONCE] or [last]:
@@ -97,27 +97,27 @@ class _Step:
         """The long part only reads. If a person acts on the model meanwhile, it is done again."""
         name = self.model.name
         with self.store.read() as connection:
-            account = open_account(connection, self.model)
-            judge = self._judge(connection, replace(account, generation=account.generation + anew))
+            opened = open_model(connection, self.model)
+            judge = self._judge(connection, replace(opened, generation=opened.generation + anew))
             entries = len(judge.dossier.entries)
-            last, wake_at = self._last_closed(judge, account)
+            last, wake_at = self._last_closed(judge, opened)
             catch_up.walk(judge, judge.pending(last), former)
             revisions.note_totals(judge)
             weight = rollups.weight(connection, name, last)
         with self.store.write(name) as connection:
-            since = open_account(connection, self.model)
-            if _decided(since) != _decided(account) or entries != registry.count(connection, name):
+            since = open_model(connection, self.model)
+            if _decided(since) != _decided(opened) or entries != registry.count(connection, name):
                 return []
             judge.dossier.ledger = stored.StoredLedger(connection, name, self.now)
             judge = replace(judge, history=rollups.history(connection, self.model))
             catch_up.conclude(judge, former, self.now)
-            self._record(connection, judge, last, weight, wake_at if since == account else None)
+            self._record(connection, judge, last, weight, wake_at if since == opened else None)
             stored.drop_former_tracks(connection, name, judge.dossier.generation)
         self.done = True
         return judge.dossier.events
 
-    def _judge(self, connection: Connection, account: Account) -> Judge:
-        dossier = stored.load(connection, self.model, account, self.now)
+    def _judge(self, connection: Connection, opened: ModelRecord) -> Judge:
+        dossier = stored.load(connection, self.model, opened, self.now)
         return Judge(dossier, rollups.history(connection, self.model), self.now, self.live)
 
     def _record(
@@ -136,7 +136,7 @@ class _Step:
             weight=weight,
         )
 
-    def _last_closed(self, judge: Judge, account: Account) -> tuple[int, int]:
+    def _last_closed(self, judge: Judge, opened: ModelRecord) -> tuple[int, int]:
         """The latest period that can be closed, and the time at which that next changes by itself.
 
         A period's rows are often delivered some hours after its end. So it is closed once it has
@@ -146,7 +146,7 @@ class _Step:
         period, patience = self.model.period, self.model.patience if self.live else 0
         present = period.containing(self.now)
         predicted = max(judge.history.periods("scores", last=present)[-1:], default=0)
-        labelled = period.containing((account.labels_to or 0) + period.length // 10) - 1
+        labelled = period.containing((opened.labels_to or 0) + period.length // 10) - 1
         waited = period.containing(self.now - patience) - 1
         last = min(present - 1, max(min(predicted, labelled), waited))
         for track in judge.dossier.tracks.values():
@@ -157,14 +157,14 @@ class _Step:
         return last, period.end(last + 1) + (patience if last < present - 1 else 0)
 
 
-def _is_revised(connection: Connection, judge: Judge, account: Account) -> bool:
+def _is_revised(connection: Connection, judge: Judge, opened: ModelRecord) -> bool:
     """Whether so much has come for closed periods that the history must be judged anew."""
-    if account.closed is None or account.wake_at is not None:
+    if opened.closed is None or opened.wake_at is not None:
         return False
-    weight = rollups.weight(connection, account.name, account.closed)
-    return weight > _BACKFILL * account.weight or revisions.is_revised(judge)
+    weight = rollups.weight(connection, opened.name, opened.closed)
+    return weight > _BACKFILL * opened.weight or revisions.is_revised(judge)
 
 
-def _decided(account: Account) -> tuple[object, ...]:
+def _decided(opened: ModelRecord) -> tuple[object, ...]:
     """What only a decision or a manual act changes."""
-    return account.generation, account.judged_at, account.paused
+    return opened.generation, opened.judged_at, opened.paused

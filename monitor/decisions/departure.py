@@ -6,28 +6,28 @@ from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.decisions import failures, stored
 from calwatch.store import Store, models
-from calwatch.store.models import Bookmark
+from calwatch.store.models import Checkpoint
 
 _REMOVED = "The model has left the config, and is no longer watched."
 
 
 def release_departed(
-    store: Store, config: Config, bookmarks: Mapping[str, Bookmark], failing: Set[str], now: int
+    store: Store, config: Config, checkpoints: Mapping[str, Checkpoint], failing: Set[str], now: int
 ) -> list[Event]:
     events = []
     for name in failing - config.models.keys():
         events += failures.resolve(store, config, _stand_in(name), _REMOVED, now)
-    for name, bookmark in bookmarks.items():
-        if name in config.models or bookmark.settings is None:
+    for name, checkpoint in checkpoints.items():
+        if name in config.models or checkpoint.settings is None:
             continue
         with store.write(name) as connection:
-            account = models.every(connection)[name]
-            dossier = stored.load(connection, _stand_in(name), account, now)
+            record = models.every(connection)[name]
+            dossier = stored.load(connection, _stand_in(name), record, now)
             for version in dossier.tracks:
                 dossier.close_incidents(version, "model_removed", _REMOVED, now)
             stored.save(connection, dossier, config.alerts, now)
             # Should it come back, its history is met anew, as after a rebuild.
-            models.update(connection, name, settings=None, generation=account.generation + 1)
+            models.update(connection, name, settings=None, generation=record.generation + 1)
         events += dossier.events
     return events
 

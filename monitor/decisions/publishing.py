@@ -7,7 +7,7 @@ from calwatch import calibrators
 from calwatch.config import Model
 from calwatch.errors import ConfigError, InputError
 from calwatch.store import Store, registry
-from calwatch.store.models import Bookmark
+from calwatch.store.models import Checkpoint
 
 _PLACEHOLDER = "{version}"
 
@@ -29,11 +29,11 @@ def publish(store: Store, model: Model) -> None:
                 _write(path, document, model)
 
 
-def is_published(model: Model, bookmark: Bookmark) -> bool:
+def is_published(model: Model, checkpoint: Checkpoint) -> bool:
     """A quick look, for an idle cycle: does the file hold the calibrator of the last summary?"""
-    if model.publish is None or bookmark.calibrator is None:
+    if model.publish is None or checkpoint.calibrator is None:
         return True
-    return bookmark.calibrator in _content(_path(model.publish, bookmark.version or ""))
+    return checkpoint.calibrator in _content(_path(model.publish, checkpoint.version or ""))
 
 
 def _path(pattern: Path, version: str) -> Path:

@@ -14,13 +14,13 @@ from calwatch.decisions.state import Verdict, with_sources
 from calwatch.engine.certificates.verdicts import Status
 from calwatch.errors import InputError
 from calwatch.store import events, models
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 
 
 @dataclass(frozen=True)
 class ModelStatus:
     model: Model
-    account: Account
+    record: ModelRecord
     incidents: tuple[Event, ...]
     certificates: dict[Status, int]
     """The live ones, by verdict."""
@@ -30,8 +30,8 @@ class ModelStatus:
     @property
     def summary(self) -> dict[str, Any]:
         """See `decisions.summary.Summary`."""
-        if self.account.summary:
-            return self.account.summary
+        if self.record.summary:
+            return self.record.summary
         summary: dict[str, Any] = dict.fromkeys(("version", "calibrator", "description"))
         with suppress(InputError):  # the cycle reports a file that cannot be read
             start = self.model.starting_calibrator().calibrator
@@ -39,16 +39,16 @@ class ModelStatus:
         return {**summary, "promotions": 0, "versions": []}
 
     def to_dict(self) -> dict[str, Any]:
-        account = self.account
+        record = self.record
         return {
-            "predictions": account.predictions,
-            "labels": account.labels,
-            "unmatched_labels": account.unmatched,
-            "set_aside": account.set_aside,
+            "predictions": record.predictions,
+            "labels": record.labels,
+            "unmatched_labels": record.unmatched,
+            "set_aside": record.set_aside,
             **self.summary,
             **self.verdict._asdict(),
-            "paused": account.paused,
-            "looked_at": None if account.judged_at is None else iso(account.judged_at),
+            "paused": record.paused,
+            "looked_at": None if record.judged_at is None else iso(record.judged_at),
             "overdue": self.overdue,
             "incidents": [event.to_dict() for event in self.incidents],
             "certificates": self.certificates,
@@ -58,19 +58,19 @@ class ModelStatus:
 def status(
     connection: Connection, config: Config, now: int, only: str | None = None
 ) -> dict[str, ModelStatus]:
-    accounts = models.every(connection)
+    records = models.every(connection)
     incidents = events.open_incidents(connection, only)
     found = {}
     for name in [only] if only else config.models:
-        account = accounts.get(name) or Account(name, 0, {}, {})
-        own, summary = tuple(e for e in incidents if e.model == name), account.summary or {}
+        record = records.get(name) or ModelRecord(name, 0, {}, {})
+        own, summary = tuple(e for e in incidents if e.model == name), record.summary or {}
         judged = Verdict(summary.get("state", "waiting"), summary.get("cause"))
         found[name] = ModelStatus(
             config.models[name],
-            account,
+            record,
             own,
             ledger.counts(connection, name, now),
-            account.is_overdue(config.every, now),
+            record.is_overdue(config.every, now),
             with_sources(connection, name, judged, own),
         )
     return found

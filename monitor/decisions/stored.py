@@ -11,7 +11,7 @@ from calwatch.decisions.dossier import Dossier
 from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
 from calwatch.store import events, models, registry
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 from calwatch.store.schema import tracks
 
 
@@ -30,21 +30,21 @@ class StoredLedger:
         return impact if impact.live else None
 
 
-def load(connection: Connection, model: Model, account: Account, now: int) -> Dossier:
+def load(connection: Connection, model: Model, record: ModelRecord, now: int) -> Dossier:
     return Dossier(
         model,
         entries=registry.entries(connection, model.name),
-        tracks={track.version: track for track in _tracks(connection, account, current=True)},
-        in_service=account.version,
-        paused=account.paused,
+        tracks={track.version: track for track in _tracks(connection, record, current=True)},
+        in_service=record.version,
+        paused=record.paused,
         ledger=StoredLedger(connection, model.name, now),
-        generation=account.generation,
+        generation=record.generation,
     )
 
 
-def former_tracks(connection: Connection, account: Account) -> list[Track]:
+def former_tracks(connection: Connection, record: ModelRecord) -> list[Track]:
     """The tracks from before the history was last met anew."""
-    return _tracks(connection, account, current=False)
+    return _tracks(connection, record, current=False)
 
 
 def save(connection: Connection, dossier: Dossier, routes: Sequence[Route], now: int) -> None:
@@ -67,8 +67,8 @@ def drop_former_tracks(connection: Connection, model: str, generation: int) -> N
     )
 
 
-def _tracks(connection: Connection, account: Account, current: bool) -> list[Track]:
-    same = tracks.c.generation == account.generation
-    query = select(tracks.c.track).where(tracks.c.model == account.name, same if current else ~same)
+def _tracks(connection: Connection, record: ModelRecord, current: bool) -> list[Track]:
+    same = tracks.c.generation == record.generation
+    query = select(tracks.c.track).where(tracks.c.model == record.name, same if current else ~same)
     found = [Track.from_dict(stored) for stored in connection.scalars(query)]
     return sorted(found, key=lambda track: (track.first, track.version))

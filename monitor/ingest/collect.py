@@ -6,9 +6,10 @@ from typing import Any
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.ingest import first_rows
-from calwatch.ingest.account import MEMORY, open_account
-from calwatch.ingest.keep import keep
+from calwatch.ingest.intake import MEMORY
 from calwatch.ingest.notices import tell, tell_set_aside
+from calwatch.ingest.rebuilding import open_model
+from calwatch.ingest.saving import save
 from calwatch.ingest.sources.arrivals import Arrivals
 from calwatch.ingest.sources.inbox import Inbox
 from calwatch.store import Store, marks, models
@@ -22,8 +23,8 @@ def collect(store: Store, config: Config, model: Model, inbox: Inbox, now: int) 
         if not model.warehouse:
             arrivals.read_rows(inbox)
         arrivals.read_certificates(store, inbox)
-        glance = None if arrivals.waiting else inbox.glance(model)
-        for key, mark in {marks.GLANCE: glance, marks.UNREAD: arrivals.unread or None}.items():
+        glance = None if arrivals.waiting else inbox.digest(model)
+        for key, mark in {marks.INBOX: glance, marks.UNREAD: arrivals.unread or None}.items():
             if mark != read.get(key):
                 read[key] = mark
         if not read.maps[0]:
@@ -31,9 +32,9 @@ def collect(store: Store, config: Config, model: Model, inbox: Inbox, now: int) 
         first = first_rows.prepare(store, arrivals.intake, now) if arrivals.has_rows else None
         with store.write(model.name) as connection:
             if first:
-                first.keep(connection, open_account(connection, model), now)
+                first.save(connection, open_model(connection, model), now)
             elif arrivals.has_rows:
-                keep(connection, arrivals.intake, open_account(connection, model), now)
+                save(connection, arrivals.intake, open_model(connection, model), now)
             if marks.UNREAD in read.maps[0]:
                 models.update(connection, model.name, wake_at=None)
             marks.put(connection, model.name, read.maps[0])

@@ -6,11 +6,11 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from calwatch.errors import RefusedError
-from calwatch.ingest.account import open_account
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.keep import keep, keep_refused
+from calwatch.ingest.rebuilding import open_model
+from calwatch.ingest.saving import save, save_refused
 from calwatch.store import Store, draft
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 from calwatch.tables.sql import first_row, scratch_folder
 
 MANY_ROWS = 10_000
@@ -24,14 +24,14 @@ class FirstRows:
     intake: Intake
     path: Path
 
-    def keep(self, connection: Connection, account: Account, now: int) -> None:
-        if account.predictions or account.labels:
+    def save(self, connection: Connection, record: ModelRecord, now: int) -> None:
+        if record.predictions or record.labels:
             raise RefusedError(
-                f"models.{account.name}: other rows came while its sources were first being read;"
+                f"models.{record.name}: other rows came while its sources were first being read;"
                 " the next cycle reads them again"
             )
         draft.adopt(connection, self.path)
-        keep_refused(connection, self.intake, account.name, now)
+        save_refused(connection, self.intake, record.name, now)
 
 
 def prepare(store: Store, intake: Intake, now: int) -> FirstRows | None:
@@ -40,10 +40,10 @@ def prepare(store: Store, intake: Intake, now: int) -> FirstRows | None:
     if store.engine.dialect.name != "sqlite" or rows <= MANY_ROWS:
         return None
     with store.write(intake.model.name) as connection:
-        account = open_account(connection, intake.model)
-    if account.predictions or account.labels:
+        record = open_model(connection, intake.model)
+    if record.predictions or record.labels:
         return None
     path = scratch_folder(intake.db) / "draft.db"
-    with draft.write(path, account) as connection:
-        keep(connection, intake, account, now, list_refused=False)
+    with draft.write(path, record) as connection:
+        save(connection, intake, record, now, list_refused=False)
     return FirstRows(intake, path)

@@ -27,6 +27,9 @@ from calwatch.tables.raw import Partition
 from calwatch.tables.reading import Table
 from calwatch.tables.sql import first_row
 
+MEMORY = "160MB"
+"""What DuckDB may hold during ingest; the rest spills to the temporary folder."""
+
 MAX_VERSIONS = 100
 """In one file or batch."""
 

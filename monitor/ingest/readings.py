@@ -1,6 +1,6 @@
 """Which stored values were read under settings that have since been corrected.
 
-The account lists every way in which the model's rows have been read, and each row names the one
+The record lists every way in which the model's rows have been read, and each row names the one
 that it came by. A row that comes again replaces just those values whose settings have changed.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 from calwatch.tables import Reading
 
 
@@ -20,9 +20,9 @@ class Readings:
     present: int
 
     @classmethod
-    def of(cls, account: Account, reading: Reading) -> Self:
-        """The account's readings, with this one added if it is new."""
-        history, present = list(account.readings), digests(reading)
+    def of(cls, record: ModelRecord, reading: Reading) -> Self:
+        """The record's readings, with this one added if it is new."""
+        history, present = list(record.readings), digests(reading)
         if present not in history:
             history.append(present)
         return cls(history, history.index(present))

@@ -3,31 +3,31 @@
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from calwatch.ingest.account import rebuild
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.readings import Readings
+from calwatch.ingest.rebuilding import rebuild
 from calwatch.store import bulk, set_aside
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 
 
 def drop_misnamed(
-    connection: Connection, intake: Intake, account: Account, readings: Readings
-) -> Account:
+    connection: Connection, intake: Intake, record: ModelRecord, readings: Readings
+) -> ModelRecord:
     """Delete the predictions that have come again under the ids of another column."""
     if not intake.reread or not readings.outdated("id"):
-        return account
+        return record
     query = f"""
         SELECT id FROM recalled s
         SEMI JOIN (FROM arrived_predictions WHERE {intake.is_reread()}) USING (ts, score)
         ANTI JOIN arrived_predictions USING (id)
         WHERE {readings.misread("id", "coalesce(s.reading, 0)")}"""
     dropped = 0
-    for rows in bulk.scan(connection, account.number):
+    for rows in bulk.scan(connection, record.number):
         intake.db.register("recalled", pa.Table.from_batches([rows]))
         misnamed = intake.db.execute(query).fetchall()
-        bulk.delete(connection, account.number, [id_ for (id_,) in misnamed])
+        bulk.delete(connection, record.number, [id_ for (id_,) in misnamed])
         dropped += len(misnamed)
-    return rebuild(connection, intake.model, account) if dropped else account
+    return rebuild(connection, intake.model, record) if dropped else record
 
 
 def clear_mended(connection: Connection, intake: Intake, model: str) -> None:

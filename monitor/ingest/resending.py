@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.errors import InputError, RefusedError
-from calwatch.ingest.account import MEMORY, open_account
-from calwatch.ingest.intake import Intake
-from calwatch.ingest.keep import keep
+from calwatch.ingest.intake import MEMORY, Intake
+from calwatch.ingest.rebuilding import open_model
+from calwatch.ingest.saving import save
 from calwatch.store import Store, set_aside
 from calwatch.tables import open_table, workspace, write_table
 from calwatch.tables.raw import kind_of
@@ -73,7 +73,7 @@ def resend(store: Store, model: Model, path: Path, now: int) -> Resent:
         except InputError as error:
             raise InputError(str(error).replace(" line ", " row ")) from None
         with store.write(model.name) as connection:
-            keep(connection, intake, open_account(connection, model), now, list_refused=False)
+            save(connection, intake, open_model(connection, model), now, list_refused=False)
             bad = dict(db.execute("SELECT position, reason FROM refused ORDER BY 1").fetchall())
             keys = enumerate(rows[KEY].to_pylist(), 1)
             passed = [str(key).removeprefix("k") for line, key in keys if line not in bad]

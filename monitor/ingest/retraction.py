@@ -12,7 +12,7 @@ from calwatch.config import Model
 from calwatch.ingest.delta import delta
 from calwatch.ingest.intake import Intake
 from calwatch.store import bulk, models, rollups
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 from calwatch.store.schema import predictions
 from calwatch.tables import workspace
 
@@ -32,30 +32,30 @@ class Claim:
     """The id's labels before this line, in order of arrival."""
 
 
-def retract(connection: Connection, model: Model, account: Account, claim: Claim) -> None:
+def retract(connection: Connection, model: Model, record: ModelRecord, claim: Claim) -> None:
     """What others have said of the id since then stands."""
-    if not (old := stored_row(connection, account, claim.id)):
+    if not (old := stored_row(connection, record, claim.id)):
         return
     new = {k: v if k in _OF_THE_LABEL or not claim.prediction else None for k, v in old.items()}
     if claim.label:
         new |= _label_columns(_without(claim.label, statements_of(old), claim.former))
-    mine = predictions.c.model == account.number, predictions.c.id == claim.id
+    mine = predictions.c.model == record.number, predictions.c.id == claim.id
     connection.execute(predictions.delete().where(*mine))
     if new["score"] is not None or new["label"] is not None:
-        connection.execute(predictions.insert(), {"model": account.number, **new})
+        connection.execute(predictions.insert(), {"model": record.number, **new})
     for row, weight in ((old, -1), (new, 1)):
         with workspace() as db:
             intake = Intake(db, model)
             intake.recall(pa.RecordBatch.from_pylist([row], bulk.SCHEMA))
-            _, pieces = delta(intake, account.vocabulary, {"stored": weight})
+            _, pieces = delta(intake, record.vocabulary, {"stored": weight})
             rollups.add_delta(connection, model.name, pieces)
     before, after = _counts(old), _counts(new)
-    counts = {name: getattr(account, name) + after[name] - before[name] for name in before}
+    counts = {name: getattr(record, name) + after[name] - before[name] for name in before}
     models.update(connection, model.name, wake_at=None, **counts)
 
 
-def stored_row(connection: Connection, account: Account, id_: str) -> dict[str, Any] | None:
-    return next(iter(bulk.fetch(connection, account.number, [id_]).to_pylist()), None)
+def stored_row(connection: Connection, record: ModelRecord, id_: str) -> dict[str, Any] | None:
+    return next(iter(bulk.fetch(connection, record.number, [id_]).to_pylist()), None)
 
 
 def statements_of(row: dict[str, Any]) -> list[Statement]:

@@ -23,31 +23,31 @@ def load(
     """It reads through the connection, so render it within the transaction."""
     standing = status(connection, config, now, model.name)[model.name]
     remedy = standing.verdict.cause or "run one with `calwatch run --once`"
-    account = standing.account
-    if account.summary is None:
+    record = standing.record
+    if record.summary is None:
         raise NotJudgedError(f"models.{model.name}: no cycle has judged it yet; {remedy}")
-    if account.layout != Layout.of(model).to_dict():
+    if record.layout != Layout.of(model).to_dict():
         raise NotJudgedError(
             f"models.{model.name}: its settings changed after the last cycle; {remedy}"
         )
-    if stored.former_tracks(connection, account):
+    if stored.former_tracks(connection, record):
         raise NotJudgedError(
             f"models.{model.name}: its roll-ups were rebuilt after the last cycle; {remedy}"
         )
-    judge = Judge(stored.load(connection, model, account, now), rollups.history(connection, model))
+    judge = Judge(stored.load(connection, model, record, now), rollups.history(connection, model))
     verdicts: dict[str, int] = {**standing.certificates}  # type: ignore[dict-item]
     rooms = ledger.headrooms(connection, model.name, now)
     counts = {
-        "Predictions": account.predictions,
-        "Labels": account.labels,
-        "Unmatched labels": account.unmatched,
-        "Rows set aside": account.set_aside,
+        "Predictions": record.predictions,
+        "Labels": record.labels,
+        "Unmatched labels": record.unmatched,
+        "Rows set aside": record.set_aside,
     }
     return Monitored(
         judge,
         events.search(connection, model.name),
         counts,
-        as_of=account.judged_at or now,
+        as_of=record.judged_at or now,
         certificates=Certificates(verdicts, rooms) if any(verdicts.values()) else None,
         periods=periods,
         overdue=standing.overdue,

@@ -13,22 +13,22 @@ from sqlalchemy import URL, Connection, NullPool, create_engine
 from sqlalchemy.exc import OperationalError
 
 from calwatch.errors import StoreError
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 from calwatch.store.schema import metadata, models, predictions, rollups
 
 _OF_THE_ROWS = "vocabulary, predictions, labels, unmatched, labels_to, latest_labels, wake_at"
 
 
 @contextmanager
-def write(path: Path, account: Account) -> Iterator[Connection]:
-    """A transaction on a new draft, which holds only this account."""
+def write(path: Path, record: ModelRecord) -> Iterator[Connection]:
+    """A transaction on a new draft, which holds only this record."""
     engine = create_engine(URL.create("sqlite", database=str(path)), poolclass=NullPool)
     try:
         with engine.begin() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = OFF")
             connection.exec_driver_sql("PRAGMA synchronous = OFF")
             metadata.create_all(connection, checkfirst=False)
-            connection.execute(models.insert(), vars(account))
+            connection.execute(models.insert(), vars(record))
             yield connection
     except (OperationalError, sqlite3.OperationalError) as error:
         cause = getattr(error, "orig", error)

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from calwatch.store.schema import marks
 
-GLANCE = "glance"
+INBOX = "glance"
 """The mark that sums up all of a model's files, so that an idle cycle reads no other."""
 
 UNREAD = "unread"

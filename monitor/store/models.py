@@ -8,12 +8,12 @@ from sqlalchemy import Connection, func, select
 
 from calwatch.core.times import HOUR
 from calwatch.store.database import lock
-from calwatch.store.marks import GLANCE
+from calwatch.store.marks import INBOX
 from calwatch.store.schema import marks, models
 
 
 @dataclass(frozen=True)
-class Account:
+class ModelRecord:
     """See `schema.models`."""
 
     name: str
@@ -39,20 +39,21 @@ class Account:
 
     def is_idle(self, settings: str, now: int) -> bool:
         """Whether nothing has come, changed or fallen due since the model was last judged."""
-        return Bookmark(self.settings, self.judged_at, self.wake_at).is_idle(settings, now)
+        return Checkpoint(self.settings, self.judged_at, self.wake_at).is_idle(settings, now)
 
     def is_overdue(self, every: int, now: int) -> bool:
         """Whether a cycle should have judged it again by now, so that its state may be stale."""
         return self.wake_at is not None and now > self.wake_at + 2 * every + HOUR
 
 
-class Bookmark(NamedTuple):
-    """The little of an account that an idle cycle needs."""
+class Checkpoint(NamedTuple):
+    """The little of an record that an idle cycle needs."""
 
     settings: str | None = None
     judged_at: int | None = None
     wake_at: int | None = None
-    glance: str | None = None
+    inbox: str | None = None
+    """The digest of its files when they were last read."""
     version: str | None = None
     calibrator: str | None = None
     """The fingerprint of the one in force."""
@@ -63,27 +64,31 @@ class Bookmark(NamedTuple):
         return self.settings == settings and self.judged_at <= now < self.wake_at
 
 
-_ACCOUNTS = select(*(models.c[field.name] for field in fields(Account)))
-_BOOKMARKS = select(
+_RECORDS = select(*(models.c[field.name] for field in fields(ModelRecord)))
+_CHECKPOINTS = select(
     *models.c["name", "settings", "judged_at", "wake_at"],
     marks.c.mark,
     models.c.version,
     models.c.summary["calibrator"].as_string(),
-).outerjoin_from(models, marks, (marks.c.model == models.c.name) & (marks.c.source == GLANCE))
+).outerjoin_from(models, marks, (marks.c.model == models.c.name) & (marks.c.source == INBOX))
 
 
-def find(connection: Connection, name: str) -> Account | None:
-    row = connection.execute(_ACCOUNTS.where(models.c.name == name)).first()
-    return Account(**row._mapping) if row else None
+def find(connection: Connection, name: str) -> ModelRecord | None:
+    row = connection.execute(_RECORDS.where(models.c.name == name)).first()
+    return ModelRecord(**row._mapping) if row else None
 
 
-def every(connection: Connection) -> dict[str, Account]:
-    return {row.name: Account(**row._mapping) for row in connection.execute(_ACCOUNTS)}
+def every(connection: Connection) -> dict[str, ModelRecord]:
+    return {row.name: ModelRecord(**row._mapping) for row in connection.execute(_RECORDS)}
 
 
-def bookmarks(connection: Connection, only: str | None = None) -> dict[str, Bookmark]:
-    query = _BOOKMARKS if only is None else _BOOKMARKS.where(models.c.name == only)
-    return {name: Bookmark(*rest) for name, *rest in connection.execute(query).all()}
+def checkpoints(connection: Connection) -> dict[str, Checkpoint]:
+    return {name: Checkpoint(*rest) for name, *rest in connection.execute(_CHECKPOINTS).all()}
+
+
+def checkpoint(connection: Connection, name: str) -> Checkpoint:
+    row = connection.execute(_CHECKPOINTS.where(models.c.name == name)).first()
+    return Checkpoint(*row[1:]) if row else Checkpoint()
 
 
 def figures(connection: Connection, name: str) -> list[dict[str, Any]]:
@@ -91,12 +96,12 @@ def figures(connection: Connection, name: str) -> list[dict[str, Any]]:
     return connection.scalar(select(models.c.figures).where(models.c.name == name)) or []
 
 
-def create(connection: Connection, name: str, layout: dict[str, Any]) -> Account:
+def create(connection: Connection, name: str, layout: dict[str, Any]) -> ModelRecord:
     lock(connection, "")  # so that two new models cannot draw the same number
     number = connection.execute(select(func.count()).select_from(models)).scalar_one() + 1
-    account = Account(name, number, layout, vocabulary={})
-    connection.execute(models.insert(), vars(account))
-    return account
+    record = ModelRecord(name, number, layout, vocabulary={})
+    connection.execute(models.insert(), vars(record))
+    return record
 
 
 def update(connection: Connection, name: str, **values: Any) -> None:

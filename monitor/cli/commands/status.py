@@ -67,28 +67,28 @@ def events(
 
 
 def _row(model: "ModelStatus") -> list[object]:
-    account, summary = model.account, model.summary
-    counts = [account.predictions, account.labels, account.set_aside, summary["promotions"]]
+    record, summary = model.record, model.summary
+    counts = [record.predictions, record.labels, record.set_aside, summary["promotions"]]
     return [model.verdict.state, *counts, summary["calibrator"] and summary["calibrator"][:12]]
 
 
 def _notes(name: str, model: "ModelStatus") -> Iterator[str]:
-    account = model.account
+    record = model.record
     if model.verdict.cause:
         yield model.verdict.cause
-    elif account.summary is None:
+    elif record.summary is None:
         yield "no cycle has run yet; start one with `calwatch run --once`."
-    elif not account.predictions:
+    elif not record.predictions:
         yield "no predictions have come yet; check `predictions` in the config."
-    if model.overdue and account.judged_at is not None:
+    if model.overdue and record.judged_at is not None:
         yield (
-            f"this is how it stood on {iso(account.judged_at)[:10]}. Cycles have since stopped or"
+            f"this is how it stood on {iso(record.judged_at)[:10]}. Cycles have since stopped or"
             " failed: see the daemon's log, or try `calwatch run --once`."
         )
-    if account.paused:
+    if record.paused:
         yield "repairs are paused; `calwatch resume` releases them."
-    if account.unmatched:
-        yield f"{account.unmatched:,} labels have no prediction yet."
+    if record.unmatched:
+        yield f"{record.unmatched:,} labels have no prediction yet."
     if any(model.certificates.values()):
         counts = (f"{count:,} {verdict}" for verdict, count in model.certificates.items() if count)
         yield f"certificates: {', '.join(counts)}."

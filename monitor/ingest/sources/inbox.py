@@ -50,7 +50,7 @@ class Inbox:
     labels: list[Found]
     certificates: list[Found]
 
-    def glance(self, model: Model) -> str:
+    def digest(self, model: Model) -> str:
         """Changes whenever a file, a setting or the store's schema does."""
         files = (self.predictions, self.labels, self.certificates)
         seen = [list(map(tuple, some)) for some in files]

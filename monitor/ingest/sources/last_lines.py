@@ -8,8 +8,8 @@ from collections.abc import Iterator, MutableMapping
 from dataclasses import asdict, astuple
 from typing import Any
 
-from calwatch.ingest.account import open_account
 from calwatch.ingest.intake import Intake, contradicts
+from calwatch.ingest.rebuilding import open_model
 from calwatch.ingest.retraction import Claim, Statement, retract, statements_of, stored_row
 from calwatch.ingest.sources.inbox import Found
 from calwatch.ingest.sources.snapshot import Part
@@ -88,7 +88,7 @@ class LastLines:
         elif self.store:
             with self.store.write(model.name) as connection:
                 if marks.get(connection, model.name, key):  # or another process has done it
-                    retract(connection, model, open_account(connection, model), claim)
+                    retract(connection, model, open_model(connection, model), claim)
                     marks.put(connection, model.name, {key: None})
 
     def _other_predictions(self, id_: str, line: int) -> Iterator[str]:
@@ -114,8 +114,8 @@ class LastLines:
         if self.store is None:
             return None
         with self.store.read() as connection:
-            account = models.find(connection, self.intake.model.name)
-            return stored_row(connection, account, id_) if account else None
+            record = models.find(connection, self.intake.model.name)
+            return stored_row(connection, record, id_) if record else None
 
 
 def _key(table: Table, part: Part) -> str:

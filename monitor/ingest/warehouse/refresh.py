@@ -11,14 +11,14 @@ from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.errors import RefusedError
 from calwatch.ingest import label_feed
-from calwatch.ingest.account import REBUILD, open_account, rebuild
 from calwatch.ingest.notices import tell_set_aside
+from calwatch.ingest.rebuilding import REBUILD, open_model, rebuild
 from calwatch.ingest.sources.tables import how_read
 from calwatch.ingest.warehouse.entries import MEMORY, Entries
 from calwatch.ingest.warehouse.reading import MAX_BAD_ROWS, News, look, sources_of
 from calwatch.rollups.layout import Layout
 from calwatch.store import Store, marks, models, rollups, set_aside, shares
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 from calwatch.tables import workspace
 from calwatch.tables.sql import first_row
 
@@ -29,17 +29,17 @@ def refresh(store: Store, config: Config, model: Model, now: int) -> list[Event]
     """Ask the warehouse first, and then store the answer in one transaction."""
     assert model.warehouse
     with store.read() as connection:
-        account, stored = (
+        record, stored = (
             models.find(connection, model.name),
             marks.get(connection, model.name, _MARK),
         )
     layout = Layout.of(model).to_dict()
     how = [how_read(source, model.reading, layout) for source in sources_of(model).values()]
     mark = stored if stored and stored["how"] == how else {}
-    idle = account is not None and account.is_idle(model.digest, now)
+    idle = record is not None and record.is_idle(model.digest, now)
     if mark and idle and 0 <= now - mark["looked"] < model.warehouse.every:
         return []
-    vocabulary = account.vocabulary if account and account.layout == layout else {}
+    vocabulary = record.vocabulary if record and record.layout == layout else {}
     with TemporaryDirectory(prefix="calwatch-") as scratch:
         floor = _floor(model, mark, now)
         tables, news = look(model, mark.get("tables", {}), vocabulary, now, floor, Path(scratch))
@@ -67,8 +67,8 @@ def _keep(connection: Connection, model: Model, news: News, now: int) -> None:
     with workspace(MEMORY) as db:
         entries = Entries(db, news.entries, Layout.of(model))
         fresh = entries.totals()
-        account = _account(connection, model, fresh.predictions)
-        labels_to = _labels_to(db, model, account, now)
+        record = _account(connection, model, fresh.predictions)
+        labels_to = _labels_to(db, model, record, now)
         for slot in _replaced(connection, model, news, fresh.first_slot):
             entries.replace(shares.take(connection, model.name, slot))
         for share in entries.shares():
@@ -90,27 +90,27 @@ def _keep(connection: Connection, model: Model, news: News, now: int) -> None:
     )
 
 
-def _labels_to(db: DuckDBPyConnection, model: Model, account: Account, now: int) -> int | None:
+def _labels_to(db: DuckDBPyConnection, model: Model, record: ModelRecord, now: int) -> int | None:
     """Each fresh entry has the time of its latest label, or its due time if labels have none."""
     dated = first_row(db, "FROM fresh WHERE kind = 'arrivals' AND stamped = 1 LIMIT 1")
     credible = now + label_feed.CLOCK_SKEW + (0 if dated else model.maturity.plus)
     query = f"""SELECT labels_to FROM fresh WHERE kind = 'scores' AND labels_to <= {credible}
         ORDER BY 1 DESC LIMIT {label_feed.WITNESSES}"""
     reached = label_feed.reached(at for (at,) in db.execute(query).fetchall())
-    return max((at for at in (reached, account.labels_to) if at and at <= credible), default=None)
+    return max((at for at in (reached, record.labels_to) if at and at <= credible), default=None)
 
 
-def _account(connection: Connection, model: Model, found: int) -> Account:
+def _account(connection: Connection, model: Model, found: int) -> ModelRecord:
     """Under new settings it starts afresh, provided that the warehouse still has as many rows."""
-    account = models.find(connection, model.name)
-    if account is None or account.layout == Layout.of(model).to_dict():
-        return open_account(connection, model)
-    if found < account.predictions:
+    record = models.find(connection, model.name)
+    if record is None or record.layout == Layout.of(model).to_dict():
+        return open_model(connection, model)
+    if found < record.predictions:
         raise RefusedError(
             f"models.{model.name}: the new settings need new roll-ups, but the warehouse has only"
-            f" {found:,} of the {account.predictions:,} predictions in the present ones. {REBUILD}"
+            f" {found:,} of the {record.predictions:,} predictions in the present ones. {REBUILD}"
         )
-    return rebuild(connection, model, account)
+    return rebuild(connection, model, record)
 
 
 def _replaced(connection: Connection, model: Model, news: News, first: int | None) -> list[int]:

@@ -11,10 +11,10 @@ from sqlalchemy import Connection
 from calwatch.config import Model
 from calwatch.core.times import HOUR, clock
 from calwatch.errors import RefusedError
-from calwatch.ingest.account import MEMORY, open_account
-from calwatch.ingest.intake import Intake
-from calwatch.ingest.keep import keep
+from calwatch.ingest.intake import MEMORY, Intake
 from calwatch.ingest.notices import tell_set_aside
+from calwatch.ingest.rebuilding import open_model
+from calwatch.ingest.saving import save
 from calwatch.service.api import batches
 from calwatch.service.api.context import AppContext, Context, NamedModel
 from calwatch.store import events
@@ -83,7 +83,7 @@ def _store(context: Context, model: Model, table: Table, file: Path) -> Acknowle
         intake.add(table, file, batches.NAME)
         with context.store.write(model.name) as connection:
             now = clock()
-            receipt = keep(connection, intake, open_account(connection, model), now)
+            receipt = save(connection, intake, open_model(connection, model), now)
             if not _told_lately(connection, model, now):
                 tell_set_aside(connection, context.config, model, now)
         # The receipt counts only new bad rows, and a sender who tries again must still be told.

@@ -81,21 +81,21 @@ class Exposition:
     def _render(
         self, connection: Connection, model: ModelStatus, counts: dict[str, int]
     ) -> _Rendered:
-        before = self._rendered.get(model.account.name)
+        before = self._rendered.get(model.record.name)
         if before and (before.model, before.events) == (model, counts):
             return before
         if before and _judgement(before.model) == _judgement(model):
             figures = before.calibration
         else:
             allowance = self._config.max_series // len(self._config.models)
-            stored = models.figures(connection, model.account.name)
+            stored = models.figures(connection, model.record.name)
             figures = calibration(model, stored, allowance).lines()
         return _Rendered(model, counts, standing(model, counts).lines(), figures)
 
 
 def _judgement(model: ModelStatus) -> object:
     """The stored figures change only when this does."""
-    return model.account.judged_at, model.account.settings, model.summary, model.incidents
+    return model.record.judged_at, model.record.settings, model.summary, model.incidents
 
 
 def _stamp(connection: Connection, now: int) -> object:

@@ -27,15 +27,15 @@ _DETAIL = len(_MORE) + len(_RATES) * (1 + 10)
 
 
 def standing(model: ModelStatus, events: Mapping[str, int]) -> Sheet:
-    sheet, account = Sheet(), model.account
-    named = {"model": account.name}
+    sheet, record = Sheet(), model.record
+    named = {"model": record.name}
     for state in get_args(State):
         sheet.add("model_state", named | {"state": state}, model.verdict.state == state)
-    sheet.add("predictions", named, account.predictions)
-    sheet.add("labels", named, account.labels)
-    sheet.add("unmatched_labels", named, account.unmatched)
-    sheet.add("set_aside_rows", named, account.set_aside)
-    sheet.add("repairs_paused", named, account.paused)
+    sheet.add("predictions", named, record.predictions)
+    sheet.add("labels", named, record.labels)
+    sheet.add("unmatched_labels", named, record.unmatched)
+    sheet.add("set_aside_rows", named, record.set_aside)
+    sheet.add("repairs_paused", named, record.paused)
     incidents = Counter[str](event.kind for event in model.incidents)
     for kind in _INCIDENT_KINDS:
         sheet.add("open_incidents", named | {"kind": kind}, incidents[kind])
@@ -90,7 +90,7 @@ def _shown(versions: Sequence[Figures], model: ModelStatus) -> Sequence[Figures]
 
 def _version_labels(model: ModelStatus, version: Figures) -> dict[str, str]:
     named = {"version": _short(version["version"])} if version["version"] else {}
-    return {"model": model.account.name, **named}
+    return {"model": model.record.name, **named}
 
 
 def _add_version(sheet: Sheet, labels: dict[str, str], version: Figures) -> None:

@@ -127,10 +127,10 @@ class Pages:
 
     def _state(self, connection: Connection, model: Model) -> str:
         """Everything that a model's pages follow from, or a stamp that changes with it."""
-        account, now = models.find(connection, model.name), clock()
+        record, now = models.find(connection, model.name), clock()
         latest = [event.id for event in events.search(connection, model.name, limit=1)]
-        late = account and account.is_overdue(self._config.every, now)
-        return repr((model.name, account, late, latest, ledger.counts(connection, model.name, now)))
+        late = record and record.is_overdue(self._config.every, now)
+        return repr((model.name, record, late, latest, ledger.counts(connection, model.name, now)))
 
 
 def _render(template: str, root: str, **values: Any) -> str:

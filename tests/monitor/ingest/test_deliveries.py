@@ -11,9 +11,9 @@ from sqlalchemy import select
 from calwatch.core.times import HOUR, instant
 from calwatch.cycle import run_cycle
 from calwatch.ingest import first_rows
-from calwatch.ingest.account import open_account
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.keep import keep
+from calwatch.ingest.rebuilding import open_model
+from calwatch.ingest.saving import save
 from calwatch.store import models
 from calwatch.store.schema import predictions as predictions_table
 from calwatch.tables import workspace
@@ -35,17 +35,17 @@ def post(site, table, rows, now=NOW, name="m"):
         intake = Intake(db, model)
         intake.add(table, rows, "batch")
         with store.write(name) as connection:
-            keep(connection, intake, open_account(connection, model), instant(day(now)))
+            save(connection, intake, open_model(connection, model), instant(day(now)))
 
 
-def account(site, name="m"):
+def record(site, name="m"):
     with site.read() as connection:
         return models.find(connection, name)
 
 
 def state(site):
     columns = [c for c in predictions_table.c if not c.name.endswith("reading")]
-    a = account(site)
+    a = record(site)
     query = select(*columns).where(predictions_table.c.model == a.number).order_by("id")
     with site.read() as connection:
         rows = connection.execute(query).all()
@@ -105,11 +105,11 @@ CORRECTIONS = {
 def test_corrected_settings_correct_the_stored_rows(site, clean, way, correction):
     wrong, right = CORRECTIONS[correction]
     deliver(site, way, wrong, *texts())
-    before = state(site), account(site).generation
+    before = state(site), record(site).generation
     for each in (site, clean):
         deliver(each, way, right, *texts())
     assert state(site) == state(clean) != before[0]
-    assert account(site).generation > before[1]
+    assert record(site).generation > before[1]
 
 
 @pytest.mark.parametrize("way", ["files", "tables"])
@@ -126,11 +126,11 @@ def test_rows_that_pass_under_corrected_settings_leave_the_set_aside_list(site, 
     labels = labels.astype({"label": str})
     labels.loc[:2, "label"] = ["lost", "lost", "who knows"]
     deliver(site, "files", {}, predictions, labels)
-    assert account(site).set_aside == 3
+    assert record(site).set_aside == 3
     for each in (site, clean):
         deliver(each, "files", {"label_values": {"lost": 1, "0": 0, "1": 1}}, predictions, labels)
     assert state(site) == state(clean)
-    assert account(site).set_aside == 1
+    assert record(site).set_aside == 1
 
 
 def test_a_corrected_setting_lets_no_other_prediction_take_an_id(site):
@@ -236,14 +236,14 @@ def test_stray_label_times_do_not_move_the_feed(site, stray, one_by_one):
     last = pd.concat([labels[:3].assign(timestamp=pd.Timestamp(stray)), labels[-6:]])
     for batch in [last[i : i + 1] for i in range(len(last))] if one_by_one else [last]:
         post(site, "labels", batch, now=4.4)
-    assert 0 < instant(day(4)) - account(site).labels_to < HOUR
+    assert 0 < instant(day(4)) - record(site).labels_to < HOUR
 
 
 def test_labels_without_times_bring_the_feed_to_their_due_time(site):
     predictions, labels = portfolio(days=4, per_day=300)
     predictions.loc[:9, "timestamp"] = pd.Timestamp("2199-01-01", tz="UTC")
     site.configure(maturity="30d").feed(predictions, labels[["id", "label"]]).cycle(4)
-    assert 0 < instant(day(34)) - account(site).labels_to < HOUR
+    assert 0 < instant(day(34)) - record(site).labels_to < HOUR
 
 
 @pytest.mark.parametrize("written_to", ["other", "m"])
@@ -255,17 +255,17 @@ def test_others_can_write_while_many_first_rows_are_rolled_up(site, clean, monke
         each.configure(other, segments=["channel"]).feed(predictions, labels)
     clean.cycle(NOW)
 
-    def keep_and_post(*arguments, **options):
-        keep(*arguments, **options)
+    def save_and_post(*arguments, **options):
+        save(*arguments, **options)
         post(site, "labels", labels[:1], name=written_to)
 
     monkeypatch.setattr(first_rows, "MANY_ROWS", 100)
-    monkeypatch.setattr(first_rows, "keep", keep_and_post)
+    monkeypatch.setattr(first_rows, "save", save_and_post)
     with site.store() as store:
         assert bool(run_cycle(store, site.config, instant(day(NOW))).failures) == (
             written_to == "m"
         )
     site.cycle(NOW)
-    assert account(site, written_to).labels
+    assert record(site, written_to).labels
     assert state(site) == state(clean)
-    assert account(site).labels_to == account(clean).labels_to
+    assert record(site).labels_to == record(clean).labels_to

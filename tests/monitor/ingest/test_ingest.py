@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from calwatch.core.times import instant
-from calwatch.ingest.account import open_account
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.keep import Receipt, keep
+from calwatch.ingest.rebuilding import open_model
+from calwatch.ingest.saving import Receipt, save
 from calwatch.rollups.layout import OTHER
 from calwatch.store import models, rollups
 from calwatch.store.schema import predictions as predictions_table
@@ -22,7 +22,7 @@ def send(site, predictions=None, labels=None):
             if rows is not None:
                 intake.add(table, rows, table)
         with store.write("m") as connection:
-            return keep(connection, intake, open_account(connection, model), 0)
+            return save(connection, intake, open_model(connection, model), 0)
 
 
 def rows(site):
@@ -30,7 +30,7 @@ def rows(site):
         return connection.execute(predictions_table.select().order_by("id")).all()
 
 
-def account(site):
+def record(site):
     with site.read() as connection:
         return models.find(connection, "m")
 
@@ -75,7 +75,7 @@ def test_any_order_of_batches_and_repeats_gives_the_same_store(any_site, tmp_pat
 
     assert rows(any_site) == rows(whole)
     assert any_site.rollups() == whole.rollups()
-    counts = [(a.predictions, a.labels, a.unmatched) for a in (account(any_site), account(whole))]
+    counts = [(a.predictions, a.labels, a.unmatched) for a in (record(any_site), record(whole))]
     assert counts == [(360, labels.id.nunique(), 0)] * 2
 
 
@@ -86,7 +86,7 @@ def test_slices_and_a_rebuild_in_slices_give_the_same_store(any_site, tmp_path, 
     whole = Site(tmp_path / "whole", "sqlite:///whole.db").configure(segments=["channel"])
     send(whole, predictions, pd.concat([labels, corrected]))
 
-    for name in ("slices.SLICE_ROWS", "account.SLICE_ROWS", "delta._ROWS_PER_SPAN"):
+    for name in ("slices.SLICE_ROWS", "rebuilding.SLICE_ROWS", "delta._ROWS_PER_SPAN"):
         monkeypatch.setattr(f"calwatch.ingest.{name}", 250)
     monkeypatch.setattr("calwatch.store.bulk.BATCH", 100)
     any_site.configure(segments=["channel"], period="7d")
@@ -99,7 +99,7 @@ def test_slices_and_a_rebuild_in_slices_give_the_same_store(any_site, tmp_path, 
     send(any_site, labels=labels.assign(label=0, timestamp=pd.Timestamp(day(11))))
     send(whole, labels=labels.assign(label=0, timestamp=pd.Timestamp(day(11))))
     assert any_site.rollups() == whole.rollups()
-    assert (account(any_site).predictions, account(any_site).unmatched) == (600, 0)
+    assert (record(any_site).predictions, record(any_site).unmatched) == (600, 0)
 
 
 def test_roll_ups_equal_a_pandas_group_by(site):
@@ -130,9 +130,9 @@ def test_a_row_sent_again_changes_nothing(any_site):
 
 def test_a_label_waits_for_its_prediction(any_site):
     send(any_site.configure(), labels=label(1, 0.7))
-    assert (account(any_site).unmatched, any_site.rollups()) == (1, [])
+    assert (record(any_site).unmatched, any_site.rollups()) == (1, [])
     send(any_site, one())
-    assert (account(any_site).unmatched, outcomes(any_site, 1, 1)) == (0, (1, 1))
+    assert (record(any_site).unmatched, outcomes(any_site, 1, 1)) == (0, (1, 1))
 
 
 def test_a_correction_counts_from_its_own_time(any_site):
@@ -192,7 +192,7 @@ def test_a_second_prediction_under_one_id_is_set_aside_once(any_site):
 )
 def test_blocked_and_excluded_rows_are_no_evidence(site, settings, columns):
     send(site.configure(unlabelled="negative", **settings), one(**columns))
-    assert (account(site).predictions, outcomes(site, 1, 1)) == (1, (0, 0))
+    assert (record(site).predictions, outcomes(site, 1, 1)) == (1, (0, 0))
 
 
 def test_maturity_can_count_from_a_column(site):

@@ -18,8 +18,8 @@ def stored(site):
 
 def figures(site):
     with site.read() as connection:
-        account = models.find(connection, "m")
-        counts = account.predictions, account.labels, account.unmatched, account.set_aside
+        record = models.find(connection, "m")
+        counts = record.predictions, record.labels, record.unmatched, record.set_aside
         return counts, site.rollups(), events.search(connection)
 
 

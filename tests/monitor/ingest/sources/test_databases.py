@@ -55,7 +55,7 @@ def failure(site):
         return run_cycle(store, site.config, instant(day(4))).failures["m"]
 
 
-def account(site):
+def record(site):
     with site.read() as connection:
         return models.find(connection, "m")
 
@@ -92,7 +92,7 @@ def test_mariadbs_own_types_give_what_files_do(mariadb, site, files, monkeypatch
     files.configure(timezone=zone, period="1h")
     files.feed(ROWS[0].drop(columns="amount"), ROWS[1]).cycle(9)
     assert site.rollups() == files.rollups()
-    assert (account(site).labels, account(site).set_aside) == (len(ROWS[1]), 0)
+    assert (record(site).labels, record(site).set_aside) == (len(ROWS[1]), 0)
 
 
 def test_a_binary_id_matches_its_hexadecimal_digits_in_a_file(sqlite, site):
@@ -100,7 +100,7 @@ def test_a_binary_id_matches_its_hexadecimal_digits_in_a_file(sqlite, site):
     upstream.insert("predictions", ROWS[0][:1].assign(id=[b"\xab\x00"]))
     site.configure(predictions=upstream.source("predictions")).drop("l.csv", "id,label\nab00,1\n")
     site.cycle(4)
-    assert (account(site).labels, account(site).unmatched) == (1, 0)
+    assert (record(site).labels, record(site).unmatched) == (1, 0)
 
 
 @pytest.mark.parametrize("warehouse", [False, True])
@@ -113,7 +113,7 @@ def test_a_time_that_python_cannot_hold_is_one_bad_row(postgres, site, time, war
     site.configure(warehouse=warehouse, **upstream.sources).cycle(4)
     upstream.insert("predictions", predictions[-1:])
     site.cycle(4)
-    assert (account(site).predictions, account(site).set_aside) == (len(predictions), 1)
+    assert (record(site).predictions, record(site).set_aside) == (len(predictions), 1)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_a_locked_table_fails_the_cycle_and_the_next_reads_it(request, site, nam
         holder.exec_driver_sql(lock)
         assert "`timeout` is 1 s" in failure(site)
     site.cycle(4)
-    assert account(site).predictions == len(ROWS[0])
+    assert record(site).predictions == len(ROWS[0])
 
 
 @pytest.mark.parametrize(
@@ -245,4 +245,4 @@ def test_a_changed_sqlite_file_is_seen_where_ctime_is_its_creation(sqlite, site,
     with closing(sqlite3.connect(make_url(sqlite).database)) as file, file:
         file.execute("UPDATE labels SET id = 'zz' WHERE id = 'p1'")
     site.cycle(4)
-    assert account(site).unmatched == 1
+    assert record(site).unmatched == 1

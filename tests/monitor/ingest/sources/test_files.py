@@ -42,8 +42,8 @@ def rows(site):
 
 def state(site):
     with site.read() as connection:
-        account = models.find(connection, "m")
-    counts = account.predictions, account.labels, account.unmatched, account.set_aside
+        record = models.find(connection, "m")
+    counts = record.predictions, record.labels, record.unmatched, record.set_aside
     return counts, rows(site), site.rollups()
 
 

@@ -40,7 +40,7 @@ def taken(monkeypatch):
     return counts
 
 
-def account(site):
+def record(site):
     with site.read() as connection:
         return models.find(connection, "m")
 
@@ -82,9 +82,9 @@ def test_a_transaction_that_commits_after_later_ones(postgres, site):
         predictions[:1].to_sql("predictions", slow, if_exists="append", index=False)
         upstream.insert("predictions", predictions[1:])
         site.cycle(3)
-        assert account(site).predictions == 71
+        assert record(site).predictions == 71
     site.cycle(3)
-    assert account(site).predictions == 72
+    assert record(site).predictions == 72
 
 
 @pytest.mark.parametrize("ids", [str, int])
@@ -105,7 +105,7 @@ def test_a_large_table_has_its_old_rows_checked_hourly(upstream, site, monkeypat
     predictions, labels = portfolio(days=9, per_day=24)
     site.configure(**upstream.feed(predictions[1:-1], labels).sources).cycle(9)
     upstream.insert("predictions", predictions.iloc[[0, -1]])
-    seen = [(site.cycle(now), account(site).predictions)[1] for now in (9.01, 9.02, 9.05)]
+    seen = [(site.cycle(now), record(site).predictions)[1] for now in (9.01, 9.02, 9.05)]
     assert seen == [215, 215, 216]
 
 
@@ -122,7 +122,7 @@ def test_a_query_with_epoch_times_and_a_label_filled_in_later(upstream, site):
     site.cycle(1)
     upstream.execute('UPDATE "Scores" SET y = 0 WHERE y IS NULL')
     site.cycle(1)
-    found = account(site)
+    found = record(site)
     assert (found.predictions, found.labels, found.vocabulary) == (2, 2, {"s0": ["a :b 5%"]})
 
 
@@ -143,7 +143,7 @@ def test_nothing_is_judged_while_a_table_cannot_be_read(upstream, site, files):
     failed = cycle(site, 22)
     assert list(failed.failures) == ["m"]
     assert "models.m.labels" in failed.failures["m"]
-    assert account(site) is None
+    assert record(site) is None
     upstream.insert("labels", labels)
     files.configure(unlabelled="negative").feed(predictions, labels)
     assert [e for e in site.cycle(22) if e.model == "m"] == files.cycle(22)
@@ -180,7 +180,7 @@ def test_a_commit_that_is_still_in_sqlites_log_is_seen(site):
         for count in (1, 2):
             writer.execute("INSERT INTO p VALUES (?, ?, 0.5)", (count, day(0)))
             site.cycle(1)
-            assert account(site).predictions == count
+            assert record(site).predictions == count
 
 
 def test_a_query_cannot_write(postgres, site):

@@ -22,13 +22,13 @@ def expire(store: Store, model: Model, now: int) -> None:
         return
     c, period = rollups.c, model.period
     with store.read() as connection:
-        account, done = (
+        record, done = (
             models.find(connection, model.name),
             marks.get(connection, model.name, _MARK),
         )
         scored = c.model == model.name, c.kind == "scores", c.period <= period.containing(now)
         latest = connection.scalar(select(func.max(c.period)).where(*scored))
-    if account is None or latest is None:
+    if record is None or latest is None:
         return
     # Age counts back from the latest prediction, so a clock that jumps ahead removes nothing.
     oldest = (min(now, period.end(latest)) - model.retention) // DAY * DAY
@@ -36,6 +36,6 @@ def expire(store: Store, model: Model, now: int) -> None:
     after: str | None = None if done == [before, now // DAY] else ""
     while after is not None:
         with store.write(model.name) as connection:
-            after = retention.retire(connection, account.number, model.maturity.plus, before, after)
+            after = retention.retire(connection, record.number, model.maturity.plus, before, after)
             if after is None:
                 marks.put(connection, model.name, {_MARK: [before, now // DAY]})

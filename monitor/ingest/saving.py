@@ -17,7 +17,7 @@ from calwatch.ingest.retired import drop_retired
 from calwatch.ingest.slices import slices
 from calwatch.rollups.pieces import Piece
 from calwatch.store import bulk, models, rollups, set_aside
-from calwatch.store.models import Account
+from calwatch.store.models import ModelRecord
 from calwatch.tables.sql import first_row, literal
 
 _CHANGE = {"merged": 1, "stored": -1}
@@ -35,12 +35,12 @@ class Receipt:
     set_aside: int
 
 
-def keep(
-    connection: Connection, intake: Intake, account: Account, now: int, list_refused: bool = True
+def save(
+    connection: Connection, intake: Intake, record: ModelRecord, now: int, list_refused: bool = True
 ) -> Receipt:
     """Without `list_refused`, the bad rows are left to the caller."""
-    readings = Readings.of(account, intake.model.reading)
-    before = account = drop_misnamed(connection, intake, account, readings)
+    readings = Readings.of(record, intake.model.reading)
+    before = record = drop_misnamed(connection, intake, record, readings)
     corrections = 0
     for more in slices(intake):
         drop_retired(connection, intake, before)
@@ -48,29 +48,29 @@ def keep(
         intake.merge(readings)
         # The workspace sums up while the store writes: neither holds the GIL for long.
         with ThreadPoolExecutor(1) as beside:
-            summing = beside.submit(_sum_up, intake, account, more, now)
+            summing = beside.submit(_sum_up, intake, record, more, now)
             _write(connection, intake, before)
-        account, corrected, pieces = summing.result()
+        record, corrected, pieces = summing.result()
         corrections += corrected
-    rollups.add_delta(connection, account.name, pieces)
+    rollups.add_delta(connection, record.name, pieces)
     models.update(
         connection,
-        account.name,
-        vocabulary=account.vocabulary,
-        generation=account.generation,
-        predictions=account.predictions,
-        labels=account.labels,
-        unmatched=account.unmatched,
-        latest_labels=account.latest_labels,
-        labels_to=label_feed.reached(account.latest_labels),
+        record.name,
+        vocabulary=record.vocabulary,
+        generation=record.generation,
+        predictions=record.predictions,
+        labels=record.labels,
+        unmatched=record.unmatched,
+        latest_labels=record.latest_labels,
+        labels_to=label_feed.reached(record.latest_labels),
         wake_at=None,
     )
-    refused = keep_refused(connection, intake, account.name, now) if list_refused else 0
-    added = account.predictions - before.predictions, account.labels - before.labels
+    refused = save_refused(connection, intake, record.name, now) if list_refused else 0
+    added = record.predictions - before.predictions, record.labels - before.labels
     return Receipt(*added, corrections, refused)
 
 
-def keep_refused(connection: Connection, intake: Intake, model: str, now: int) -> int:
+def save_refused(connection: Connection, intake: Intake, model: str, now: int) -> int:
     """Bring the set-aside list up to date, and say how many rows are new to it."""
     batches = intake.set_aside(bulk.BATCH // 10)
     refused = sum(set_aside.add(connection, model, rows, now) for rows in batches)
@@ -78,31 +78,31 @@ def keep_refused(connection: Connection, intake: Intake, model: str, now: int) -
     return refused
 
 
-def _recall(connection: Connection, intake: Intake, account: Account) -> None:
-    if account.predictions or account.labels:
+def _recall(connection: Connection, intake: Intake, record: ModelRecord) -> None:
+    if record.predictions or record.labels:
         for ids in intake.ids(bulk.BATCH):
-            intake.recall(bulk.fetch(connection, account.number, ids))
+            intake.recall(bulk.fetch(connection, record.number, ids))
 
 
-def _write(connection: Connection, intake: Intake, account: Account) -> None:
+def _write(connection: Connection, intake: Intake, record: ModelRecord) -> None:
     for rows in intake.stream(_as_stored(intake), bulk.BATCH):
-        bulk.put(connection, account.number, rows)
+        bulk.put(connection, record.number, rows)
 
 
 def _sum_up(
-    intake: Intake, account: Account, more: bool, now: int
-) -> tuple[Account, int, Iterator[Piece]]:
+    intake: Intake, record: ModelRecord, more: bool, now: int
+) -> tuple[ModelRecord, int, Iterator[Piece]]:
     """A slice's counts and corrected labels. The last slice brings the roll-ups of them all."""
-    account, corrected = _counted(account, intake, now), first_row(intake.db, _CORRECTIONS)[0]
+    record, corrected = _counted(record, intake, now), first_row(intake.db, _CORRECTIONS)[0]
     if more:
         shelve(intake, _CHANGE)
-        return account, corrected, iter(())
-    vocabulary, pieces = delta(intake, account.vocabulary, _CHANGE)
+        return record, corrected, iter(())
+    vocabulary, pieces = delta(intake, record.vocabulary, _CHANGE)
     ready = list(islice(pieces, _PIECES_AHEAD))
-    return replace(account, vocabulary=vocabulary), corrected, chain(ready, pieces)
+    return replace(record, vocabulary=vocabulary), corrected, chain(ready, pieces)
 
 
-def _counted(account: Account, intake: Intake, now: int) -> Account:
+def _counted(record: ModelRecord, intake: Intake, now: int) -> ModelRecord:
     predictions, labels, unmatched = map(sub, intake.counts("merged"), intake.counts("stored"))
     # A label with no time of its own stands for its prediction's due time.
     new_labels = f"""
@@ -114,24 +114,24 @@ def _counted(account: Account, intake: Intake, now: int) -> Account:
         ORDER BY 1 DESC LIMIT {label_feed.WITNESSES}"""
     times = [at for (at,) in intake.db.execute(new_labels).fetchall()]
     return replace(
-        account,
-        generation=account.generation + _rewrites_history(account, intake),
-        predictions=account.predictions + predictions,
-        labels=account.labels + labels,
-        unmatched=account.unmatched + unmatched,
-        latest_labels=label_feed.latest([*account.latest_labels, *times]),
+        record,
+        generation=record.generation + _rewrites_history(record, intake),
+        predictions=record.predictions + predictions,
+        labels=record.labels + labels,
+        unmatched=record.unmatched + unmatched,
+        latest_labels=label_feed.latest([*record.latest_labels, *times]),
     )
 
 
-def _rewrites_history(account: Account, intake: Intake) -> bool:
+def _rewrites_history(record: ModelRecord, intake: Intake) -> bool:
     """Whether rows that have been judged were filled in, or read again under other settings."""
-    if account.closed is None:
+    if record.closed is None:
         return False
 
     def differ(*names: str) -> str:
         return " OR ".join(f"s.{name} IS DISTINCT FROM m.{name}" for name in names)
 
-    closed = intake.model.period.end(account.closed)
+    closed = intake.model.period.end(record.closed)
     was_due = f"coalesce(m.anchor, m.ts) + {intake.layout.maturity} < {closed}"
     query = f"""
         SELECT 1 FROM stored s JOIN merged m USING (id)
