@@ -76,7 +76,7 @@ def stage(
                 db.execute(f"DROP TABLE IF EXISTS {into}_odd; DROP TABLE IF EXISTS {into}_read")
         if table == "labels" and not keep_blank:
             db.execute(f"DELETE FROM {into} WHERE label IS NULL")
-        else:
+        if table == "predictions":
             doubts.refuse_shared_ids(db, into, raw.name)
             doubts.refuse_predicted_class(db, into, raw.name, reading)
     counts = f"SELECT (SELECT count(*) FROM {into}), (SELECT count(*) FROM {into}_bad)"
