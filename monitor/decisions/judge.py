@@ -160,12 +160,13 @@ class Judge:
         after = dossier.current
         if not (before and after) or after is before:
             return
-        if versions.ran_beside(after, before):
+        chosen = after.version == dossier.model.champion
+        if chosen or versions.ran_beside(after, before):
             summary = (
                 f"Model version {after.version!r} has replaced {before.version!r} as the one in"
                 " service, so its calibrator is the one that is published."
             )
-            finding = Finding("version_changed", "traffic", summary)
+            finding = Finding("version_changed", "champion" if chosen else "traffic", summary)
             dossier.tell(after.version, finding, when.time)
 
     def _welcome(self, version: str, last: int, when: Occasion) -> Track:

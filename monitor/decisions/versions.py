@@ -20,6 +20,8 @@ _FULL_SIZE = 0.25
 
 def in_service(history: History, tracks: Mapping[str, Track], current: str | None, at: int) -> str:
     """The version in service at the end of a period, given the one that was before it."""
+    if (champion := history.model.champion) is not None and champion in tracks:
+        return champion
     latest = [history.rows("scores", p) for p in history.periods("scores", last=at)[-LOOK_BACK:]]
     traffic = dict.fromkeys(tracks, 0.0)
     for age, rows in enumerate(reversed(latest)):

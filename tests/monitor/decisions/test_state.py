@@ -91,6 +91,10 @@ def test_a_version_that_scores_a_few_more_rows_does_not_become_the_published_one
         assert calibrators.read(site.folder / "m.json").model_version == "old"
     assert told(site.cycle(23)) == [("version_changed", "traffic")]
     assert calibrators.read(site.folder / "m.json").model_version == "new"
+    assert told(site.configure(publish="m.json", champion="old").cycle(23)) == [
+        ("version_changed", "champion")
+    ]
+    assert calibrators.read(site.folder / "m.json").model_version == "old"
 
 
 @pytest.mark.parametrize("dropped", [0, 1])
