@@ -6,6 +6,8 @@ from html.parser import HTMLParser
 
 import pytest
 
+from tests.servers import READ_TOKEN
+
 MARKUP = [
     "<script>alert(1)</script>",
     '"><img src=x onerror=alert(1)>',
@@ -45,7 +47,11 @@ def chromium():
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=path) as browser,
     ):
-        page, faults = browser.new_page(viewport={"width": 1100, "height": 900}), []
+        page = browser.new_page(
+            viewport={"width": 1100, "height": 900},
+            http_credentials={"username": "me", "password": READ_TOKEN},
+        )
+        faults = []
         for kind in ("console", "pageerror", "requestfailed"):
             page.on(kind, lambda fault: faults.append(str(fault)))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
