@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Segment
 
 Kind = Literal[
     "drift",

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calwatch.engine.logodds import Ints
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column
 
 
 @dataclass(frozen=True)

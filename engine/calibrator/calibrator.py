@@ -17,7 +17,7 @@ from calwatch.engine.calibrator.inverse import UnreachableTargetError, buffered,
 from calwatch.engine.calibrator.merging import merged
 from calwatch.engine.calibrator.steps import STEPS, Affine, CalibratorError, Scale, Step
 from calwatch.engine.logodds import Floats, expit, logit
-from calwatch.engine.sums import MISSING, Column, Segment
+from calwatch.engine.outcomes import MISSING, Column, Segment
 
 SCHEMA = 1
 

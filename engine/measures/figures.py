@@ -9,7 +9,7 @@ from calwatch.engine.logodds import Floats, Ints, logit
 from calwatch.engine.measures.intervals import Z95, wilson
 from calwatch.engine.measures.line import Design, fit
 from calwatch.engine.measures.ranked import Ranked, blocks
-from calwatch.engine.sums import SCORE_FLOOR
+from calwatch.engine.outcomes import SCORE_FLOOR
 
 BUCKETS = 10
 

@@ -10,7 +10,7 @@ from calwatch.engine.drift.curves import isotonic
 from calwatch.engine.logodds import Floats, Ints, expit, logit
 from calwatch.engine.measures.ranked import Counts
 from calwatch.engine.measures.segments import measure_sums
-from calwatch.engine.sums import BINS_PER_LOGIT, SCORE_FLOOR, Sums
+from calwatch.engine.outcomes import BINS_PER_LOGIT, SCORE_FLOOR, Outcomes
 
 FOLDS = 5
 
@@ -50,37 +50,37 @@ def first_calibrator(score: Floats, label: Counts, fold: Ints) -> Fitted:
     return best
 
 
-def _prior_shift(sums: Sums, slope: float = 1.0) -> Affine:
+def _prior_shift(sums: Outcomes, slope: float = 1.0) -> Affine:
     intercept = measure_sums(sums, expit(slope * sums.logit))[0].figures.intercept
     if intercept is None:
         raise CalibratorError("the rows are all of one class")
     return Affine(slope, intercept)
 
 
-def _platt(sums: Sums) -> Affine:
+def _platt(sums: Outcomes) -> Affine:
     slope = measure_sums(sums, expit(sums.logit))[0].figures.slope
     if slope is None:
         raise CalibratorError("no slope fits")
     return _prior_shift(sums, slope)
 
 
-def _isotonic(sums: Sums) -> Step:
+def _isotonic(sums: Outcomes) -> Step:
     _platt(sums)  # Scores that rank backwards are refused, not flattened.
     if min(sums.positives.sum(), (sums.rows - sums.positives).sum()) < _ISOTONIC_EVENTS:
         raise CalibratorError("too few rows")
     return isotonic(sums, sums.logit, np.zeros(len(sums)))
 
 
-_RUNGS: dict[str, Callable[[Sums], Step]] = {
+_RUNGS: dict[str, Callable[[Outcomes], Step]] = {
     "prior_shift": _prior_shift,
     "platt": _platt,
     "isotonic": _isotonic,
 }
 
 
-def _sums(z: Floats, label: Counts, bins: Ints) -> Sums:
+def _sums(z: Floats, label: Counts, bins: Ints) -> Outcomes:
     rows, total, positives = (np.bincount(bins, w).astype(np.float64) for w in (None, z, label))
-    return Sums(total[rows > 0] / rows[rows > 0], rows[rows > 0], positives[rows > 0])
+    return Outcomes(total[rows > 0] / rows[rows > 0], rows[rows > 0], positives[rows > 0])
 
 
 def _loss(probability: Floats, label: Counts) -> float:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from calwatch.engine.logodds import Floats
 from calwatch.engine.measures.figures import Figures, figures
 from calwatch.engine.measures.ranked import Counts, Ranked, rank_rows, rank_sums
-from calwatch.engine.sums import Column, Segment, Sums
+from calwatch.engine.outcomes import Column, Outcomes, Segment
 
 Crossing = Sequence[str]
 """The columns that define segments: none for all rows, one, or several crossed."""
@@ -45,7 +45,7 @@ def measure_rows(
 
 
 def measure_sums(
-    sums: Sums,
+    sums: Outcomes,
     probability: Floats,
     crossings: Sequence[Crossing] = ((),),
     region: Region | None = None,

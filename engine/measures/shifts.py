@@ -9,7 +9,7 @@ from typing import Literal
 from calwatch.engine.measures.figures import Figures
 from calwatch.engine.measures.intervals import Z95
 from calwatch.engine.measures.segments import Region
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Segment
 
 Outcome = Literal["ok", "too_low", "too_high", "too_few"]
 

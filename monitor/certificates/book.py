@@ -15,7 +15,7 @@ from calwatch.certificates.records import Certificate
 from calwatch.engine.calibrator import Calibrator, Scale
 from calwatch.engine.certificates.verdicts import Reason, Terms, Verdicts, judge, raw_intervals
 from calwatch.engine.logodds import Floats, expit, logit
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Segment
 
 Context = tuple[str | None, Segment]
 """A model version, if one was given, and a segment."""

@@ -21,7 +21,7 @@ from calwatch.certificates.records import (
 from calwatch.core.times import instant
 from calwatch.engine.calibrator import segment_text
 from calwatch.engine.certificates.verdicts import Kind, Reason
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Segment
 
 Document = Mapping[str, Any]
 

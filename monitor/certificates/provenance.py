@@ -8,7 +8,7 @@ from typing import Literal
 from calwatch.certificates.records import Certificate, Interval
 from calwatch.engine.calibrator import Calibrator, Scale, UnreachableTargetError
 from calwatch.engine.certificates.verdicts import Kind
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Segment
 
 Provenance = Literal["confirmed", "fingerprint_only", "disagrees", "unknown", "unstated"]
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from calwatch.core.times import DAY, duration, instant, iso
 from calwatch.engine.calibrator import segment_text
 from calwatch.engine.certificates.verdicts import Kind, Reason
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Segment
 
 Interval = tuple[float, float]
 

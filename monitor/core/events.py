@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from calwatch.core.times import Period, instant, iso
 from calwatch.engine.findings import Finding, Kind
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Segment
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from calwatch.engine.sums import Segment
+    from calwatch.engine.outcomes import Segment
 
 
 def segment_name(segment: "Segment") -> str:

@@ -8,9 +8,8 @@ import numpy as np
 from calwatch.config import Model
 from calwatch.engine import money
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.logodds import Floats, expit
 from calwatch.engine.measures.segments import Region
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 from calwatch.engine.tally import Tally, add
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import AMOUNT_UNIT, LOGIT_UNIT
@@ -43,13 +42,13 @@ def effect(
     tallies = [history.outcomes(version, period, as_of) for period in periods] if rule else []
     if not rule or not any(map(len, tallies)):
         return None
-    sums, amount = staked(history, add(tallies))
-    old, new = (expit(each.log_odds(sums.logit, sums.columns)) for each in (before, after))
-    found = money.effect(rule, old, new, sums.positives, sums.rows, amount)
+    due = staked(history, add(tallies))
+    old, new = due.under(before).probability, due.under(after).probability
+    found = money.effect(rule, old, new, due.positives, due.rows, due.amount)
     return found.to_dict() | {"summary": found.describe("The change")}
 
 
-def staked(history: History, due: Tally) -> tuple[Sums, Floats]:
+def staked(history: History, due: Tally) -> Outcomes:
     """A `due` tally with unlike amounts kept apart, and each entry's mean amount."""
     layout = history.layout
     cells = due.by(*layout.cell, "bin", "stake")
@@ -57,6 +56,5 @@ def staked(history: History, due: Tally) -> tuple[Sums, Floats]:
     rows, positives = (cells[name].astype(np.float64) for name in ("rows", "positives"))
     # One unit down, so that rounding never lifts a score that sits on a threshold above it.
     log_odds = (cells["logit"] / rows - 1) / LOGIT_UNIT
-    return Sums(log_odds, rows, positives, layout.columns(cells)), cells[
-        "amount"
-    ] / AMOUNT_UNIT / rows
+    amount = cells["amount"] / AMOUNT_UNIT / rows
+    return Outcomes(log_odds, rows, positives, layout.columns(cells), amount=amount)

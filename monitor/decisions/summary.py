@@ -11,7 +11,6 @@ from calwatch.decisions.state import State, Verdict, verdict, worst
 from calwatch.decisions.track import Track
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.logodds import expit
 from calwatch.engine.measures import Measured, measure_sums
 from calwatch.engine.tally import add
 
@@ -93,7 +92,7 @@ def measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
     history, policy = judge.history, judge.policy
     outcomes = [history.outcomes(track.version, period, track.closed) for period in periods]
     sums = history.sums(add(outcomes, by=(*history.layout.cell, "bin")))
-    probability = expit(track.watch.calibrator.log_odds(sums.logit, sums.columns))
+    probability = sums.under(track.watch.calibrator).probability
     return list(measure_sums(sums, probability, [(), *policy.watched], policy.decision_region))
 
 

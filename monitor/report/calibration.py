@@ -16,10 +16,10 @@ from calwatch.engine.measures import Figures, wilson
 from calwatch.engine.measures.intervals import testable
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import Shift
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Outcomes, Segment
 from calwatch.report import charts
 from calwatch.report.drawing import CARD, Chart
-from calwatch.report.outcomes import Outcomes, Rates, lower_edges
+from calwatch.report.rates import Rates, by_probability, lower_edges
 from calwatch.report.scales import Scale
 
 MOST_SEGMENTS = 30
@@ -119,7 +119,7 @@ class Calibration:
         )
         worst = sorted(others, key=lambda group: group.badness, reverse=True)[:MOST_SEGMENTS]
         groups = (overall, *worst)
-        fine = tuple(outcomes.by_probability([group.segment for group in groups]))
+        fine = tuple(by_probability(outcomes, [group.segment for group in groups]))
         return cls(groups, len(others), fine, region, tolerance)
 
     @property

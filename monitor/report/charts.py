@@ -11,7 +11,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.measures.segments import Region
 from calwatch.report.drawing import BLUE, FAINT, INK, MUTED, ORANGE, RULE, SAND, TEAL
-from calwatch.report.outcomes import Rates
+from calwatch.report.rates import Rates
 from calwatch.report.scales import Scale, days, in_dates, in_percent
 
 LEANS = {"low": ORANGE, "high": BLUE, "": INK}

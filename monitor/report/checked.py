@@ -10,10 +10,10 @@ from calwatch.analysis.gating import Gate
 from calwatch.core.times import DAY, HOUR, Period
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats
+from calwatch.engine.outcomes import Outcomes
 from calwatch.report import charts
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
-from calwatch.report.outcomes import Outcomes
 from calwatch.report.timeline import Grid, Timeline
 
 _SHARES = np.linspace(0, 0.99, 100)
@@ -102,7 +102,13 @@ class Checked:
     def _outcomes(self) -> Outcomes:
         rows = self.check.rows
         return Outcomes(
-            rows.score, rows.probability, rows.label, None, rows.columns, rows.timestamp
+            rows.score,
+            None,
+            rows.label,
+            rows.columns,
+            "probability",
+            rows.calibrated,
+            rows.timestamp,
         )
 
     def _delays(self) -> dict[str, tuple[Floats, Floats]]:

@@ -28,11 +28,10 @@ from calwatch.engine.measures.grades import Grade, backtest
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import judge as test
 from calwatch.engine.money import Effect, close_region
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Outcomes, Segment, quantiles
 from calwatch.report import charts, pricing, served, wording
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
-from calwatch.report.outcomes import Outcomes
 from calwatch.report.served import Window
 from calwatch.report.timeline import Timeline
 from calwatch.rollups.layout import NEVER
@@ -145,10 +144,7 @@ class Monitored:
         if not self.timeline:
             return None, None
         outcomes = self.timeline.outcomes
-        raw, given = (
-            measure_sums(outcomes.sums(), p) for p in (outcomes.score, outcomes.probability)
-        )
-        return raw[0].figures.log_loss, given[0].figures.log_loss
+        return outcomes.log_loss(outcomes.score), outcomes.log_loss(outcomes.probability)
 
     def over_time(self) -> list[Chart]:
         """All rows, and the segments of the latest alarms."""
@@ -160,7 +156,7 @@ class Monitored:
         scores = np.linspace(0.02, 0.98, 9)
         if self._recent:
             seen, shares = self._recent.outcomes, np.linspace(0.005, 0.995, 9)
-            scores = np.quantile(seen.score, shares, weights=seen.rows, method="inverted_cdf")
+            scores = quantiles(seen.score, seen.rows, shares)
         named = dict(zip(names, (before, after), strict=True))
         region = self.judge.policy.decision_region
         draw = partial(charts.curves, named=named, scores=scores, region=region)
@@ -199,14 +195,14 @@ class Monitored:
         rule, rows = rule_of(self.model), self.window and self.window.outcomes
         if not (rule and rows) or self.judge.policy.decision_region:
             return None
-        return close_region(rule, rows.probability, rows.amount, rows.weights)
+        return close_region(rule, rows.probability, rows.amount, rows.rows)
 
     @property
     def grades(self) -> tuple[Grade, ...]:
         if not (self.model.masterscale and self.window):
             return ()
         rows = self.window.outcomes
-        return backtest(self.model.masterscale, rows.probability, rows.positives, rows.weights)
+        return backtest(self.model.masterscale, rows.probability, rows.positives, rows.rows)
 
     @cached_property
     def feed(self) -> dict[str, Any]:
@@ -256,7 +252,7 @@ class Monitored:
 def calibration_of(judge: Judge, outcomes: Outcomes) -> Calibration:
     policy = judge.policy
     region, tolerance = policy.decision_region, policy.tolerance
-    measured = measure_sums(outcomes.sums(), outcomes.probability, [(), *policy.watched], region)
+    measured = measure_sums(outcomes, outcomes.probability, [(), *policy.watched], region)
     results = [Result(m.segment, None, m.figures, m.region) for m in measured]
     shifts = test(segment_parts(results, region), tolerance, RISK, max(PRECISION, tolerance))
     return Calibration.of(outcomes, results, shifts, region, tolerance)

@@ -7,8 +7,8 @@ import numpy as np
 
 from calwatch.engine import money
 from calwatch.engine.logodds import Floats, expit, logit
+from calwatch.engine.outcomes import Outcomes
 from calwatch.report import served
-from calwatch.report.outcomes import Outcomes
 from calwatch.report.rendering import fixed, moment
 
 if TYPE_CHECKING:
@@ -26,16 +26,16 @@ def price(rule: money.Rule, view: "Monitored") -> dict[str, money.Effect]:
         changes += _remaining(view)
     effects = {
         f"{name} (estimated from roll-ups)": money.effect(
-            rule, before, after, rows.positives, rows.weights, rows.amount
+            rule, before, after, rows.positives, rows.rows, rows.amount
         )
         for name, rows, before, after in changes
     }
-    if (
-        _has_rows(view)
-        and view.replayed
-        and not np.array_equal(view.replayed.rows.score, view.replayed.rows.probability)
-    ):
-        return {_IN_SERVICE: view.replayed.rows.saving(rule), **effects}
+    exact = view.replayed.rows.outcomes if view.replayed and _has_rows(view) else None
+    if exact and not np.array_equal(exact.score, exact.probability):
+        saving = money.effect(
+            rule, exact.score, exact.probability, exact.positives, 1.0, exact.amount
+        )
+        return {_IN_SERVICE: saving, **effects}
     return effects
 
 
@@ -65,7 +65,7 @@ def _since_onset(view: "Monitored") -> Iterator[_Change]:
     first = view.model.period.containing(onset)
     if found := served.as_served(view.judge, [track], first, track.judged):
         rows = found[1]
-        repaired = expit(repairs[-1].calibrator.log_odds(logit(rows.score), rows.columns))
+        repaired = rows.under(repairs[-1].calibrator).probability
         name = f"The latest repair, on all rows due since {moment(onset)}"
         yield name, rows, rows.probability, repaired
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from calwatch.core.times import DAY
 from calwatch.engine.logodds import Floats, expit, logit
-from calwatch.engine.sums import SCORE_FLOOR
+from calwatch.engine.outcomes import SCORE_FLOOR
 
 _RARE = 0.12
 _MOST_TICKS = 6

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 
@@ -14,9 +14,8 @@ from calwatch.decisions.judge import Judge
 from calwatch.decisions.money import staked
 from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.logodds import expit
+from calwatch.engine.outcomes import Outcomes
 from calwatch.engine.tally import Tally, add
-from calwatch.report.outcomes import Outcomes
 from calwatch.report.timeline import Grid
 from calwatch.rollups.layout import WAIT_UNIT
 
@@ -86,7 +85,7 @@ def as_served(
     grid = Grid.over(period, found[0][0], found[-1][0], totals.min())
     spans = groupby(found, lambda each: grid.edges[grid.edges <= period.start(each[0])][-1])
     parts = [part for start, members in spans for part in _of_span(judge, members, int(start))]
-    return grid, Outcomes.joined(parts)
+    return grid, Outcomes.concatenate(parts)
 
 
 def _of_span(judge: Judge, members: Iterable[tuple[int, Track]], start: int) -> list[Outcomes]:
@@ -104,12 +103,8 @@ def _judged(judge: Judge, track: Track, first: int, last: int) -> list[int]:
 
 
 def _under(judge: Judge, calibrator: Calibrator, due: Sequence[Tally], time: int = 0) -> Outcomes:
-    sums, amount = staked(judge.history, add(due))
-    probability = expit(calibrator.log_odds(sums.logit, sums.columns))
-    times = np.full(len(sums), time)
-    return Outcomes(
-        expit(sums.logit), probability, sums.positives, sums.rows, sums.columns, times, amount
-    )
+    outcomes = staked(judge.history, add(due)).under(calibrator)
+    return replace(outcomes, timestamp=np.full(len(outcomes), time))
 
 
 def _by_calibrator(

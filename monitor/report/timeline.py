@@ -12,10 +12,10 @@ from calwatch.core.events import Event
 from calwatch.core.times import DAY, HOUR, SECOND, Period
 from calwatch.core.wording import count, segment_name
 from calwatch.engine.logodds import Ints
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Outcomes, Segment
 from calwatch.report import charts
 from calwatch.report.drawing import HALF, WIDE, Chart
-from calwatch.report.outcomes import Outcomes
+from calwatch.report.rates import by_place
 
 MOST_POINTS = 120
 
@@ -60,13 +60,13 @@ class Timeline:
 
     def charts(self, segments: Sequence[Segment], onset: int | None = None) -> list[Chart]:
         """As wide as the page, but for a pair after the first."""
-        assert self.outcomes.time is not None
+        assert self.outcomes.timestamp is not None
         edges = self.grid.edges
-        place = np.searchsorted(edges, self.outcomes.time, "right") - 1
+        place = np.searchsorted(edges, self.outcomes.timestamp, "right") - 1
         place[place < 0] = len(edges) - 1
         found: list[Chart] = []
         for segment, rates in zip(
-            segments, self.outcomes.by(place, len(edges) - 1, segments), strict=True
+            segments, by_place(self.outcomes, place, len(edges) - 1, segments), strict=True
         ):
             if rates.rows.any():
                 events = [e for e in self.events if not segment or e.segment in ((), segment)]

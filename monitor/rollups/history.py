@@ -10,7 +10,7 @@ import numpy as np
 
 from calwatch.config import Model
 from calwatch.core.times import DAY
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 from calwatch.engine.tally import Tally
 from calwatch.rollups.layout import LOGIT_UNIT, NEVER, SUMS, Kind, Layout
 from calwatch.rollups.pieces import Piece
@@ -62,7 +62,7 @@ class History:
         kinds: tuple[Kind, ...] = ("scores", "arrivals")
         return max(p for kind in kinds for p in self._sound(kind, self._periods[kind][::-1])[:1])
 
-    def evidence(self, version: str, period: int, as_of: int) -> Sums:
+    def evidence(self, version: str, period: int, as_of: int) -> Outcomes:
         """The rows due in a period, with the labels known by the end of the period `as_of`."""
         news = self._news(version, period)
         seen = bisect_right(news, as_of)
@@ -76,13 +76,15 @@ class History:
             return due.where(known)
         return Tally(due.keys, {**due.sums, "positives": due["positives"] * known}, due.texts)
 
-    def sums(self, tally: Tally) -> Sums:
+    def sums(self, tally: Tally) -> Outcomes:
         """A `due` or `scores` tally in the engine's terms."""
         cells = tally.by(*self.layout.cell, "bin")
         cells = cells.where(cells["rows"] > 0)
         rows = cells["rows"].astype(float)
         positives = cells.sums.get("positives", np.zeros(len(cells))).astype(float)
-        return Sums(cells["logit"] / LOGIT_UNIT / rows, rows, positives, self.layout.columns(cells))
+        return Outcomes(
+            cells["logit"] / LOGIT_UNIT / rows, rows, positives, self.layout.columns(cells)
+        )
 
     def _sound(self, kind: Kind, periods: Sequence[int]) -> Sequence[int]:
         """Without the first ones, if they hold next to no rows and lie far from the rest."""
@@ -120,5 +122,5 @@ class History:
         known = self.tally("due", version, period)["known"]
         return sorted(set(known[(known > period) & (known < NEVER)].tolist()))
 
-    def _evidence_of(self, version: str, period: int, as_of: int) -> Sums:
+    def _evidence_of(self, version: str, period: int, as_of: int) -> Outcomes:
         return self.sums(self.outcomes(version, period, as_of))

@@ -16,7 +16,7 @@ from typing import Any, Literal, Self
 
 from calwatch.config import Model
 from calwatch.core.times import Period
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column
 from calwatch.engine.tally import Tally
 
 Kind = Literal["due", "scores", "arrivals"]

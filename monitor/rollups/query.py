@@ -27,7 +27,7 @@ from sqlalchemy import (
     tuple_,
 )
 
-from calwatch.engine.sums import BINS_PER_LOGIT, SCORE_FLOOR
+from calwatch.engine.outcomes import BINS_PER_LOGIT, SCORE_FLOOR
 from calwatch.rollups.layout import (
     AMOUNT_UNIT,
     LOGIT_UNIT,

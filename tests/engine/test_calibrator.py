@@ -21,7 +21,7 @@ from calwatch.engine.calibrator import (
     prior_shift,
 )
 from calwatch.engine.logodds import expit
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column
 from tests.calibrators import BENT, KINDS, SCORES, SEGMENTED
 
 every_kind = pytest.mark.parametrize("calibrator", KINDS.values(), ids=KINDS)

@@ -40,11 +40,11 @@ class ModelReplay:
     @cached_property
     def log_loss(self) -> float | None:
         """Of the probabilities in force at each prediction's time."""
-        return self.rows.log_loss(self.rows.probability)
+        return self.rows.outcomes.log_loss(self.rows.outcomes.probability)
 
     @cached_property
     def raw_log_loss(self) -> float | None:
-        return self.rows.log_loss(self.rows.score)
+        return self.rows.outcomes.log_loss(self.rows.outcomes.score)
 
     def to_dict(self) -> dict[str, Any]:
         kinds = Counter(event.kind for event in self.judge.dossier.events)
@@ -104,7 +104,7 @@ class Replay(Viewable):
         return pa.concat_tables(
             pa.table(
                 {
-                    "model": pa.repeat(model.name, len(model.rows.score)),
+                    "model": pa.repeat(model.name, len(model.rows.probability)),
                     "id": model.rows.ids,
                     "probability": model.rows.probability,
                 }

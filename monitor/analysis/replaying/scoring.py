@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from calwatch.core.arrays import codes
 from calwatch.decisions.dossier import Dossier
-from calwatch.engine import money
 from calwatch.engine.logodds import Floats
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column, Outcomes
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.warehouse.entries import Entries
 from calwatch.rollups.layout import LOGIT_UNIT, NEVER, Layout
@@ -19,33 +18,16 @@ _NO_OUTCOME = -1
 
 @dataclass(frozen=True)
 class Scored:
-    """Parallel arrays, in order of time."""
+    """A replay's predictions, as they would have been served."""
 
+    outcomes: Outcomes
+    """Those whose outcome is known."""
     ids: pa.Array | None
-    """None in warehouse mode, where each entry stands for the `weight` rows of a fine bin."""
-    score: Floats
+    """Of every prediction, in order of time. None in warehouse mode, which reads bins."""
     probability: Floats
-    outcome: Floats
-    """1 or 0, and negative where it was never known."""
+    """In the same order."""
     predictions: int
     labels: int
-    weight: Floats | None = None
-    amount: Floats | None = None
-
-    def saving(self, rule: money.Rule) -> money.Effect:
-        """Deciding the rows that have an outcome by their probabilities, against their scores."""
-        known = self.outcome != _NO_OUTCOME
-        amount = None if self.amount is None else self.amount[known]
-        return money.effect(
-            rule, self.score[known], self.probability[known], self.outcome[known], 1.0, amount
-        )
-
-    def log_loss(self, probability: Floats) -> float | None:
-        known = self.outcome != _NO_OUTCOME
-        of_outcome = np.where(self.outcome == 1, probability, 1 - probability)[known]
-        losses = -np.log(np.maximum(of_outcome, np.finfo(float).eps))
-        weights = None if self.weight is None else self.weight[known]
-        return float(np.average(losses, weights=weights)) if known.any() else None
 
 
 def score_rows(intake: Intake, dossier: Dossier, until: int) -> Scored:
@@ -57,13 +39,13 @@ def score_rows(intake: Intake, dossier: Dossier, until: int) -> Scored:
     table = intake.db.sql(f"""
         SELECT id, ts, score, version, {"".join(f"{key}, " for key in cell.values())}
             (label NOT NULL)::TINYINT AS labelled, coalesce(amount, 'NaN') AS amount,
-            coalesce({outcome}, {_NO_OUTCOME})::DOUBLE AS outcome
+            coalesce({outcome}, {_NO_OUTCOME})::DOUBLE AS positives
         FROM merged WHERE score NOT NULL ORDER BY ts, id""").to_arrow_table()
     rows = {name: table[name].combine_chunks() for name in table.column_names}
-    score, outcomes = _floats(rows["score"]), _floats(rows["outcome"])
+    every = _as_served(rows, cell, dossier)
+    known = every.where(every.positives != _NO_OUTCOME)
     labels = int(np.from_dlpack(rows["labelled"]).sum())
-    probability, amount = _as_served(rows, cell, dossier), _floats(rows["amount"])
-    return Scored(rows["id"], score, probability, outcomes, len(score), labels, amount=amount)
+    return Scored(known, rows["id"], every.probability, len(every), labels)
 
 
 def score_bins(entries: Entries, dossier: Dossier, until: int) -> Scored:
@@ -78,14 +60,12 @@ def score_bins(entries: Entries, dossier: Dossier, until: int) -> Scored:
         SELECT * FROM (
             SELECT {period.origin} + predicted * {period.step} AS ts, version, {keys}
                 1 / (1 + exp(-sum(logit) / sum(rows) / {LOGIT_UNIT})) AS score,
-                unnest([1, 0])::DOUBLE AS outcome,
-                unnest([sum(positives), sum(rows) - sum(positives)])::DOUBLE AS weight
+                sum(positives)::DOUBLE AS positives, sum(rows)::DOUBLE AS weight
             FROM fresh WHERE kind = 'due' AND ({known}) GROUP BY predicted, version, {keys} bin
         ) WHERE weight > 0 ORDER BY ALL""").to_arrow_table()
     rows = {name: table[name].combine_chunks() for name in table.column_names}
-    score, outcome, weight = (_floats(rows[name]) for name in ("score", "outcome", "weight"))
-    probability = _as_served(rows, cell, dossier)
-    return Scored(None, score, probability, outcome, totals.predictions, totals.labels, weight)
+    outcomes = _as_served(rows, cell, dossier)
+    return Scored(outcomes, None, outcomes.probability, totals.predictions, totals.labels)
 
 
 def _priced(layout: Layout, dossier: Dossier) -> dict[str, str]:
@@ -95,7 +75,7 @@ def _priced(layout: Layout, dossier: Dossier) -> dict[str, str]:
     return {name: key for name, key in named if name in used}
 
 
-def _as_served(rows: dict[str, pa.Array], cell: dict[str, str], dossier: Dossier) -> Floats:
+def _as_served(rows: dict[str, pa.Array], cell: dict[str, str], dossier: Dossier) -> Outcomes:
     ts, score = np.from_dlpack(rows["ts"]), _floats(rows["score"])
     version, versions = codes(rows["version"])
     columns = {name: codes(rows[key]) for name, key in cell.items()}
@@ -107,7 +87,9 @@ def _as_served(rows: dict[str, pa.Array], cell: dict[str, str], dossier: Dossier
         for entry, span in zip(entries, np.split(own, changes), strict=True):
             within = {column: Column(values, of[span]) for column, (of, values) in columns.items()}
             probability[span] = entry.calibrator.predict_rows(score[span], within)
-    return probability
+    weight, amount = (_floats(rows[key]) if key in rows else None for key in ("weight", "amount"))
+    positives = _floats(rows["positives"])
+    return Outcomes(score, weight, positives, {}, "probability", probability, amount=amount)
 
 
 def _floats(array: pa.Array) -> Floats:

@@ -5,11 +5,11 @@ from functools import cached_property
 
 from calwatch.core.events import Event
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.outcomes import Outcomes
 from calwatch.report import served
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
 from calwatch.report.monitored import Monitored, calibration_of
-from calwatch.report.outcomes import Outcomes
 from calwatch.report.timeline import Grid, Timeline
 
 _AROUND = 45

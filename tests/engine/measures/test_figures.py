@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from calwatch.engine.logodds import expit, logit
 from calwatch.engine.measures import jeffreys, measure_rows, measure_sums, wilson
-from calwatch.engine.sums import BINS_PER_LOGIT, Column, Sums
+from calwatch.engine.outcomes import BINS_PER_LOGIT, Column, Outcomes
 
 
 def sample(n, seed=0, centre=-2.0, shift=0.0, slope=1.0):
@@ -118,7 +118,7 @@ def rolled_up(p, y):
     z = logit(p)
     entry = np.unique(np.floor(z * BINS_PER_LOGIT), return_inverse=True)[1]
     rows = np.bincount(entry).astype(float)
-    sums = Sums(np.bincount(entry, z) / rows, rows, np.bincount(entry, y))
+    sums = Outcomes(np.bincount(entry, z) / rows, rows, np.bincount(entry, y))
     return measure_sums(sums, expit(sums.logit))[0].figures
 
 

@@ -4,7 +4,7 @@ import pytest
 from calwatch.engine.logodds import expit
 from calwatch.engine.measures import measure_rows
 from calwatch.engine.measures.shifts import Part, judge
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column
 
 
 def outcomes(groups, rows, centre, shift, family=1):

@@ -397,7 +397,7 @@ def test_a_replay_reads_files_as_the_daemon_does(site):
     site.configure(labels=None).drop("p1.csv", HEADER + lines(0, 3)[:-2])
     site.drop("p2.csv", HEADER + lines(0, 4) + "p9,never,0.5")
     (replayed,) = replay_config(site.config).models
-    assert (replayed.rows.score.tolist(), replayed.set_aside) == ([0.25] * 4, 1)
+    assert (replayed.rows.probability.tolist(), replayed.set_aside) == ([0.25] * 4, 1)
 
 
 @pytest.mark.parametrize("remedy", ["mend", "remove", "map"])

@@ -143,7 +143,7 @@ def test_a_label_beside_a_contradicting_prediction_does_not_count(warehouse, sit
     (model,) = replay_config(
         site.configure(warehouse=True, predictions=source, labels=None).config
     ).models
-    assert set(model.rows.outcome) == {0}
+    assert set(model.rows.outcomes.positives) == {0}
 
 
 def test_a_replay_decides_as_a_local_one_does(warehouse, site, local):

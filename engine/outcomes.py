@@ -1,0 +1,198 @@
+"""The table of weighted outcomes, which holds single rows and roll-ups alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from calwatch.engine.logodds import Floats, Ints, expit, logit
+
+BINS_PER_LOGIT = 16
+"""A row's bin is floor(raw log-odds * BINS_PER_LOGIT)."""
+
+SCORE_FLOOR = 1e-7
+"""Scores are binned as if they lay at least this far from 0 and 1."""
+
+MISSING = ""
+"""The value of a segment column where a row has none. Users see it as null."""
+
+Segment = tuple[tuple[str, str], ...]
+"""(column, value) pairs: none for all rows, one for a plain segment, several for a crossing."""
+
+_POOLED_BINS_PER_LOGIT = 8
+"""Half as many bins as a roll-up has, which halves the work of a fit."""
+
+_COUNTING_REACH = 50
+"""Up to this many possible keys per entry, counting them is quicker than sorting."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A segment column: entry i has the value `values[codes[i]]`. The values are sorted."""
+
+    values: tuple[str, ...]
+    codes: Ints
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The parts' entries in order, coded by the union of their values."""
+        values = tuple(sorted(set().union(*{part.values for part in parts})))
+        code = {value: number for number, value in enumerate(values)}
+        codes = [
+            part.codes
+            if part.values == values
+            else np.array([code[value] for value in part.values], np.int64)[part.codes]
+            for part in parts
+        ]
+        return cls(values, np.concatenate([np.zeros(0, np.int64), *codes]))
+
+
+class LogOddsMap(Protocol):
+    """What `Outcomes.under` needs of a calibrator."""
+
+    def log_odds(self, z: ArrayLike, columns: Mapping[str, Column]) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Parallel arrays. An entry is one row, or the rows of one segment cell and fine bin.
+
+    `where` and `concatenate` carry every array, also those that a subclass adds.
+    """
+
+    raw: Floats
+    """The entry's raw score, on `scale`; for several rows, the mean."""
+    weight: Floats | None
+    """The rows that each entry stands for, above 0. None if each is one row."""
+    positives: Floats
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    scale: Literal["logit", "probability"] = "logit"
+    """Roll-ups hold log-odds and rows hold probabilities. Converting either would round it."""
+    calibrated: Floats | None = None
+    """The probability that a calibrator gave the entry."""
+    timestamp: Ints | None = None
+    amount: Floats | None = None
+    """The mean of the entry's rows; NaN where they have none."""
+
+    def __len__(self) -> int:
+        return len(self.raw)
+
+    @property
+    def logit(self) -> Floats:
+        return self.raw if self.scale == "logit" else logit(self.raw)
+
+    @property
+    def score(self) -> Floats:
+        return expit(self.raw) if self.scale == "logit" else self.raw
+
+    @property
+    def probability(self) -> Floats:
+        """The calibrated probability, or the raw score if no calibrator was applied."""
+        return self.score if self.calibrated is None else self.calibrated
+
+    @property
+    def rows(self) -> Floats:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def under(self, calibrator: LogOddsMap) -> Self:
+        """The same outcomes, with the probabilities that this calibrator gives them."""
+        return replace(self, calibrated=expit(calibrator.log_odds(self.logit, self.columns)))
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        if keep.all():
+            return self
+        kept: dict[str, Any] = {name: array[keep] for name, array in self._arrays().items()}
+        columns = {name: Column(c.values, c.codes[keep]) for name, c in self.columns.items()}
+        return replace(self, **kept, columns=columns)
+
+    def inside(self, segment: Segment) -> NDArray[np.bool_]:
+        """Which entries belong to the segment."""
+        member = np.ones(len(self), dtype=bool)
+        for name, value in segment:
+            column = self.columns.get(name)
+            if column is None or value not in column.values:
+                return np.zeros(len(self), dtype=bool)
+            member &= column.codes == column.values.index(value)
+        return member
+
+    def log_loss(self, probability: Floats) -> float | None:
+        """The mean loss per row of these probabilities; None if there are no rows."""
+        if not len(self):
+            return None
+        positive, negative = (
+            np.log(np.maximum(p, np.finfo(float).eps)) for p in (probability, 1 - probability)
+        )
+        rows = self.rows
+        return float(-(self.positives @ positive + (rows - self.positives) @ negative) / rows.sum())
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The entries of one or more tables that have the same arrays and columns."""
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in parts[0]._arrays()
+        }
+        return replace(parts[0], **arrays, columns=_concatenate_columns(parts, [*parts[0].columns]))
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+
+
+def pool(
+    parts: Sequence[Outcomes], columns: Sequence[str], weights: Floats | None = None
+) -> Outcomes:
+    """Add up tables by these columns and by wider bins, counting part i `weights[i]` times."""
+    lengths = [len(part) for part in parts]
+    joined = _concatenate_columns([part for part in parts if len(part)], columns)
+    if not any(lengths):
+        return Outcomes(np.zeros(0), np.zeros(0), np.zeros(0), joined)
+    weight = 1.0 if weights is None else np.repeat(weights, lengths)
+    log_odds = np.concatenate([part.logit for part in parts])
+    rows = np.concatenate([part.rows for part in parts]) * weight
+    positives = np.concatenate([part.positives for part in parts]) * weight
+
+    bins = np.floor(log_odds * _POOLED_BINS_PER_LOGIT).astype(np.int64)
+    entry, member = number([bins - bins.min(), *(column.codes for column in joined.values())])
+    total = add_up(entry, rows)
+    return Outcomes(
+        add_up(entry, rows * log_odds) / total,
+        total,
+        add_up(entry, positives),
+        {name: Column(c.values, c.codes[member]) for name, c in joined.items()},
+    )
+
+
+def quantiles(values: Floats, rows: Floats | None, shares: Floats) -> Floats:
+    """For each share, the least value at or below which that share of the rows lies."""
+    return np.asarray(np.quantile(values, shares, weights=rows, method="inverted_cdf"))
+
+
+def deciles(values: Floats, rows: Floats | None) -> tuple[Floats, Ints]:
+    """The nine cuts between tenths of the rows, and each entry's tenth, from 0 to 9."""
+    cuts = quantiles(values, rows, np.arange(1, 10) / 10)
+    return cuts, np.searchsorted(cuts, values, side="right")
+
+
+def add_up(group: Ints, values: NDArray[Any] | None, groups: int = 0) -> Floats:
+    """The sum of the values in each group, or the size of each if there are no values."""
+    return np.asarray(np.bincount(group, values, groups), dtype=np.float64)
+
+
+def number(keys: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """Number the combinations of `keys`. Gives each entry's number and an entry of each number."""
+    numbers = np.zeros(len(keys[0]), dtype=np.int64)
+    for key in keys:
+        numbers = numbers * (key.max() + 1) + key
+        if numbers.max() < _COUNTING_REACH * len(numbers):
+            numbers = (np.cumsum(np.bincount(numbers) > 0) - 1)[numbers]
+        else:
+            numbers = np.unique(numbers, return_inverse=True)[1]
+    member = np.zeros(numbers.max() + 1, dtype=np.int64)
+    member[numbers] = np.arange(len(numbers))
+    return numbers, member
+
+
+def _concatenate_columns(parts: Sequence[Outcomes], names: Sequence[str]) -> dict[str, Column]:
+    return {name: Column.concatenate([part.columns[name] for part in parts]) for name in names}
