@@ -66,7 +66,8 @@ class Outcomes:
     """The entry's raw score, on `scale`; for several rows, the mean."""
     weight: Floats | None
     """The rows that each entry stands for, above 0. None if each is one row."""
-    positives: Floats
+    positives: NDArray[Any]
+    """Floats, but for the labels of single rows, which are bytes to save memory."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     scale: Literal["logit", "probability"] = "logit"
     """Roll-ups hold log-odds and rows hold probabilities. Converting either would round it."""

@@ -23,7 +23,7 @@ def test_history_is_drawn_under_the_calibrator_in_force_at_each_prediction(repla
     outcomes, rows = view.timeline.outcomes, replay.models[0].rows
     # Rows are in order of time, so those that have been judged come first.
     judged = int(outcomes.rows.sum())
-    served, raw = rows.probability[:judged].sum(), rows.score[:judged].sum()
+    served, raw = rows.probability[:judged].sum(), rows.outcomes.score[:judged].sum()
     assert served > 1.05 * raw
     assert outcomes.rows @ outcomes.probability == pytest.approx(served, rel=0.002)
     assert outcomes.positives.sum() == rows.outcome[:judged].sum()
