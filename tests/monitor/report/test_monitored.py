@@ -26,7 +26,7 @@ def test_history_is_drawn_under_the_calibrator_in_force_at_each_prediction(repla
     served, raw = rows.probability[:judged].sum(), rows.outcomes.score[:judged].sum()
     assert served > 1.05 * raw
     assert outcomes.rows @ outcomes.probability == pytest.approx(served, rel=0.002)
-    assert outcomes.positives.sum() == rows.outcome[:judged].sum()
+    assert outcomes.positives.sum() == rows.outcomes.positives[:judged].sum()
 
 
 def test_a_replay_marks_its_alarms_and_promotions(replay):
