@@ -1,4 +1,4 @@
-"""A daemon inside the test's own process, whose duties run only when the test calls them."""
+"""A daemon inside the test's own process, whose jobs run only when the test calls them."""
 
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from calwatch.core.events import event_from
 from calwatch.core.times import DAY, Period, instant
 from calwatch.engine.findings import Finding
 from calwatch.service.api import Access, create_app
-from calwatch.service.daemon.duties import Duties
+from calwatch.service.daemon.jobs import Jobs
 from calwatch.service.daemon.listening import WebServer, bind
 from calwatch.store import Store, events
 from tests.servers import TOKEN, metric
@@ -23,7 +23,7 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 @dataclass
 class Stepped:
     store: Store
-    duties: Duties
+    jobs: Jobs
     http: httpx.Client
 
     def post(self, path, headers=None, **body):
@@ -33,7 +33,7 @@ class Stepped:
         return self.http.get(f"/v1/models/m/{path}", **options)
 
     def metrics(self):
-        self.duties.observe()
+        self.jobs.observe()
         return self.http.get("/metrics").text
 
     def metric(self, name, **labels):
@@ -45,8 +45,8 @@ def stepped(site, token=TOKEN, read_token=None):
     """Its `http` client carries the token, if there is one."""
     config = site.config
     with bind(Address("127.0.0.1", 0), bool(token)) as listener, Store(config.store) as store:
-        duties = Duties(store, config)
-        app = create_app(store, config, Access(token, read_token), duties.exposition, duties.health)
+        jobs = Jobs(store, config)
+        app = create_app(store, config, Access(token, read_token), jobs.exposition, jobs.health)
         web = WebServer(app, listener)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         web.thread.start()
@@ -54,11 +54,11 @@ def stepped(site, token=TOKEN, read_token=None):
             with httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False) as http:
                 http.headers.update({"Authorization": f"Bearer {token}"} if token else {})
                 http.get("/healthz")
-                yield Stepped(store, duties, http)
+                yield Stepped(store, jobs, http)
         finally:
             web.stop()
             web.thread.join()
-            duties.leadership.release()
+            jobs.leadership.release()
 
 
 def up_to_today(days=40, **options):

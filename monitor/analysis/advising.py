@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sqlalchemy import Connection
 
-from calwatch.certificates import blocks, standards
+from calwatch.certificates import blocks, versions
 from calwatch.certificates.checking import finite
 from calwatch.certificates.records import Interval
 from calwatch.config import Model
@@ -87,7 +87,7 @@ def registered(connection: Connection, model: Model, version: str | None, now: i
     """The calibrators that were really in force. Time in which nothing watched does not count."""
     version = registry.current_version(connection, model.name) if version is None else version
     entries = registry.entries(connection, model.name, version)
-    watched = standards.last_periods(connection, model.name).get(version)
+    watched = versions.last_periods(connection, model.name).get(version)
     if watched is None or not entries:
         return Past.of(entries, now)
     return Past.of(entries, min(now, max(model.period.end(watched), entries[-1].since)))
@@ -141,7 +141,7 @@ def _ledger_aims(connection: Connection, model: str, now: int) -> list[Aim]:
     """The commonest targets and segments among the live plans."""
     seen: Counter[Any] = Counter()
     for state in blocks.states(connection, model, now):
-        book = blocks.book(connection, model, state.block)
+        book = blocks.columns(connection, model, state.block)
         plans = (
             state.live(now) & (book.rows["kind"] != Kind.INFEASIBLE) & ~np.isnan(book.rows["lo"])
         )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from sqlalchemy import Connection, Table, select
 
-from calwatch.certificates.book import ROW, Band, Book, Standard
+from calwatch.certificates.columns import ROW, Band, CertificateColumns, ServingCalibrators
 from calwatch.engine.certificates.verdicts import Codes, Verdicts
 from calwatch.engine.logodds import Ints
 from calwatch.errors import StoreError
@@ -25,31 +25,31 @@ _PLAIN, _DEFLATED = b"\x01", b"\x02"
 
 
 @dataclass(frozen=True)
-class State:
-    """The standing verdicts of a block."""
+class BlockState:
+    """The stored verdicts and expiry times of a block's certificates."""
 
     block: int
     reasons: Codes
     expiries: Ints
-    standard: str
+    serving_key: str
 
     def live(self, now: int) -> NDArray[np.bool_]:
         return self.expiries > now
 
 
 @dataclass(frozen=True)
-class Judging:
+class JudgedBlock:
     """A block's certificates, judged afresh."""
 
-    book: Book
-    standard: Standard
+    columns: CertificateColumns
+    serving: ServingCalibrators
 
     @cached_property
     def verdicts(self) -> Verdicts:
-        return self.book.judge(self.standard)
+        return self.columns.judge(self.serving)
 
 
-def states(connection: Connection, model: str, live_at: int | None = None) -> list[State]:
+def states(connection: Connection, model: str, live_at: int | None = None) -> list[BlockState]:
     """Every block or, given a time, those with a certificate still live then."""
     table = certificate_states
     query = select(table).where(table.c.model == model).order_by(table.c.block)
@@ -58,29 +58,29 @@ def states(connection: Connection, model: str, live_at: int | None = None) -> li
     return [_state(row) for row in connection.execute(query)]
 
 
-def state(connection: Connection, model: str, block: int) -> State | None:
+def state(connection: Connection, model: str, block: int) -> BlockState | None:
     row = _row(connection, certificate_states, model, block)
     return _state(row) if row else None
 
 
-def standards(connection: Connection, model: str, live_at: int) -> set[str]:
-    """The keys of the standards that the live blocks were last judged by."""
+def serving_keys(connection: Connection, model: str, live_at: int) -> set[str]:
+    """The `ServingCalibrators.key` that each live block was last judged by."""
     table = certificate_states
     query = select(table.c.standard).where(table.c.model == model, table.c.live_until > live_at)
     return set(connection.scalars(query))
 
 
-def mark(connection: Connection, model: str, standard: Standard, live_at: int) -> None:
+def mark(connection: Connection, model: str, serving: ServingCalibrators, live_at: int) -> None:
     table = certificate_states
     live = table.update().where(table.c.model == model, table.c.live_until > live_at)
-    connection.execute(live, {"standard": standard.key})
+    connection.execute(live, {"standard": serving.key})
 
 
-def book(connection: Connection, model: str, block: int) -> Book:
+def columns(connection: Connection, model: str, block: int) -> CertificateColumns:
     if (row := _row(connection, certificate_terms, model, block)) is None:
-        return Book(np.zeros(0, ROW))
+        return CertificateColumns(np.zeros(0, ROW))
     contexts = tuple((version, tuple(map(tuple, segment))) for version, segment in row.contexts)
-    return Book(_unpacked(row.terms, ROW), contexts, tuple(map(tuple, row.bands)))
+    return CertificateColumns(_unpacked(row.terms, ROW), contexts, tuple(map(tuple, row.bands)))
 
 
 def bands(connection: Connection, model: str) -> list[Band]:
@@ -98,7 +98,7 @@ def changes(
         yield row.time, row.fingerprint, _unpacked(row.changes, CHANGE)
 
 
-def save(connection: Connection, model: str, saved: State, terms: Book) -> None:
+def save(connection: Connection, model: str, saved: BlockState, terms: CertificateColumns) -> None:
     key = {"model": model, "block": saved.block}
     for table in (certificate_terms, certificate_states):
         connection.execute(table.delete().filter_by(**key))
@@ -108,7 +108,7 @@ def save(connection: Connection, model: str, saved: State, terms: Book) -> None:
     )
     packed = {
         "live_until": int(saved.expiries.max()),
-        "standard": saved.standard,
+        "standard": saved.serving_key,
         "reasons": _plain(saved.reasons),
         "expiries": _deflated(saved.expiries.astype("<i8")),
     }
@@ -118,24 +118,24 @@ def save(connection: Connection, model: str, saved: State, terms: Book) -> None:
 def record(
     connection: Connection,
     model: str,
-    before: State,
+    before: BlockState,
     changed: NDArray[np.bool_],
-    judging: Judging,
+    judged: JudgedBlock,
     now: int,
 ) -> None:
     """Make the changed rows' verdicts the standing ones, and add them to the history."""
     if not changed.any():
         return
-    key, verdicts = {"model": model, "block": before.block}, judging.verdicts
+    key, verdicts = {"model": model, "block": before.block}, judged.verdicts
     reasons = np.where(changed, verdicts.reason, before.reasons)
     connection.execute(certificate_states.update().filter_by(**key), {"reasons": _plain(reasons)})
-    for version, own in judging.book.versions(judging.standard):
+    for version, own in judged.columns.versions(judged.serving):
         if not len(places := np.flatnonzero(changed & own)):
             continue
         rows = np.empty(len(places), CHANGE)
         rows["place"], rows["reason"] = places, reasons[places]
         rows["probability"] = verdicts.probability[places]
-        under = None if version is None else judging.standard.calibrators[version].fingerprint()
+        under = None if version is None else judged.serving.by_version[version].fingerprint()
         change = {"time": now, "fingerprint": under, "changes": _plain(rows)}
         connection.execute(certificate_changes.insert(), key | change)
 
@@ -144,8 +144,8 @@ def _row(connection: Connection, table: Table, model: str, block: int) -> Any:
     return connection.execute(select(table).filter_by(model=model, block=block)).first()
 
 
-def _state(row: Any) -> State:
-    return State(
+def _state(row: Any) -> BlockState:
+    return BlockState(
         row.block, _unpacked(row.reasons, "u1"), _unpacked(row.expiries, "<i8"), row.standard
     )
 

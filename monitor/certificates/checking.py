@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from calwatch.certificates.book import Band, Book, Standard
-from calwatch.certificates.provenance import NOTES, Makers, Provenance
+from calwatch.certificates.columns import Band, CertificateColumns, ServingCalibrators
+from calwatch.certificates.provenance import NOTES, KnownCalibrators, Provenance
 from calwatch.certificates.records import Certificate, Interval
 from calwatch.engine.certificates.verdicts import Kind, Reason, Status, headroom
 
@@ -64,7 +64,7 @@ class Masterscale:
         return max(holding)[1] if holding else None
 
 
-class Checked(NamedTuple):
+class CheckedCertificate(NamedTuple):
     certificate: Certificate
     status: Status
     reason: str
@@ -101,11 +101,11 @@ class Checked(NamedTuple):
 
 @dataclass(frozen=True)
 class Checker:
-    standard: Standard
-    makers: Makers
+    serving: ServingCalibrators
+    makers: KnownCalibrators
     masterscale: Masterscale = Masterscale()
 
-    def check(self, certificates: Iterable[Certificate]) -> Iterator[Checked]:
+    def check(self, certificates: Iterable[Certificate]) -> Iterator[CheckedCertificate]:
         stream = iter(certificates)
         while batch := [self.makers.completed(each) for each in islice(stream, _BATCH)]:
             yield from self._check(batch)
@@ -123,20 +123,20 @@ class Checker:
             words += f"; grade {certificate.band} becomes {grade or f'one {beyond}'}"
         return words
 
-    def _check(self, batch: Sequence[Certificate]) -> Iterator[Checked]:
-        book = Book.of(batch)
-        verdicts = book.judge(self.standard)
-        rooms = headroom(verdicts.probability, book.terms.lo, book.terms.hi)
-        aims = book.raw_intervals(self.standard, "logit")
+    def _check(self, batch: Sequence[Certificate]) -> Iterator[CheckedCertificate]:
+        columns = CertificateColumns.of(batch)
+        verdicts = columns.judge(self.serving)
+        rooms = headroom(verdicts.probability, columns.terms.lo, columns.terms.hi)
+        aims = columns.raw_intervals(self.serving, "logit")
         if (forests := np.array([not each.margin for each in batch])).any():
-            aims[forests] = book.raw_intervals(self.standard, "probability")[forests]
-        columns = (verdicts.reason, verdicts.probability, rooms, aims)
+            aims[forests] = columns.raw_intervals(self.serving, "probability")[forests]
+        arrays = (verdicts.reason, verdicts.probability, rooms, aims)
         for certificate, code, q, room, aim in zip(
-            batch, *(c.tolist() for c in columns), strict=True
+            batch, *(c.tolist() for c in arrays), strict=True
         ):
             reason, provenance = _REASONS[code], self.makers.provenance(certificate)
             words = self.explain(certificate, reason, q)
-            yield Checked(
+            yield CheckedCertificate(
                 certificate,
                 reason.status,
                 f"{words}; {NOTES[provenance]}" if provenance in NOTES else words,
@@ -148,7 +148,7 @@ class Checker:
             )
 
     def _lacking(self, certificate: Certificate) -> str:
-        priced = {name for each in self.standard.calibrators.values() for name in each.offsets}
+        priced = {name for each in self.serving.by_version.values() for name in each.offsets}
         return ", ".join(sorted(priced - dict(certificate.given.segment).keys())) or "a column"
 
 

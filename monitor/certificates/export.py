@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from calwatch.certificates.checking import Checked
+from calwatch.certificates.checking import CheckedCertificate
 from calwatch.core.atomic import replacing
 from calwatch.tables import workspace, write_table
 
@@ -21,7 +21,7 @@ _SCHEMA = pa.schema(
 )
 
 
-def export(verdicts: Iterable[Checked], path: Path) -> int:
+def export(verdicts: Iterable[CheckedCertificate], path: Path) -> int:
     """Write JSON or a table, as the file's name asks. Returns how many were written."""
     if path.suffix.lower() == ".json":
         with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
@@ -37,12 +37,12 @@ def export(verdicts: Iterable[Checked], path: Path) -> int:
     return len(table)
 
 
-def _batches(verdicts: Iterator[Checked]) -> Iterator[pa.RecordBatch]:
+def _batches(verdicts: Iterator[CheckedCertificate]) -> Iterator[pa.RecordBatch]:
     while rows := [_row(checked) for checked in islice(verdicts, 16_384)]:
         yield pa.RecordBatch.from_pylist(rows, _SCHEMA)
 
 
-def _row(checked: Checked) -> dict[str, Any]:
+def _row(checked: CheckedCertificate) -> dict[str, Any]:
     row = checked.to_dict()
     row["lo"], row["hi"] = row["target"] or (None, None)
     row["raw_lo"], row["raw_hi"] = row["raw_interval"] or (None, None)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Table, func, select
 
-from calwatch.certificates import blocks, standards
-from calwatch.certificates.book import Book, Standard
-from calwatch.certificates.provenance import Makers, Provenance
+from calwatch.certificates import blocks, versions
+from calwatch.certificates.columns import CertificateColumns, ServingCalibrators
+from calwatch.certificates.provenance import KnownCalibrators, Provenance
 from calwatch.certificates.reading import Record, read_file
-from calwatch.certificates.records import Certificate, Given, Refusal
+from calwatch.certificates.records import Certificate, Metadata, RefusedRecord
 from calwatch.config import Model
 from calwatch.engine.certificates.verdicts import STATUSES, Status, status_codes
 from calwatch.store import Store
@@ -28,10 +28,10 @@ _SHOWN = 100
 class Added:
     new: int = 0
     amended: int = 0
-    """Already there, and now with other particulars."""
+    """Already there, and now with other metadata."""
     repeated: int = 0
     refused: int = 0
-    refusals: list[Refusal] = field(default_factory=list)
+    refusals: list[RefusedRecord] = field(default_factory=list)
     """The first hundred."""
     counts: Counter[Status] = field(default_factory=Counter)
     provenance: Counter[Provenance] = field(default_factory=Counter)
@@ -64,8 +64,10 @@ def add_file(connection: Connection, model: Model, path: Path, now: int) -> Adde
 
 def columns_of(connection: Connection, model: Model) -> tuple[str, ...]:
     """The segment columns worth keeping beside a certificate."""
-    serving = standards.in_force(connection, model).calibrators.values()
-    return tuple(sorted({*model.segment_columns, *(name for c in serving for name in c.offsets)}))
+    calibrators = versions.in_force(connection, model).by_version.values()
+    return tuple(
+        sorted({*model.segment_columns, *(name for c in calibrators for name in c.offsets)})
+    )
 
 
 def add_in_turns(store: Store, model: Model, records: Iterable[Record], now: int) -> Added:
@@ -85,11 +87,11 @@ def add(
     so_far: Added | None = None,
 ) -> Added:
     """Keep and judge each certificate. Sending one again changes only what is newly given."""
-    standard, makers = standards.in_force(connection, model), standards.makers(connection, model)
-    current = standards.current(connection, model.name)
+    serving, makers = versions.in_force(connection, model), versions.makers(connection, model)
+    current = versions.current(connection, model.name)
     added, stream = so_far or Added(), iter(records)
     while batch := list(islice(stream, blocks.SIZE)):
-        refusals = [record for record in batch if isinstance(record, Refusal)]
+        refusals = [record for record in batch if isinstance(record, RefusedRecord)]
         added.refused += len(refusals)
         added.refusals += refusals[: _SHOWN - len(added.refusals)]
         sound = [record for record in batch if isinstance(record, Certificate)]
@@ -98,9 +100,7 @@ def add(
         added.repeated += len(sound) - len(new) - len(amended)
         _write_rows(connection, model.name, new, amended)
         for block, members in groupby([*amended, *new], lambda kept: kept.number // blocks.SIZE):
-            added.counts += _write_block(
-                connection, model.name, block, list(members), standard, now
-            )
+            added.counts += _write_block(connection, model.name, block, list(members), serving, now)
         added.provenance.update(makers.provenance(kept.certificate) for kept in (*amended, *new))
     return added
 
@@ -110,7 +110,7 @@ def _sorted_out(
     model: str,
     arrivals: Sequence[Certificate],
     current: str | None,
-    makers: Makers,
+    makers: KnownCalibrators,
     now: int,
 ) -> tuple[list[_Kept], list[_Kept]]:
     """The new and the amended, each in the order of their numbers."""
@@ -140,7 +140,7 @@ def _sorted_out(
     return [k for k in ordered if k.number >= first], [k for k in ordered if k.number < first]
 
 
-def _amended(before: Given, arrival: Given) -> Given:
+def _amended(before: Metadata, arrival: Metadata) -> Metadata:
     # "" is a version too: that of a model which had none when the certificate came.
     version = before.version if arrival.version is None else arrival.version
     return arrival.over(before)._replace(version=version)
@@ -183,20 +183,25 @@ def _text(original: Any) -> str:
 
 
 def _write_block(
-    connection: Connection, model: str, block: int, kept: list[_Kept], standard: Standard, now: int
+    connection: Connection,
+    model: str,
+    block: int,
+    kept: list[_Kept],
+    serving: ServingCalibrators,
+    now: int,
 ) -> Counter[Status]:
     places = np.array([one.number % blocks.SIZE for one in kept])
-    arrivals = Book.of([one.certificate for one in kept])
-    book = blocks.book(connection, model, block).with_rows(places, arrivals)
-    empty = blocks.State(block, np.zeros(0, np.uint8), np.zeros(0, np.int64), standard.key)
+    arrivals = CertificateColumns.of([one.certificate for one in kept])
+    columns = blocks.columns(connection, model, block).with_rows(places, arrivals)
+    empty = blocks.BlockState(block, np.zeros(0, np.uint8), np.zeros(0, np.int64), serving.key)
     before = blocks.state(connection, model, block) or empty
-    room = (0, len(book) - len(before.reasons))
+    room = (0, len(columns) - len(before.reasons))
     state = replace(
         before, reasons=np.pad(before.reasons, room), expiries=np.pad(before.expiries, room)
     )
     state.expiries[places] = [one.certificate.expiry(now) for one in kept]
-    judging = blocks.Judging(book, standard)
-    blocks.save(connection, model, state, book)
-    blocks.record(connection, model, state, np.isin(np.arange(len(book)), places), judging, now)
-    codes = status_codes(judging.verdicts.reason[places])
+    judged = blocks.JudgedBlock(columns, serving)
+    blocks.save(connection, model, state, columns)
+    blocks.record(connection, model, state, np.isin(np.arange(len(columns)), places), judged, now)
+    codes = status_codes(judged.verdicts.reason[places])
     return Counter(STATUSES[code] for code in codes.tolist())

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from calwatch.certificates import blocks, standards
-from calwatch.certificates.blocks import Judging, State
-from calwatch.certificates.book import Standard
+from calwatch.certificates import blocks, versions
+from calwatch.certificates.blocks import BlockState, JudgedBlock
+from calwatch.certificates.columns import ServingCalibrators
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.certificates.verdicts import (
     STATUSES,
@@ -63,26 +63,26 @@ def impact(
     connection: Connection, model: str, version: str, calibrator: Calibrator, now: int
 ) -> Impact:
     """What `recheck` would find. Nothing is written."""
-    standard = standards.after_change(connection, model, version, calibrator)
-    return sweep(connection, model, standard, now, only=version)
+    serving = versions.after_change(connection, model, version, calibrator)
+    return sweep(connection, model, serving, now, only=version)
 
 
 def recheck(
     connection: Connection, model: str, version: str, calibrator: Calibrator, now: int
 ) -> Impact:
     """Judge a version's live certificates under its new calibrator, and keep each change."""
-    standard = standards.after_change(connection, model, version, calibrator)
-    return sweep(connection, model, standard, now, only=version, keep=True)
+    serving = versions.after_change(connection, model, version, calibrator)
+    return sweep(connection, model, serving, now, only=version, keep=True)
 
 
 def refresh(connection: Connection, model: str, now: int) -> None:
-    """Catch up with the registry and the tracks, after a version has begun or been retired."""
-    if not (judged_by := blocks.standards(connection, model, now)):
+    """Catch up with the registry and the tracks, after a version has begun or ceased to serve."""
+    if not (judged_by := blocks.serving_keys(connection, model, now)):
         return
-    standards.settle_presumed(connection, model)
-    standard = standards.registered(connection, model)
-    if standard and judged_by != {standard.key}:
-        sweep(connection, model, standard, now, keep=True)
+    versions.settle_presumed(connection, model)
+    serving = versions.registered(connection, model)
+    if serving and judged_by != {serving.key}:
+        sweep(connection, model, serving, now, keep=True)
 
 
 def counts(connection: Connection, model: str, now: int) -> dict[Status, int]:
@@ -94,20 +94,20 @@ def counts(connection: Connection, model: str, now: int) -> dict[Status, int]:
 def headrooms(connection: Connection, model: str, now: int) -> Floats:
     """The finite headroom, in log-odds, of each live plan that can be judged."""
     found = [np.zeros(0)]
-    standard = standards.registered(connection, model) or Standard.only(Calibrator())
-    for state, judging in judged(connection, model, standard, now):
-        terms = judging.book.terms
-        room = headroom(judging.verdicts.probability, terms.lo, terms.hi)
+    serving = versions.registered(connection, model) or ServingCalibrators.only(Calibrator())
+    for state, judged in judged_blocks(connection, model, serving, now):
+        terms = judged.columns.terms
+        room = headroom(judged.verdicts.probability, terms.lo, terms.hi)
         found.append(room[state.live(now) & np.isfinite(room)])
     return np.concatenate(found)
 
 
-def judged(
-    connection: Connection, model: str, standard: Standard, now: int
-) -> Iterator[tuple[State, Judging]]:
+def judged_blocks(
+    connection: Connection, model: str, serving: ServingCalibrators, now: int
+) -> Iterator[tuple[BlockState, JudgedBlock]]:
     """Each block that has a live certificate, as it stands and as it is judged afresh."""
     for state in blocks.states(connection, model, now):
-        yield state, Judging(blocks.book(connection, model, state.block), standard)
+        yield state, JudgedBlock(blocks.columns(connection, model, state.block), serving)
 
 
 def tally(reasons: Codes) -> dict[Status, int]:
@@ -118,26 +118,28 @@ def tally(reasons: Codes) -> dict[Status, int]:
 def sweep(
     connection: Connection,
     model: str,
-    standard: Standard,
+    serving: ServingCalibrators,
     now: int,
     only: str | None = None,
     keep: bool = False,
 ) -> Impact:
     """Judge the live certificates or, leaving the others as they stand, those of one version."""
-    everything = only is None or list(standard.calibrators) == [only]
+    everything = only is None or list(serving.by_version) == [only]
     after, moved, standing = [np.zeros(0, np.uint8)], [np.zeros(0, np.uint8)], 0
-    for state, judging in judged(connection, model, standard, now):
+    for state, judged in judged_blocks(connection, model, serving, now):
         live, before = state.live(now), status_codes(state.reasons)
         concerned = live
         if not everything:
-            concerned = live & dict(judging.book.versions(standard)).get(only, False)
-        reasons = np.where(concerned, judging.verdicts.reason, state.reasons)
+            concerned = live & dict(judged.columns.versions(serving)).get(only, False)
+        reasons = np.where(concerned, judged.verdicts.reason, state.reasons)
         after.append(reasons[live])
         moved.append(reasons[status_codes(reasons) != before])
-        held = (before <= STATUSES.index("at_risk")) & (judging.book.terms.kind != Kind.INFEASIBLE)
+        held = (before <= STATUSES.index("at_risk")) & (
+            judged.columns.terms.kind != Kind.INFEASIBLE
+        )
         standing += int(np.count_nonzero(concerned & held))
         if keep:
-            blocks.record(connection, model, state, reasons != state.reasons, judging, now)
+            blocks.record(connection, model, state, reasons != state.reasons, judged, now)
     if keep and everything:
-        blocks.mark(connection, model, standard, now)
+        blocks.mark(connection, model, serving, now)
     return Impact(tally(np.concatenate(after)), tally(np.concatenate(moved)), standing)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, select, union
 
-from calwatch.certificates import blocks, ledger, standards
-from calwatch.certificates.book import Standard
-from calwatch.certificates.checking import Checked, Checker, Masterscale, finite
+from calwatch.certificates import blocks, ledger, versions
+from calwatch.certificates.checking import CheckedCertificate, Checker, Masterscale, finite
+from calwatch.certificates.columns import ServingCalibrators
 from calwatch.certificates.records import UNSTORABLE, Certificate
 from calwatch.config import Model
 from calwatch.core.times import iso
@@ -20,7 +20,7 @@ from calwatch.store.schema import certificate_originals, certificates
 
 
 @dataclass(frozen=True)
-class Change:
+class VerdictChange:
     """A verdict that a certificate was given."""
 
     time: int
@@ -44,11 +44,11 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Found:
-    checked: Checked
+class StoredCertificate:
+    checked: CheckedCertificate
     """Under the calibrator in force, even if it has expired."""
     live: bool
-    history: tuple[Change, ...]
+    history: tuple[VerdictChange, ...]
     original: str
 
     def to_dict(self) -> dict[str, Any]:
@@ -61,14 +61,17 @@ class Found:
 
 
 def checker(
-    connection: Connection, model: Model, standard: Standard | None = None, *makers: Calibrator
+    connection: Connection,
+    model: Model,
+    serving: ServingCalibrators | None = None,
+    *makers: Calibrator,
 ) -> Checker:
     """By default under the calibrators in force."""
-    standard = standard or standards.in_force(connection, model)
+    serving = serving or versions.in_force(connection, model)
     scale = Masterscale.of_upper_bounds(model.masterscale)
     return Checker(
-        standard,
-        standards.makers(connection, model, *standard.calibrators.values(), *makers),
+        serving,
+        versions.makers(connection, model, *serving.by_version.values(), *makers),
         scale if scale.bands else Masterscale(tuple(blocks.bands(connection, model.name))),
     )
 
@@ -76,14 +79,14 @@ def checker(
 def live(
     connection: Connection,
     model: str,
-    standard: Standard,
+    serving: ServingCalibrators,
     now: int,
     statuses: Collection[Status] = STATUSES,
 ) -> Iterator[Certificate]:
-    """The live certificates that have these statuses under a standard, oldest first."""
+    """The live certificates that have these statuses under these calibrators, oldest first."""
     wanted = [STATUSES.index(status) for status in statuses]
-    for state, judging in ledger.judged(connection, model, standard, now):
-        chosen = state.live(now) & np.isin(status_codes(judging.verdicts.reason), wanted)
+    for state, judged in ledger.judged_blocks(connection, model, serving, now):
+        chosen = state.live(now) & np.isin(status_codes(judged.verdicts.reason), wanted)
         if not chosen.any():
             continue
         first = state.block * blocks.SIZE
@@ -95,7 +98,7 @@ def live(
         yield from (Certificate.loads(facts[place]) for place in np.flatnonzero(chosen).tolist())
 
 
-def find(connection: Connection, model: Model, name: str, now: int) -> list[Found]:
+def find(connection: Connection, model: Model, name: str, now: int) -> list[StoredCertificate]:
     """The certificates with this subject or id, expired ones too, each with its history."""
     if UNSTORABLE.search(name):
         return []
@@ -110,7 +113,7 @@ def find(connection: Connection, model: Model, name: str, now: int) -> list[Foun
         return []
     judge = checker(connection, model)
     return [
-        Found(
+        StoredCertificate(
             checked,
             checked.certificate.expiry(now) > now,
             tuple(_history(connection, model.name, row.number, checked.certificate, judge)),
@@ -124,7 +127,7 @@ def find(connection: Connection, model: Model, name: str, now: int) -> list[Foun
 
 def _history(
     connection: Connection, model: str, number: int, certificate: Certificate, judge: Checker
-) -> Iterator[Change]:
+) -> Iterator[VerdictChange]:
     block, place = divmod(number, blocks.SIZE)
     lo, hi = np.array([certificate.target or (0.0, 1.0)]).T
     for time, fingerprint, changes in blocks.changes(connection, model, block):
@@ -134,7 +137,9 @@ def _history(
                 judge.explain(certificate, reason, q),
                 judge.masterscale.grade(certificate, q),
             )
-            yield Change(time, fingerprint, reason.status, words, finite(q), finite(room), grade)
+            yield VerdictChange(
+                time, fingerprint, reason.status, words, finite(q), finite(room), grade
+            )
 
 
 def _number(text: str) -> float | str:

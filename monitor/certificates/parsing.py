@@ -12,9 +12,9 @@ from calwatch.certificates.records import (
     NOTHING,
     BrokenRecordError,
     Certificate,
-    Given,
     Interval,
-    Refusal,
+    Metadata,
+    RefusedRecord,
     number,
     text,
 )
@@ -42,10 +42,10 @@ _BESIDE = frozenset({"id", "segment", *(key for keys in SPELLINGS.values() for k
 def parse(
     value: Any,
     place: str,
-    given: Given = NOTHING,
+    given: Metadata = NOTHING,
     columns: Collection[str] = (),
     source: str | None = None,
-) -> Iterator[Certificate | Refusal]:
+) -> Iterator[Certificate | RefusedRecord]:
     """Each record in a JSON value. `columns` are the segment columns; `source` is its text."""
     if not isinstance(value, list):
         yield from _unwrapped(value, place, given, columns, source)
@@ -54,7 +54,7 @@ def parse(
         yield from _unwrapped(item, f"{place}, record {i}", given, columns, None)
 
 
-def particulars(holder: Document, columns: Collection[str]) -> Given:
+def metadata(holder: Document, columns: Collection[str]) -> Metadata:
     """What a wrapper, a row or a certificate's added keys say."""
     stated = holder.get("target")
     if _BESIDE.isdisjoint(holder) and not columns and not isinstance(stated, list):
@@ -67,7 +67,7 @@ def particulars(holder: Document, columns: Collection[str]) -> Given:
     if isinstance(stated, list) and len(stated) != 2:
         raise BrokenRecordError("its target must be a pair [lo, hi]")
     buffer = _spelt(holder, "buffer")
-    return Given(
+    return Metadata(
         text(_spelt(holder, "subject"), "subject"),
         _segment(*values, *values.values()),
         text(_spelt(holder, "version"), "model version"),
@@ -85,12 +85,12 @@ def _segment(*columns_then_values: Any) -> Segment:
 
 
 def _unwrapped(
-    record: Any, place: str, given: Given, columns: Collection[str], source: str | None
-) -> Iterator[Certificate | Refusal]:
+    record: Any, place: str, given: Metadata, columns: Collection[str], source: str | None
+) -> Iterator[Certificate | RefusedRecord]:
     try:
         if not isinstance(record, dict):
             raise BrokenRecordError("it is not a JSON object")
-        given = particulars(record, columns).over(given)
+        given = metadata(record, columns).over(given)
         inner = record.get("certificate", record)
         if not isinstance(inner, dict):
             raise BrokenRecordError("its `certificate` is not a JSON object")
@@ -102,16 +102,16 @@ def _unwrapped(
                         shared | item, f"{place}, record {i}", given, columns, None
                     )
                 else:
-                    yield Refusal(f"{place}, record {i}", "it is not a record of a batch")
+                    yield RefusedRecord(f"{place}, record {i}", "it is not a record of a batch")
             return
         yield _certificate(record, inner, given, source or record)
     except BrokenRecordError as error:
-        yield Refusal(place, str(error))
+        yield RefusedRecord(place, str(error))
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-        yield Refusal(place, f"it is not laid out as treecf writes it ({error})")
+        yield RefusedRecord(place, f"it is not laid out as treecf writes it ({error})")
 
 
-def _certificate(record: Document, inner: Document, given: Given, original: Any) -> Certificate:
+def _certificate(record: Document, inner: Document, given: Metadata, original: Any) -> Certificate:
     own_id = text(record.get("id", inner.get("id")), "id")
     if own_id and not given.subject:
         given = given._replace(subject=own_id)
@@ -126,7 +126,7 @@ def _certificate(record: Document, inner: Document, given: Given, original: Any)
     raise BrokenRecordError("it is not a treecf certificate or batch, nor a plan with a score")
 
 
-def _treecf(document: Document, own_id: str | None, given: Given, original: Any) -> Certificate:
+def _treecf(document: Document, own_id: str | None, given: Metadata, original: Any) -> Certificate:
     if (schema := document.get("schema_version", 1)) not in (1, 2):
         raise BrokenRecordError(
             f"its schema_version {str(schema)[:40]} is unknown; 1 and 2 are read"
@@ -203,7 +203,9 @@ def _outcome(document: Document) -> tuple[Kind, float | None, Reason | None]:
     return kind, _finite(checks.get("score_raw"), "verification.score_raw"), flaw
 
 
-def _batch_record(record: Document, own_id: str | None, given: Given, original: Any) -> Certificate:
+def _batch_record(
+    record: Document, own_id: str | None, given: Metadata, original: Any
+) -> Certificate:
     if not record["feasible"]:
         kind, score = Kind.INFEASIBLE, None
         flaw = None if record.get("proof") == "certified" else Reason.EXHAUSTED
@@ -230,7 +232,7 @@ def _batch_record(record: Document, own_id: str | None, given: Given, original: 
     )
 
 
-def _plain(row: Document, own_id: str | None, given: Given, original: Any) -> Certificate:
+def _plain(row: Document, own_id: str | None, given: Metadata, original: Any) -> Certificate:
     key = next(key for key in SCORES if key in row)
     score = _finite(row[key], key)
     if key == "score" and not 0 <= score <= 1:

@@ -21,7 +21,7 @@ _CLOSE = 1e-6
 """In log-odds: far above rounding, and far below any recalibration."""
 
 
-class Makers:
+class KnownCalibrators:
     """The calibrators that certificates may have been made against."""
 
     def __init__(self, calibrators: Iterable[Calibrator]) -> None:

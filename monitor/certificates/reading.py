@@ -12,14 +12,20 @@ from typing import IO, Any
 from pydantic_core import from_json
 
 from calwatch.certificates import records
-from calwatch.certificates.parsing import EITHER_SCALE, SCORES, SPELLINGS, parse, particulars
-from calwatch.certificates.records import NOTHING, BrokenRecordError, Certificate, Given, Refusal
+from calwatch.certificates.parsing import EITHER_SCALE, SCORES, SPELLINGS, metadata, parse
+from calwatch.certificates.records import (
+    NOTHING,
+    BrokenRecordError,
+    Certificate,
+    Metadata,
+    RefusedRecord,
+)
 from calwatch.errors import InputError
 from calwatch.tables import Reading, literal, open_table, workspace
 from calwatch.tables.fields import loose_number
 from calwatch.tables.raw import PARQUET, WORKBOOKS, kind_of
 
-Record = Certificate | Refusal
+Record = Certificate | RefusedRecord
 
 MAX_DOCUMENT = 512 * 2**20
 """The most characters in one JSON document or line. A JSON Lines file has no limit."""
@@ -33,7 +39,7 @@ _KNOWN = (*_NUMBERS, *_TEXTS, *SPELLINGS["expires"])
 
 def read_file(
     path: Path,
-    given: Given = NOTHING,
+    given: Metadata = NOTHING,
     columns: Collection[str] = (),
     reading: Reading | None = None,
 ) -> Iterator[Record]:
@@ -53,7 +59,7 @@ def read_file(
 
 
 def read_bytes(
-    content: bytes, name: str, given: Given = NOTHING, columns: Collection[str] = ()
+    content: bytes, name: str, given: Metadata = NOTHING, columns: Collection[str] = ()
 ) -> Iterator[Record]:
     """Every record of a JSON or JSON Lines body."""
     return _on_one_scale(_json(io.BytesIO(content), name, given, columns), name)
@@ -62,12 +68,12 @@ def read_bytes(
 def with_side_table(
     found: Iterable[Record], path: Path, columns: Collection[str], reading: Reading | None = None
 ) -> Iterator[Record]:
-    """Take particulars from a table: by id or subject where both have one, or row by row."""
+    """Take metadata from a table: by id or subject where both have one, or row by row."""
     rows = [_side(*row, columns) for row in _rows(path, columns, reading)]
     by_name = _by_name(rows)
     by_position, matched, count = False, False, 0
     for count, record in enumerate(found, 1):
-        if isinstance(record, Refusal):
+        if isinstance(record, RefusedRecord):
             yield record
             continue
         if record.id in by_name or (by_name and record.given.subject):
@@ -77,7 +83,7 @@ def with_side_table(
             matched = matched or name in by_name
         else:
             row_id, side = rows[count - 1] if count <= len(rows) else (None, NOTHING)
-            by_position, side = True, side.over(Given(subject=row_id))
+            by_position, side = True, side.over(Metadata(subject=row_id))
         yield record._replace(given=side.over(record.given))
     if by_position and count != len(rows):
         raise InputError(
@@ -88,16 +94,18 @@ def with_side_table(
         raise InputError(f"{path}: it names none of the certificates; give their ids under `id`")
 
 
-def _by_name(rows: list[tuple[str | None, Given]]) -> dict[str | None, Given | None]:
+def _by_name(rows: list[tuple[str | None, Metadata]]) -> dict[str | None, Metadata | None]:
     """None for a name whose rows contradict each other."""
-    by_name: dict[str | None, Given | None] = {}
+    by_name: dict[str | None, Metadata | None] = {}
     for row_id, given in rows:
         if name := row_id or given.subject:
             by_name[name] = given if by_name.get(name, given) == given else None
     return by_name
 
 
-def _json(file: IO[bytes], name: str, given: Given, columns: Collection[str]) -> Iterator[Record]:
+def _json(
+    file: IO[bytes], name: str, given: Metadata, columns: Collection[str]
+) -> Iterator[Record]:
     try:
         with io.TextIOWrapper(file, "utf-8-sig") as stream:
             lines = (pair for pair in enumerate(_lines(stream, name), 1) if not pair[1].isspace())
@@ -113,7 +121,7 @@ def _json(file: IO[bytes], name: str, given: Given, columns: Collection[str]) ->
                 try:
                     value = from_json(line)
                 except ValueError as error:
-                    yield Refusal(place, f"it is not valid JSON ({error})")
+                    yield RefusedRecord(place, f"it is not valid JSON ({error})")
                 else:
                     yield from parse(value, place, given, columns, line.strip())
     except UnicodeError:
@@ -178,20 +186,20 @@ def _cell(name: str, column: str, kind: str) -> str:
 
 
 def _from_row(
-    place: str, row: dict[str, Any], original: str | None, given: Given, columns: Collection[str]
+    place: str, row: dict[str, Any], original: str | None, given: Metadata, columns: Collection[str]
 ) -> Record:
     if original is None:
-        return Refusal(place, _RAGGED)
+        return RefusedRecord(place, _RAGGED)
     return next(parse(row, place, given, columns, original))
 
 
 def _side(
     place: str, row: dict[str, Any], original: str | None, columns: Collection[str]
-) -> tuple[str | None, Given]:
+) -> tuple[str | None, Metadata]:
     try:
         if original is None:
             raise BrokenRecordError(_RAGGED)
-        return records.text(row.get("id"), "id"), particulars(row, columns)
+        return records.text(row.get("id"), "id"), metadata(row, columns)
     except BrokenRecordError as error:
         raise InputError(f"{place}: {error}; mend that row") from None
 

@@ -23,7 +23,7 @@ class BrokenRecordError(ValueError):
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class RefusedRecord:
     place: str
     reason: str
 
@@ -31,8 +31,8 @@ class Refusal:
         return f"{self.place}: {self.reason}"
 
 
-class Given(NamedTuple):
-    """What is said beside a certificate, since treecf does not write it."""
+class Metadata(NamedTuple):
+    """What the user supplies beside a certificate, since treecf does not write it."""
 
     subject: str | None = None
     segment: Segment = ()
@@ -43,11 +43,11 @@ class Given(NamedTuple):
     buffer: float | None = None
     """These two count only where the certificate has no calibrated target of its own."""
 
-    def over(self, other: "Given") -> "Given":
-        """These particulars, and the other's wherever these say nothing."""
+    def over(self, other: "Metadata") -> "Metadata":
+        """This metadata, with the other's wherever this has none."""
         if other is NOTHING or self is NOTHING:
             return self if other is NOTHING else other
-        return Given(
+        return Metadata(
             self.subject or other.subject,
             tuple(sorted(dict(other.segment + self.segment).items())),
             self.version or other.version,
@@ -57,7 +57,7 @@ class Given(NamedTuple):
         )
 
 
-NOTHING = Given()
+NOTHING = Metadata()
 
 
 class Certificate(NamedTuple):
@@ -81,7 +81,7 @@ class Certificate(NamedTuple):
     """The fingerprint of the calibrator that it was made against."""
     made_at: int | None = None
     flaw: Reason | None = None
-    given: Given = NOTHING
+    given: Metadata = NOTHING
     original: Any = None
     """The record as it came: JSON text, or the value parsed from it."""
 
@@ -122,7 +122,7 @@ class Certificate(NamedTuple):
                 holder[name] = tuple(holder[name])
         if "flaw" in facts:
             facts["flaw"] = Reason(facts["flaw"])
-        facts.update(kind=_KINDS[facts["kind"]], given=Given(**given))
+        facts.update(kind=_KINDS[facts["kind"]], given=Metadata(**given))
         return cls(**{"score_raw": None} | facts)
 
 
@@ -131,7 +131,7 @@ UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def _stated(record: Certificate | Given) -> dict[str, Any]:
+def _stated(record: Certificate | Metadata) -> dict[str, Any]:
     return {name: v for name, v in zip(record._fields, record, strict=True) if v is not None}
 
 

@@ -6,29 +6,29 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from calwatch.certificates.book import bands_of
-from calwatch.certificates.checking import Checked, Checker, Masterscale
-from calwatch.certificates.records import Certificate, Refusal
+from calwatch.certificates.checking import CheckedCertificate, Checker, Masterscale
+from calwatch.certificates.columns import bands_of
+from calwatch.certificates.records import Certificate, RefusedRecord
 from calwatch.errors import InputError
 
-Outcome = Checked | Refusal
+CheckedRecord = CheckedCertificate | RefusedRecord
 
 
-def check(records: Iterable[Certificate | Refusal], checker: Checker) -> list[Outcome]:
+def check(records: Iterable[Certificate | RefusedRecord], checker: Checker) -> list[CheckedRecord]:
     """An outcome for each record, in order. It is an error if every one was refused."""
     found = [r._replace(original=None) if isinstance(r, Certificate) else r for r in records]
     sound = [record for record in found if isinstance(record, Certificate)]
     if found and not sound:
-        raise nothing_usable([r for r in found if isinstance(r, Refusal)], len(found))
+        raise nothing_usable([r for r in found if isinstance(r, RefusedRecord)], len(found))
     if not checker.masterscale.bands:
         checker = replace(checker, masterscale=Masterscale(bands_of(sound)))
     verdicts = checker.check(sound)
-    return [record if isinstance(record, Refusal) else next(verdicts) for record in found]
+    return [record if isinstance(record, RefusedRecord) else next(verdicts) for record in found]
 
 
-def as_dict(outcome: Outcome) -> dict[str, Any]:
+def as_dict(outcome: CheckedRecord) -> dict[str, Any]:
     """A refused record keeps its place, so that the results line up with the input."""
-    if isinstance(outcome, Checked):
+    if isinstance(outcome, CheckedCertificate):
         return outcome.to_dict()
     return {
         "id": outcome.place.encode(errors="replace").decode(),
@@ -39,7 +39,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def nothing_usable(refusals: Sequence[Refusal], count: int) -> InputError:
+def nothing_usable(refusals: Sequence[RefusedRecord], count: int) -> InputError:
     more = f" (and {count - 1:,} more refused)" if count > 1 else ""
     return InputError(f"{refusals[0]}{more}; no certificate could be read")
 

@@ -15,7 +15,7 @@ from calwatch.errors import InputError
 if TYPE_CHECKING:
     from calwatch.certificates.checking import Masterscale
     from calwatch.certificates.reading import Record
-    from calwatch.certificates.records import Given
+    from calwatch.certificates.records import Metadata
     from calwatch.tables.reading import Reading
 
 
@@ -49,8 +49,8 @@ SideTable = Annotated[
 Encoding = Annotated[str | None, _beside(metavar="NAME", help="Of tables, such as cp1252.")]
 
 
-def given(context: typer.Context) -> Given:
-    from calwatch.certificates.parsing import particulars
+def given(context: typer.Context) -> Metadata:
+    from calwatch.certificates.parsing import metadata
     from calwatch.certificates.records import NOTHING, BrokenRecordError
 
     options = context.params
@@ -61,7 +61,7 @@ def given(context: typer.Context) -> Given:
     stated["segment"] = {name: value for name, _, value in pairs}
     stated["target"] = list(options["target"]) if options["target"] else None
     try:
-        found = particulars(stated, ())
+        found = metadata(stated, ())
     except BrokenRecordError as error:
         raise InputError(f"in the options, {str(error).replace('its ', 'the ', 1)}") from None
     return NOTHING if found == NOTHING else found

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from calwatch.analysis.advising import Advice
-    from calwatch.certificates.checking import Checked, Checker
-    from calwatch.certificates.lookup import Found
-    from calwatch.certificates.records import Certificate, Refusal
-    from calwatch.certificates.storeless import Outcome
+    from calwatch.certificates.checking import CheckedCertificate, Checker
+    from calwatch.certificates.lookup import StoredCertificate
+    from calwatch.certificates.records import Certificate, RefusedRecord
+    from calwatch.certificates.storeless import CheckedRecord
     from calwatch.engine.certificates.verdicts import Status
 
 
@@ -31,7 +31,7 @@ _WORST_FIRST: tuple[Status, ...] = ("invalid", "reopened", "at_risk", "unverifia
 
 
 @dataclass(frozen=True)
-class View:
+class Listing:
     """Which verdicts a command shows, and how."""
 
     statuses: tuple[Status, ...]
@@ -51,13 +51,13 @@ class View:
         statuses = tuple(status for status in STATUSES if status in (asked or ()))
         return cls(statuses, _ROWS if limit is None and not as_json else limit, export, as_json)
 
-    def show(self, outcomes: Sequence[Outcome]) -> None:
-        from calwatch.certificates.checking import AFFECTED, Checked
+    def show(self, outcomes: Sequence[CheckedRecord]) -> None:
+        from calwatch.certificates.checking import AFFECTED, CheckedCertificate
         from calwatch.certificates.storeless import as_dict
         from calwatch.engine.certificates.verdicts import STATUSES
 
-        checked = [outcome for outcome in outcomes if isinstance(outcome, Checked)]
-        refusals = [outcome for outcome in outcomes if not isinstance(outcome, Checked)]
+        checked = [outcome for outcome in outcomes if isinstance(outcome, CheckedCertificate)]
+        refusals = [outcome for outcome in outcomes if not isinstance(outcome, CheckedCertificate)]
         seen = Counter(each.status for each in checked)
         counts = {status: seen[status] for status in STATUSES}
         chosen = [each for each in checked if each.status in (self.statuses or STATUSES)]
@@ -79,9 +79,9 @@ class View:
         from calwatch.engine.certificates.verdicts import STATUSES
 
         def having(statuses: Sequence[Status]) -> Iterator[Certificate]:
-            return lookup.live(connection, model, checker.standard, now, statuses)
+            return lookup.live(connection, model, checker.serving, now, statuses)
 
-        impact = ledger.sweep(connection, model, checker.standard, now)
+        impact = ledger.sweep(connection, model, checker.serving, now)
         wanted = [s for s in _WORST_FIRST if impact.counts[s] and s in (self.statuses or STATUSES)]
         exported = self._export(checker.check(having(self.statuses or AFFECTED)))
         groups = [[status] for status in wanted] if worst and not self.as_json else [wanted]
@@ -96,7 +96,7 @@ class View:
             say(f"That would be a change for {spell_counts(impact.newly)}.")
         _print_verdicts(list(shown), sum(impact.counts[status] for status in wanted), exported)
 
-    def _export(self, verdicts: Iterable[Checked]) -> str | None:
+    def _export(self, verdicts: Iterable[CheckedCertificate]) -> str | None:
         if self.export is None:
             return None
         from calwatch.certificates.export import export
@@ -123,7 +123,9 @@ def stream_json(head: Mapping[str, Any], certificates: Iterable[Mapping[str, Any
     write(b"]}\n")
 
 
-def _print_verdicts(verdicts: Sequence[Checked], total: int, exported: str | None) -> None:
+def _print_verdicts(
+    verdicts: Sequence[CheckedCertificate], total: int, exported: str | None
+) -> None:
     rows = [
         [c.certificate.given.subject or c.certificate.id, c.status, _room(c.headroom), c.reason]
         for c in verdicts
@@ -140,14 +142,14 @@ def _certificates(count: int, adjective: str = "") -> str:
     return f"{count:,} {adjective}certificate{'s' * (count != 1)}"
 
 
-def print_refusals(refusals: Sequence[Refusal], total: int) -> None:
+def print_refusals(refusals: Sequence[RefusedRecord], total: int) -> None:
     for refusal in refusals[:10]:
         say(f"Refused {refusal}.", style="yellow")
     if total > 10:
         say(f"and {total - 10:,} more were refused.", style="yellow")
 
 
-def print_found(found: Found) -> None:
+def print_found(found: StoredCertificate) -> None:
     shown, given = found.checked.to_dict(), found.checked.certificate.given
     segment = segment_name(given.segment) if given.segment else None
     expiry = shown["expires"] and f"{'expires' if found.live else 'expired'} {shown['expires']}"

@@ -27,40 +27,42 @@ _TELLING_ROWS = 50
 """A version that is not in service may have too few due rows for their labels to be missed."""
 
 
-class Verdict(NamedTuple):
+class ModelVerdict(NamedTuple):
     state: State
     cause: str | None = None
     """Why the model cannot be judged, or not on all its rows."""
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
+def worst(verdicts: Iterable[ModelVerdict]) -> ModelVerdict:
     """The worst state, with every cause."""
     ranked = sorted(verdicts, key=lambda each: WORST_FIRST.index(each.state))
     causes = dict.fromkeys(each.cause for each in ranked if each.cause)
-    return Verdict(ranked[0].state if ranked else "waiting", " ".join(causes) or None)
+    return ModelVerdict(ranked[0].state if ranked else "waiting", " ".join(causes) or None)
 
 
 def with_sources(
-    connection: Connection, model: str, judged: Verdict, incidents: Iterable[Event]
-) -> Verdict:
+    connection: Connection, model: str, judged: ModelVerdict, incidents: Iterable[Event]
+) -> ModelVerdict:
     """The last cycle's verdict, unless cycles now fail or files cannot be read."""
     if failure := failures.among(incidents):
-        return Verdict("no_data", failure.summary)
+        return ModelVerdict("no_data", failure.summary)
     if not (refused := marks.unread_files(connection, model)):
         return judged
     cause = f"{count(len(refused), 'file')} cannot be read. {refused[0].reason.rstrip('.')}."
-    return worst([Verdict("no_data" if judged.state == "waiting" else "warning", cause), judged])
+    return worst(
+        [ModelVerdict("no_data" if judged.state == "waiting" else "warning", cause), judged]
+    )
 
 
-def verdict(judge: "Judge", track: "Track") -> Verdict:
+def verdict(judge: "Judge", track: "Track") -> ModelVerdict:
     kinds = {event.kind for event in track.incidents.values()}
     if cause := _unjudged(judge, track):
-        return Verdict("no_data", cause)
+        return ModelVerdict("no_data", cause)
     if "drift" in kinds:
-        return Verdict("drift")
+        return ModelVerdict("drift")
     if cause := _silent(judge, track):
-        return Verdict("no_data", cause)
-    return Verdict("warning" if kinds else "waiting" if track.evidence_to is None else "ok")
+        return ModelVerdict("no_data", cause)
+    return ModelVerdict("warning" if kinds else "waiting" if track.evidence_to is None else "ok")
 
 
 def _unjudged(judge: "Judge", track: "Track") -> str | None:

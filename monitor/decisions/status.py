@@ -10,7 +10,7 @@ from calwatch.certificates import ledger
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.core.times import iso
-from calwatch.decisions.state import Verdict, with_sources
+from calwatch.decisions.state import ModelVerdict, with_sources
 from calwatch.engine.certificates.verdicts import Status
 from calwatch.errors import InputError
 from calwatch.store import events, models
@@ -25,7 +25,7 @@ class ModelStatus:
     certificates: dict[Status, int]
     """The live ones, by verdict."""
     overdue: bool
-    verdict: Verdict
+    verdict: ModelVerdict
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def status(
     for name in [only] if only else config.models:
         record = records.get(name) or ModelRecord(name, 0, {}, {})
         own, summary = tuple(e for e in incidents if e.model == name), record.summary or {}
-        judged = Verdict(summary.get("state", "waiting"), summary.get("cause"))
+        judged = ModelVerdict(summary.get("state", "waiting"), summary.get("cause"))
         found[name] = ModelStatus(
             config.models[name],
             record,

@@ -7,7 +7,7 @@ from calwatch.core.events import dated, segment_dict
 from calwatch.core.times import Period, iso
 from calwatch.decisions import labels
 from calwatch.decisions.judge import Judge
-from calwatch.decisions.state import State, Verdict, verdict, worst
+from calwatch.decisions.state import ModelVerdict, State, verdict, worst
 from calwatch.decisions.track import Track
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
@@ -51,7 +51,7 @@ class Summary:
 def summarise(judge: Judge) -> Summary:
     dossier = judge.dossier
     versions = tuple(_version_summary(judge, track) for track in judge.watched())
-    state, cause = worst(Verdict(version.state, version.cause) for version in versions)
+    state, cause = worst(ModelVerdict(version.state, version.cause) for version in versions)
     calibrator = dossier.in_force(dossier.version) or Calibrator()
     return Summary(
         state=state,

@@ -77,7 +77,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Cell:
+class MapCell:
     """One bucket of one group."""
 
     rows: int
@@ -164,7 +164,7 @@ class Calibration:
         edges = [percent(edge) if edge else "0%" for edge in lower_edges(self.fine[0].buckets())]
         return list(zip(edges, [*edges[1:], "100%"], strict=True))
 
-    def map(self) -> Iterator[tuple[Group, list[Cell | None]]]:
+    def map(self) -> Iterator[tuple[Group, list[MapCell | None]]]:
         """Each group in the buckets of all rows."""
         starts = self.fine[0].buckets()
         z = -NormalDist().inv_cdf(RISK / (2 * len(starts) * len(self.groups)))
@@ -184,7 +184,7 @@ class Calibration:
         return [fine.merged(fine.buckets()) for fine in self.fine[: _MOST_CARDS if few else 3]]
 
 
-def _cells(rates: Rates, z: float) -> Iterator[Cell | None]:
+def _cells(rates: Rates, z: float) -> Iterator[MapCell | None]:
     n, k, predicted = rates.rows, rates.positives, rates.predicted
     nearest = np.clip(predicted, *wilson(k, n, z))
     sure = (nearest != predicted) & testable(k, n, rates.expected)
@@ -193,4 +193,4 @@ def _cells(rates: Rates, z: float) -> Iterator[Cell | None]:
         if sure[i]:
             level = 1 + np.searchsorted(_SHADES, abs(logit(nearest[i]) - logit(predicted[i])))
             shade = f"{'low' if observed > predicted[i] else 'high'}-{level}"
-        yield Cell(round(n[i]), predicted[i], observed, shade) if n[i] else None
+        yield MapCell(round(n[i]), predicted[i], observed, shade) if n[i] else None

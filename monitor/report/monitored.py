@@ -18,7 +18,7 @@ from calwatch.core.times import DAY, SECOND
 from calwatch.decisions import labels
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.money import effect, rule_of
-from calwatch.decisions.state import Verdict
+from calwatch.decisions.state import ModelVerdict
 from calwatch.decisions.summary import Summary, summarise
 from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
@@ -32,7 +32,7 @@ from calwatch.engine.outcomes import Outcomes, Segment, quantiles
 from calwatch.report import charts, pricing, served, wording
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
-from calwatch.report.served import Window
+from calwatch.report.served import DueOutcomes
 from calwatch.report.timeline import Timeline
 from calwatch.rollups.layout import NEVER
 
@@ -54,7 +54,7 @@ class Certificates:
 
 
 @dataclass(frozen=True)
-class Challenger:
+class ChallengerView:
     """One that has won its trial, and waits."""
 
     version: str
@@ -77,7 +77,7 @@ class Monitored:
     periods: int = NEVER
     """How far back the history is shown."""
     overdue: bool = False
-    stored: Verdict | None = None
+    stored: ModelVerdict | None = None
     """What `status` says of a stored model, whose sources may be failing."""
     failure: Event | None = None
 
@@ -90,8 +90,8 @@ class Monitored:
         return self.judge.dossier.model
 
     @property
-    def verdict(self) -> Verdict:
-        return self.stored or Verdict(self.summary.state, self.summary.cause)
+    def verdict(self) -> ModelVerdict:
+        return self.stored or ModelVerdict(self.summary.state, self.summary.cause)
 
     @cached_property
     def track(self) -> Track | None:
@@ -126,11 +126,11 @@ class Monitored:
         return Timeline(*found, self.events) if found else None
 
     @cached_property
-    def window(self) -> Window | None:
+    def window(self) -> DueOutcomes | None:
         """The rows that the diagrams show: a replay's whole history, or else the recent ones."""
         if self.replayed and self.timeline:
             edges = self.timeline.grid.edges
-            return Window(int(edges[0]), int(edges[-1]), self.timeline.outcomes)
+            return DueOutcomes(int(edges[0]), int(edges[-1]), self.timeline.outcomes)
         return self._recent
 
     @cached_property
@@ -162,7 +162,7 @@ class Monitored:
         draw = partial(charts.curves, named=named, scores=scores, region=region)
         return Chart(f"The calibrator: {names[0]} and {names[1]}", draw)
 
-    def challengers(self) -> Iterator[Challenger]:
+    def challengers(self) -> Iterator[ChallengerView]:
         dossier = self.judge.dossier
         for track, summary in zip(self.judge.watched(), self.summary.versions, strict=True):
             if not (track.watch.proposal and summary.challenger):
@@ -176,7 +176,7 @@ class Monitored:
             }
             approve = ["calibrators", "approve", after.fingerprint()[:12], "-m", self.model.name]
             chart = self.curves(before, after, ("in force", "challenger"))
-            yield Challenger(
+            yield ChallengerView(
                 track.version, after, details, chart, shlex.join(["calwatch", *approve])
             )
 
@@ -245,7 +245,7 @@ class Monitored:
         return [self.over_time()[:1], cards[:3]]
 
     @cached_property
-    def _recent(self) -> Window | None:
+    def _recent(self) -> DueOutcomes | None:
         return served.recent(self.judge, self.track, self.events) if self.track else None
 
 

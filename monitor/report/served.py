@@ -24,7 +24,7 @@ _REACH = 90
 
 
 @dataclass(frozen=True)
-class Window:
+class DueOutcomes:
     """The outcomes that came due from one instant to another."""
 
     start: int
@@ -43,7 +43,7 @@ def _fit_start(event: Event) -> int | None:
     return instant(fitted["first"]) if fitted else None
 
 
-def recent(judge: Judge, track: Track, events: Sequence[Event]) -> Window | None:
+def recent(judge: Judge, track: Track, events: Sequence[Event]) -> DueOutcomes | None:
     """The last month under the calibrator now in force, from where the evidence chose it."""
     if (last := track.evidence_to) is None:
         return None
@@ -62,7 +62,7 @@ def recent(judge: Judge, track: Track, events: Sequence[Event]) -> Window | None
     numbers = _judged(judge, track, first, last)
     due = [judge.history.outcomes(track.version, number, track.closed) for number in numbers]
     outcomes = _under(judge, track.watch.calibrator, due) if due else None
-    return Window(period.start(first), period.end(last), outcomes) if outcomes else None
+    return DueOutcomes(period.start(first), period.end(last), outcomes) if outcomes else None
 
 
 def as_served(

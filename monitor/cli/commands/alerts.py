@@ -19,7 +19,7 @@ def try_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     Example: calwatch alerts test
     """
     from calwatch.config import load
-    from calwatch.service.alerts.courier import couriers
+    from calwatch.service.alerts.dispatcher import dispatchers
     from calwatch.service.alerts.rounds import try_routes
     from calwatch.service.logs import hide_secrets
 
@@ -27,7 +27,7 @@ def try_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     if not settings.alerts:
         raise ConfigError(f'{config}: it has no route; add [[alerts]] with webhook = "https://..."')
     hide_secrets(settings)
-    errors = try_routes(settings, couriers(settings), clock())
+    errors = try_routes(settings, dispatchers(settings), clock())
     if as_json:
         routes = [{"route": name, "ok": not why, "error": why} for name, why in errors.items()]
         print_json({"routes": routes})

@@ -145,24 +145,27 @@ def check(
     """
     from calwatch.calibrators import read
     from calwatch.certificates import storeless
-    from calwatch.certificates.book import Standard
     from calwatch.certificates.checking import Checker
-    from calwatch.certificates.provenance import Makers
+    from calwatch.certificates.columns import ServingCalibrators
+    from calwatch.certificates.provenance import KnownCalibrators
     from calwatch.certificates.records import NOTHING
     from calwatch.tables import Reading
 
-    view = verdicts.View.of(status, limit, export, as_json)
+    listing = verdicts.Listing.of(status, limit, export, as_json)
     grades = Path(masterscale) if masterscale else None
     refuse_overwriting([export], [*(files or ()), *(made_by or ()), calibrator, side_table, grades])
     candidate = read(calibrator, segment_column=segment_column) if calibrator else None
     makers = [read(path, segment_column=segment_column).calibrator for path in made_by or ()]
     scale = beside.masterscale(masterscale) if masterscale else None
     if files and candidate:
-        standard = Standard.only(candidate.calibrator, candidate.model_version)
-        checker, reading = Checker(standard, Makers([candidate.calibrator, *makers])), Reading()
+        serving = ServingCalibrators.only(candidate.calibrator, candidate.model_version)
+        checker, reading = (
+            Checker(serving, KnownCalibrators([candidate.calibrator, *makers])),
+            Reading(),
+        )
         columns = tuple(candidate.calibrator.offsets)
     else:
-        from calwatch.certificates import intake, lookup, standards
+        from calwatch.certificates import intake, lookup, versions
 
         if not files and (side_table or beside.given(context) is not NOTHING):
             raise InputError(
@@ -171,16 +174,16 @@ def check(
             )
         name = model or (candidate.model if candidate else None)
         with _connected(config, name, output=export) as (connection, chosen):
-            standard = standards.previewed(connection, chosen, candidate)
-            checker = lookup.checker(connection, chosen, standard, *makers)
+            serving = versions.previewed(connection, chosen, candidate)
+            checker = lookup.checker(connection, chosen, serving, *makers)
             if not files:
                 checker = replace(checker, masterscale=scale or checker.masterscale)
-                view.show_ledger(connection, chosen.name, checker, time_or_now(now), worst=True)
+                listing.show_ledger(connection, chosen.name, checker, time_or_now(now), worst=True)
                 return
-            checker = replace(checker, standard=standards.for_arrivals(connection, chosen))
+            checker = replace(checker, serving=versions.for_arrivals(connection, chosen))
             columns, reading = intake.columns_of(connection, chosen), chosen.reading
     checker = replace(checker, masterscale=scale or checker.masterscale)
-    view.show(storeless.check(beside.records(context, files, columns, reading), checker))
+    listing.show(storeless.check(beside.records(context, files, columns, reading), checker))
 
 
 @group.command("list")
@@ -199,10 +202,10 @@ def list_(
     """
     from calwatch.certificates import lookup
 
-    view = verdicts.View.of(status, limit, export, as_json)
+    listing = verdicts.Listing.of(status, limit, export, as_json)
     with _connected(config, model, output=export) as (connection, chosen):
         checker = lookup.checker(connection, chosen)
-        view.show_ledger(connection, chosen.name, checker, time_or_now(now))
+        listing.show_ledger(connection, chosen.name, checker, time_or_now(now))
 
 
 @group.command()

@@ -62,13 +62,13 @@ def _run_once(config: Path, now: int | None, as_json: bool) -> None:
     from calwatch.config import load
     from calwatch.cycle import run_cycle
     from calwatch.service import logs
-    from calwatch.service.alerts.courier import couriers
+    from calwatch.service.alerts.dispatcher import dispatchers
     from calwatch.service.alerts.rounds import deliver_once
     from calwatch.store import Store
 
     settings = load(config)
     logs.hide_secrets(settings)
-    routes = couriers(settings)
+    routes = dispatchers(settings)
     with logs.to_stderr("WARNING"), Store(settings.store) as store:
         cycle = run_cycle(store, settings, now)
         waiting = deliver_once(store, settings, routes)

@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from calwatch.certificates import intake, lookup
-from calwatch.certificates.checking import Checked
+from calwatch.certificates.checking import CheckedCertificate
 from calwatch.cli.demo import lender
 from calwatch.config import Config, load
 from calwatch.core.events import Event
@@ -36,17 +36,17 @@ _DAYS_BETWEEN_CYCLES = 3
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Demo:
     config: Config
     portfolio: lender.Portfolio
     events: list[Event]
-    plans: list[Checked]
+    plans: list[CheckedCertificate]
     raw: Figures
     repaired: Figures
     """Both on the loans that came due after the last repair."""
 
 
-def stage(folder: Path, now: int, progress: Callable[[int, int], None]) -> Outcome:
+def stage(folder: Path, now: int, progress: Callable[[int, int], None]) -> Demo:
     """Simulate ten months up to today, and let the daemon's cycle live through them."""
     _clear(folder)
     today = now - now % DAY
@@ -68,9 +68,9 @@ def stage(folder: Path, now: int, progress: Callable[[int, int], None]) -> Outco
             progress(done, len(times))
         with store.read() as connection:
             checker = lookup.checker(connection, model)
-            plans = list(checker.check(lookup.live(connection, MODEL, checker.standard, today)))
+            plans = list(checker.check(lookup.live(connection, MODEL, checker.serving, today)))
             raw, repaired = _since_repair(connection, config, today)
-            return Outcome(config, portfolio, events.search(connection), plans, raw, repaired)
+            return Demo(config, portfolio, events.search(connection), plans, raw, repaired)
 
 
 def _since_repair(connection: Connection, config: Config, today: int) -> list[Figures]:

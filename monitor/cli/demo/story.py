@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from calwatch.certificates.checking import Checked
+from calwatch.certificates.checking import CheckedCertificate
 from calwatch.cli.demo import lender
-from calwatch.cli.demo.staging import Outcome
+from calwatch.cli.demo.staging import Demo
 from calwatch.core.times import DAY, as_datetime
 from calwatch.core.wording import segment_name
 
 
-def story(outcome: Outcome) -> Iterator[tuple[str, str]]:
+def story(demo: Demo) -> Iterator[tuple[str, str]]:
     """Paragraphs, each with its heading."""
-    portfolio = outcome.portfolio
+    portfolio = demo.portfolio
     yield (
         "Lender",
         f"Simulated: {portfolio.loans:,} loans by channel and region since {_day(portfolio.start)}."
@@ -23,12 +23,12 @@ def story(outcome: Outcome) -> Iterator[tuple[str, str]]:
         " the model says. calwatch is not told.",
     )
     headings = {"early_warning": "Warning", "drift": "Alarm", "promoted": "Repair"}
-    for event in outcome.events:
+    for event in demo.events:
         if heading := headings.pop(event.kind, None):
             where = "" if event.kind == "promoted" else f", {segment_name(event.segment)}"
             since = "" if event.onset is None else f", since {_day(event.onset)}"
             yield heading, f"{_day(event.time)}{where}{since}. {event.summary}"
-    raw, repaired = outcome.raw, outcome.repaired
+    raw, repaired = demo.raw, demo.repaired
     yield (
         "Gain",
         f"Of {raw.n:,} loans due since the last repair, {raw.observed_rate:.1%} defaulted: it"
@@ -37,12 +37,12 @@ def story(outcome: Outcome) -> Iterator[tuple[str, str]]:
     )
     yield (
         "Plans",
-        f"{len(outcome.plans)} declined applicants hold a treecf certificate: a plan to reach a"
+        f"{len(demo.plans)} declined applicants hold a treecf certificate: a plan to reach a"
         f" risk of {lender.TARGET:.0%}. Under the repaired calibrator:",
     )
 
 
-def plans_by_buffer(plans: list[Checked]) -> list[list[object]]:
+def plans_by_buffer(plans: list[CheckedCertificate]) -> list[list[object]]:
     """Rows of: buffer, plans, broken, still holding, and an example."""
     rows: list[list[object]] = []
     for buffer in sorted({plan.certificate.own_buffer or 0.0 for plan in plans}):

@@ -10,7 +10,7 @@ from calwatch.core.events import event_from
 from calwatch.core.times import DAY, SECOND, Period
 from calwatch.engine.findings import Finding
 from calwatch.errors import StoreError
-from calwatch.service.alerts.courier import Courier, forward_stranded
+from calwatch.service.alerts.dispatcher import Dispatcher, forward_stranded
 from calwatch.service.alerts.messages import Message
 from calwatch.service.alerts.receivers import DeliveryError
 from calwatch.store import Store, outbox
@@ -20,42 +20,46 @@ _SECONDS = 20.0
 """After this long no further alert is begun."""
 
 
-def deliver_once(store: Store, config: Config, couriers: Sequence[Courier]) -> int:
+def deliver_once(store: Store, config: Config, dispatchers: Sequence[Dispatcher]) -> int:
     """Try the outbox, unless a daemon is there to do it, and say how many alerts still wait."""
-    if not couriers:
+    if not dispatchers:
         return 0
     deadline, leadership = time.monotonic() + _SECONDS, Leadership(store)
 
-    def visit(courier: Courier) -> None:
+    def visit(dispatcher: Dispatcher) -> None:
         with suppress(StoreError):  # the count below reports it
-            courier.visit(store, time.monotonic(), lambda: time.monotonic() < deadline)
+            dispatcher.visit(store, time.monotonic(), lambda: time.monotonic() < deadline)
 
     try:
         if leadership.claim():
             forward_stranded(store, config)
-            _side_by_side(visit, couriers, _SECONDS + _longest_timeout(config))
+            _side_by_side(visit, dispatchers, _SECONDS + _longest_timeout(config))
     finally:
         leadership.release()
     with store.read() as connection:
         return sum(backlog.alerts for backlog in outbox.backlogs(connection).values())
 
 
-def try_routes(config: Config, couriers: Sequence[Courier], now: int) -> dict[str, str | None]:
+def try_routes(
+    config: Config, dispatchers: Sequence[Dispatcher], now: int
+) -> dict[str, str | None]:
     """Send each receiver a test event, past the store. Gives each one's error, or None."""
     summary = "This is a test from `calwatch alerts test`. Nothing is wrong."
     finding = Finding("data_quality", "test", summary, details={"test": True})
     event = event_from(finding, "calwatch", "", Period(DAY), now)
     told = Message(event, None, "info", "Test from calwatch", summary, config.public_url)
-    errors: dict[str, str | None] = {courier.name: "it did not finish" for courier in couriers}
+    errors: dict[str, str | None] = {
+        dispatcher.name: "it did not finish" for dispatcher in dispatchers
+    }
 
-    def send(courier: Courier) -> None:
+    def send(dispatcher: Dispatcher) -> None:
         try:
-            courier.receiver.send(told)
-            errors[courier.name] = None
+            dispatcher.receiver.send(told)
+            errors[dispatcher.name] = None
         except DeliveryError as error:
-            errors[courier.name] = str(error)
+            errors[dispatcher.name] = str(error)
 
-    _side_by_side(send, couriers, _SECONDS + _longest_timeout(config))
+    _side_by_side(send, dispatchers, _SECONDS + _longest_timeout(config))
     return dict(errors)
 
 
@@ -64,10 +68,10 @@ def _longest_timeout(config: Config) -> float:
 
 
 def _side_by_side(
-    work: Callable[[Courier], None], couriers: Sequence[Courier], seconds: float
+    work: Callable[[Dispatcher], None], dispatchers: Sequence[Dispatcher], seconds: float
 ) -> None:
     """Not in a pool, whose threads would keep the process alive for a receiver that hangs."""
-    threads = [threading.Thread(target=work, args=(one,), daemon=True) for one in couriers]
+    threads = [threading.Thread(target=work, args=(one,), daemon=True) for one in dispatchers]
     deadline = time.monotonic() + seconds
     for thread in threads:
         thread.start()

@@ -54,7 +54,7 @@ def live_certificates(
     now = clock()
     with context.store.read() as connection:
         checker = lookup.checker(connection, model)
-        live = lookup.live(connection, model.name, checker.standard, now, status or STATUSES)
+        live = lookup.live(connection, model.name, checker.serving, now, status or STATUSES)
         return {
             "counts": ledger.counts(connection, model.name, now),
             "certificates": [

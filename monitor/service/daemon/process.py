@@ -13,7 +13,7 @@ from calwatch.config.service import Address
 from calwatch.errors import InputError
 from calwatch.service import logs
 from calwatch.service.api import Access, create_app
-from calwatch.service.daemon.duties import Duties
+from calwatch.service.daemon.jobs import Jobs
 from calwatch.service.daemon.listening import WebServer, bind
 from calwatch.service.memory import share_heap
 from calwatch.store import Store
@@ -40,36 +40,34 @@ def serve(config: Config, listen: str | None = None) -> None:
         Store(config.store) as store,
     ):
         address = Address(*listener.getsockname()[:2])
-        duties = Duties(store, config)
-        web = WebServer(
-            create_app(store, config, access, duties.exposition, duties.health), listener
-        )
-        duties.lead()
-        duties.observe()
+        jobs = Jobs(store, config)
+        web = WebServer(create_app(store, config, access, jobs.exposition, jobs.health), listener)
+        jobs.lead()
+        jobs.observe()
         with _signals() as received:
-            duties.schedule.start()
+            jobs.schedule.start()
             web.thread.start()
             about = {
                 "url": f"http://{address}",
                 "store": store.name,
-                "leader": duties.health.leading,
+                "leader": jobs.health.leading,
             }
             log.info("listening", extra=about)
             try:
                 while not received and web.thread.is_alive():
-                    duties.schedule.tend()
+                    jobs.schedule.tend()
                     time.sleep(_TICK)
             finally:
-                _stop(duties, web, exit_code=0 if received else 1)
+                _stop(jobs, web, exit_code=0 if received else 1)
             if not received:
                 raise RuntimeError("the HTTP server has died")
 
 
-def _stop(duties: Duties, web: WebServer, exit_code: int) -> None:
-    duties.schedule.stop()
+def _stop(jobs: Jobs, web: WebServer, exit_code: int) -> None:
+    jobs.schedule.stop()
     web.stop()
-    if _within(_GRACE, lambda: not duties.busy and not web.thread.is_alive()):
-        duties.leadership.release()
+    if _within(_GRACE, lambda: not jobs.busy and not web.thread.is_alive()):
+        jobs.leadership.release()
         log.info("stopped")
         return
     # A thread cannot be interrupted, and need not be: the store rolls back what is uncommitted.

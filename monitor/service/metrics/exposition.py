@@ -11,7 +11,7 @@ from calwatch.config import Config
 from calwatch.core.times import SECOND
 from calwatch.decisions.status import ModelStatus, status
 from calwatch.service.metrics.models import calibration, routed, standing
-from calwatch.service.metrics.sheet import Lines, joined
+from calwatch.service.metrics.samples import FamilyText, joined
 from calwatch.store import Store, events, models, schema
 from calwatch.store.schema import certificate_changes
 
@@ -28,8 +28,8 @@ class _Rendered:
 
     model: ModelStatus
     events: dict[str, int]
-    standing: dict[str, Lines]
-    calibration: dict[str, Lines]
+    standing: dict[str, FamilyText]
+    calibration: dict[str, FamilyText]
 
 
 class _Text:
@@ -74,8 +74,8 @@ class Exposition:
                 for name, model in status(connection, self._config, now).items()
             }
             if rendered != self._rendered:
-                sheets = [s for one in rendered.values() for s in (one.standing, one.calibration)]
-                self._text = _Text(b"".join(joined([*sheets, routed(self._config).lines()])))
+                texts = [s for one in rendered.values() for s in (one.standing, one.calibration)]
+                self._text = _Text(b"".join(joined([*texts, routed(self._config).lines()])))
             self._stamp, self._rendered = stamp, rendered
 
     def _render(

@@ -9,7 +9,7 @@ from prometheus_client import ProcessCollector
 
 from calwatch.config import Config
 from calwatch.core.times import SECOND
-from calwatch.service.metrics.sheet import Sheet
+from calwatch.service.metrics.samples import Samples
 from calwatch.store.outbox import Backlog
 
 _LONGEST_CYCLE = 900
@@ -18,7 +18,7 @@ _LONGEST_CYCLE = 900
 
 class Health:
     def __init__(self, config: Config, attempts: Mapping[str, Counter[str]]) -> None:
-        """`attempts` are the couriers' own counters, by route."""
+        """`attempts` are the dispatchers' own counters, by route."""
         self.leading = self.store_up = False
         self.backlogs: Mapping[str, Backlog] = {}
         self.responses: Counter[int] = Counter()
@@ -56,30 +56,30 @@ class Health:
         return "a cycle is long overdue" if time.monotonic() > self._good_until else None
 
     def render(self) -> bytes:
-        sheet = Sheet(*self._process.collect())
-        sheet.add("build_info", {"release": self._release}, 1)
-        sheet.add("leader", {}, self.leading)
-        sheet.add("ready", {}, self.unready() is None)
-        sheet.add("store_up", {}, self.store_up)
-        sheet.add("cycle_interval_seconds", {}, self._config.every / SECOND)
-        sheet.add("cycle_duration_seconds", {}, self._seconds)
-        sheet.add("last_good_cycle_timestamp_seconds", {}, self._good_at)
+        samples = Samples(*self._process.collect())
+        samples.add("build_info", {"release": self._release}, 1)
+        samples.add("leader", {}, self.leading)
+        samples.add("ready", {}, self.unready() is None)
+        samples.add("store_up", {}, self.store_up)
+        samples.add("cycle_interval_seconds", {}, self._config.every / SECOND)
+        samples.add("cycle_duration_seconds", {}, self._seconds)
+        samples.add("last_good_cycle_timestamp_seconds", {}, self._good_at)
         for result, count in self._cycles.items():
-            sheet.add("cycles_total", {"result": result}, count)
+            samples.add("cycles_total", {"result": result}, count)
         for name in self._failing if self.leading else ():
-            sheet.add("model_failing", {"model": name}, 1)
+            samples.add("model_failing", {"model": name}, 1)
         for code, count in self.responses.items():
-            sheet.add("http_responses_total", {"code": str(code)}, count)
-        self._add_routes(sheet)
-        return sheet.render()
+            samples.add("http_responses_total", {"code": str(code)}, count)
+        self._add_routes(samples)
+        return samples.render()
 
-    def _add_routes(self, sheet: Sheet) -> None:
+    def _add_routes(self, samples: Samples) -> None:
         queues: defaultdict[str, list[Backlog]] = defaultdict(list)
         for key, backlog in self.backlogs.items():
             queues[self._config.route_name(key)].append(backlog)
         for name in dict.fromkeys([*self._attempts, *queues]):
             oldest = min((backlog.oldest / SECOND for backlog in queues[name]), default=None)
-            sheet.add("outbox_alerts", {"route": name}, sum(b.alerts for b in queues[name]))
-            sheet.add("outbox_oldest_timestamp_seconds", {"route": name}, oldest)
+            samples.add("outbox_alerts", {"route": name}, sum(b.alerts for b in queues[name]))
+            samples.add("outbox_oldest_timestamp_seconds", {"route": name}, oldest)
             for result, count in self._attempts.get(name, Counter()).items():
-                sheet.add("alert_attempts_total", {"route": name, "result": result}, count)
+                samples.add("alert_attempts_total", {"route": name, "result": result}, count)

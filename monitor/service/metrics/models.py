@@ -11,7 +11,7 @@ from calwatch.core.times import SECOND, instant
 from calwatch.decisions.state import State
 from calwatch.decisions.status import ModelStatus
 from calwatch.engine.findings import Kind
-from calwatch.service.metrics.sheet import Labels, Sheet
+from calwatch.service.metrics.samples import Labels, Samples
 
 Figures = Mapping[str, Any]
 
@@ -26,60 +26,60 @@ _DETAIL = len(_MORE) + len(_RATES) * (1 + 10)
 """The series that a segment has beyond its core: with its decision region and its buckets."""
 
 
-def standing(model: ModelStatus, events: Mapping[str, int]) -> Sheet:
-    sheet, record = Sheet(), model.record
+def standing(model: ModelStatus, events: Mapping[str, int]) -> Samples:
+    samples, record = Samples(), model.record
     named = {"model": record.name}
     for state in get_args(State):
-        sheet.add("model_state", named | {"state": state}, model.verdict.state == state)
-    sheet.add("predictions", named, record.predictions)
-    sheet.add("labels", named, record.labels)
-    sheet.add("unmatched_labels", named, record.unmatched)
-    sheet.add("set_aside_rows", named, record.set_aside)
-    sheet.add("repairs_paused", named, record.paused)
+        samples.add("model_state", named | {"state": state}, model.verdict.state == state)
+    samples.add("predictions", named, record.predictions)
+    samples.add("labels", named, record.labels)
+    samples.add("unmatched_labels", named, record.unmatched)
+    samples.add("set_aside_rows", named, record.set_aside)
+    samples.add("repairs_paused", named, record.paused)
     incidents = Counter[str](event.kind for event in model.incidents)
     for kind in _INCIDENT_KINDS:
-        sheet.add("open_incidents", named | {"kind": kind}, incidents[kind])
+        samples.add("open_incidents", named | {"kind": kind}, incidents[kind])
     # Zeros too, or `increase` would miss the first event of a kind.
     for kind in get_args(Kind):
-        sheet.add("events_total", named | {"kind": kind}, events.get(kind, 0))
+        samples.add("events_total", named | {"kind": kind}, events.get(kind, 0))
     for status, count in model.certificates.items():
-        sheet.add("certificates", named | {"status": status}, count)
+        samples.add("certificates", named | {"status": status}, count)
     for version in _shown(model.summary["versions"], model):
-        _add_version(sheet, _version_labels(model, version), version)
+        _add_version(samples, _version_labels(model, version), version)
     if not model.summary["versions"] and (fingerprint := model.summary["calibrator"]):
         labels = _version_labels(model, model.summary)
-        sheet.add("calibrator_info", labels | {"fingerprint": fingerprint}, 1)
-    return sheet
+        samples.add("calibrator_info", labels | {"fingerprint": fingerprint}, 1)
+    return samples
 
 
-def routed(config: Config) -> Sheet:
+def routed(config: Config) -> Samples:
     """So that Prometheus's rules do not repeat an alert that Alertmanager already has."""
-    sheet = Sheet()
+    samples = Samples()
     for model in config.models:
         for kind in get_args(Kind):
             if any(route.alertmanager and route.wants(model, kind) for route in config.alerts):
-                sheet.add("sent_to_alertmanager", {"model": model, "kind": kind}, 1)
-    return sheet
+                samples.add("sent_to_alertmanager", {"model": model, "kind": kind}, 1)
+    return samples
 
 
-def calibration(model: ModelStatus, figures: Sequence[Figures], allowance: int) -> Sheet:
+def calibration(model: ModelStatus, figures: Sequence[Figures], allowance: int) -> Samples:
     """All rows in full, and the segments in at most `allowance` series.
 
     Every segment gets its core figures before any gets its buckets, the worst segments first.
     """
-    sheet, versions = Sheet(), _shown(figures, model)
+    samples, versions = Samples(), _shown(figures, model)
     alarmed = [segment_dict(event.segment) for event in model.incidents]
     for version in versions:
         labels, room = _version_labels(model, version), allowance // len(versions)
         for overall in (found for found in version["segments"] if not found["segment"]):
-            _add_segment(sheet, labels | {"segment": "all"}, overall, detailed=True)
+            _add_segment(samples, labels | {"segment": "all"}, overall, detailed=True)
         ranked = _worst_first(version["segments"], alarmed)
         kept = list(ranked.items())[: room // len(_CORE)]
         detailed = (room - len(kept) * len(_CORE)) // _DETAIL
         for place, (name, segment) in enumerate(kept):
-            _add_segment(sheet, labels | {"segment": name}, segment, detailed=place < detailed)
-        sheet.add("segments_left_out", labels, len(ranked) - len(kept))
-    return sheet
+            _add_segment(samples, labels | {"segment": name}, segment, detailed=place < detailed)
+        samples.add("segments_left_out", labels, len(ranked) - len(kept))
+    return samples
 
 
 def _shown(versions: Sequence[Figures], model: ModelStatus) -> Sequence[Figures]:
@@ -93,14 +93,14 @@ def _version_labels(model: ModelStatus, version: Figures) -> dict[str, str]:
     return {"model": model.record.name, **named}
 
 
-def _add_version(sheet: Sheet, labels: dict[str, str], version: Figures) -> None:
-    sheet.add("calibrator_info", labels | {"fingerprint": version["calibrator"]}, 1)
-    sheet.add("challenger_waiting", labels, version["challenger"] is not None)
+def _add_version(samples: Samples, labels: dict[str, str], version: Figures) -> None:
+    samples.add("calibrator_info", labels | {"fingerprint": version["calibrator"]}, 1)
+    samples.add("challenger_waiting", labels, version["challenger"] is not None)
     if version["judged_to"]:
-        sheet.add("judged_to_timestamp_seconds", labels, instant(version["judged_to"]) / SECOND)
+        samples.add("judged_to_timestamp_seconds", labels, instant(version["judged_to"]) / SECOND)
     feed = version.get("labels") or {}
-    sheet.add("label_coverage_ratio", labels, feed.get("coverage"))
-    sheet.add("label_lag_seconds", labels, feed.get("lag_seconds"))
+    samples.add("label_coverage_ratio", labels, feed.get("coverage"))
+    samples.add("label_lag_seconds", labels, feed.get("lag_seconds"))
 
 
 def _worst_first(segments: Sequence[Figures], alarmed: Collection[object]) -> dict[str, Figures]:
@@ -116,21 +116,21 @@ def _worst_first(segments: Sequence[Figures], alarmed: Collection[object]) -> di
     return named
 
 
-def _add_segment(sheet: Sheet, labels: dict[str, str], found: Figures, detailed: bool) -> None:
-    _add_figures(sheet, "", _CORE + _MORE * detailed, labels, found)
+def _add_segment(samples: Samples, labels: dict[str, str], found: Figures, detailed: bool) -> None:
+    _add_figures(samples, "", _CORE + _MORE * detailed, labels, found)
     if not detailed:
         return
     if found["region"]:
-        _add_figures(sheet, "region_", _RATES, labels, found["region"])
+        _add_figures(samples, "region_", _RATES, labels, found["region"])
     for number, bucket in enumerate(found["buckets"]):
-        _add_figures(sheet, "bucket_", _RATES, labels | {"bucket": str(number)}, bucket)
+        _add_figures(samples, "bucket_", _RATES, labels | {"bucket": str(number)}, bucket)
 
 
 def _add_figures(
-    sheet: Sheet, prefix: str, names: Sequence[str], labels: Labels, found: Figures
+    samples: Samples, prefix: str, names: Sequence[str], labels: Labels, found: Figures
 ) -> None:
     for name in names:
-        sheet.add(prefix + name, labels, found["n" if name == "rows" else name])
+        samples.add(prefix + name, labels, found["n" if name == "rows" else name])
 
 
 def _short(text: str) -> str:

@@ -17,7 +17,7 @@ _AROUND = 45
 
 
 @dataclass(frozen=True)
-class Incident:
+class IncidentView:
     view: Monitored
     event: Event
 

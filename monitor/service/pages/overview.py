@@ -16,7 +16,7 @@ _LATEST = 12
 
 
 @dataclass(frozen=True)
-class Glance:
+class ModelRow:
     name: str
     status: ModelStatus
     version: str | None
@@ -35,22 +35,22 @@ class Glance:
 
 @dataclass(frozen=True)
 class Overview:
-    models: list[Glance]
+    models: list[ModelRow]
     events: list[Event]
 
     @classmethod
     def load(cls, connection: Connection, config: Config, now: int) -> Self:
-        glances = []
+        rows = []
         for name, model in status(connection, config, now).items():
             drifting = [event.version or None for event in model.incidents if event.kind == "drift"]
             version = model.summary["version"]
             version = drifting[0] if drifting and version not in drifting else version
             figures = (f for f in models.figures(connection, name) if f["version"] == version)
             recent = next((each["segments"][0] for each in figures if each["segments"]), None)
-            glances.append(Glance(name, model, version, recent))
-        glances.sort(key=lambda glance: WORST_FIRST.index(glance.state))
+            rows.append(ModelRow(name, model, version, recent))
+        rows.sort(key=lambda row: WORST_FIRST.index(row.state))
         latest = events.search(connection, limit=_LATEST)
-        return cls(glances, sorted(latest, key=lambda event: event.time))
+        return cls(rows, sorted(latest, key=lambda event: event.time))
 
     @property
     def state(self) -> str:
@@ -65,7 +65,7 @@ class Overview:
             return (
                 f"{needy} of {count(len(self.models), 'model')} need{'s' * (needy == 1)} attention."
             )
-        if waiting := sum(glance.state == "waiting" for glance in self.models):
+        if waiting := sum(row.state == "waiting" for row in self.models):
             return f"No alarm is open. It is too early to judge {count(waiting, 'model')}."
         return "No alarm is open."
 

@@ -73,7 +73,7 @@ class Pages:
         return self._drawn(name, "report", "../../", lambda view: to_html([view]))
 
     def incident(self, event_id: str) -> HTMLResponse:
-        from calwatch.service.pages.incident import Incident
+        from calwatch.service.pages.incident import IncidentView
 
         with self._store.read() as connection:
             event = events.find(connection, event_id)
@@ -81,7 +81,7 @@ class Pages:
             return _message("../", "No event has this id.")
 
         def draw(view: "Monitored") -> str:
-            return _render("incident.html", "../", view=view, incident=Incident(view, event))
+            return _render("incident.html", "../", view=view, incident=IncidentView(view, event))
 
         return self._drawn(event.model, event.id, "../", draw)
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import calwatch
 from calwatch.calibrators import Calibrator, read, write
-from calwatch.certificates.parsing import particulars
+from calwatch.certificates.parsing import metadata
 from calwatch.engine.calibrator import CalibratorError, segment_text
 from calwatch.serving import LiveCalibrator
 from calwatch.tables import Reading, stage, workspace
@@ -54,7 +54,7 @@ def test_an_imported_calibrator_is_respelt_unless_two_offsets_would_merge(tmp_pa
 
 
 def test_a_certificates_segment_is_respelt_but_not_its_version():
-    given = particulars({"new": "True", "tier": "2.0", "version": "1.0"}, ["new", "tier"])
+    given = metadata({"new": "True", "tier": "2.0", "version": "1.0"}, ["new", "tier"])
     assert (given.segment, given.version) == ((("new", "true"), ("tier", "2")), "1.0")
 
 

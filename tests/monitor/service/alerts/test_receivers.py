@@ -13,7 +13,7 @@ import requests
 from calwatch.config import parse
 from calwatch.engine.findings import Kind
 from calwatch.service.alerts import messages
-from calwatch.service.alerts.courier import couriers
+from calwatch.service.alerts.dispatcher import dispatchers
 from calwatch.service.alerts.receivers import DeliveryError
 from tests.daemons import drifting, event, resolution, tell
 from tests.servers import Alertmanager, Webhook, free_port
@@ -26,7 +26,7 @@ def message(told, opening=None):
 
 
 def receiver(site, **route):
-    return couriers(site.configure({"alerts": [route]}).config)[0].receiver
+    return dispatchers(site.configure({"alerts": [route]}).config)[0].receiver
 
 
 def test_a_message_says_what_where_since_when_how_large_what_was_done_and_what_to_do(site):
@@ -174,17 +174,17 @@ def test_alertmanager_holds_incidents_apart_and_is_reminded_after_a_restart(site
     first, second = event(number=0), event(number=5)
     with Alertmanager(site.folder) as manager:
         config = site.configure({"alerts": [{"alertmanager": manager.url}]}).config
-        (courier,) = couriers(config)
+        (dispatcher,) = dispatchers(config)
         with site.store() as store:
             tell(store, config, first, second, event("promoted"), resolution(first))
-            courier.visit(store, 0)
+            dispatcher.visit(store, 0)
             (alert,) = manager.active(alertname="CalwatchDrift")
             assert alert["labels"]["event"] == second.id
             assert alert["labels"]["segment"] == "channel=web"
             assert len(manager.active(kind="promoted")) == 1
             manager.kill()
             assert not manager.start().active()
-            courier.visit(store, 60)
+            dispatcher.visit(store, 60)
             (again,) = manager.active()
             assert (again["labels"], again["startsAt"]) == (alert["labels"], alert["startsAt"])
 

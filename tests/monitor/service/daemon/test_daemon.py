@@ -132,8 +132,8 @@ def test_one_failing_model_leaves_the_daemon_ready_and_all_failing_does_not(site
     broken = {"maturity": "1d", "publish": "file/x.json"}
     for settings, status in (({}, 200), ({"publish": "file/y.json"}, 503)):
         with stepped(site.configure({"models": {"broken": broken}}, **settings)) as daemon:
-            daemon.duties.lead()
-            daemon.duties.cycle()
+            daemon.jobs.lead()
+            daemon.jobs.cycle()
             assert daemon.http.get("/readyz").status_code == status
             assert daemon.metric("calwatch_model_failing", model="broken") == 1
 

@@ -98,7 +98,7 @@ def test_an_act_beside_the_daemon_shows_and_only_changes_are_rendered(any_site, 
         assert daemon.metric("calwatch_mean_probability") > 1.5 * before
         assert daemon.metric("calwatch_events_total", kind="promoted") == 1
         monkeypatch.delattr(exposition, "standing")
-        daemon.duties.observe()
+        daemon.jobs.observe()
         statements = []
         event.listen(daemon.store.engine, "before_execute", lambda *a: statements.append(a))
         assert "calwatch_ece" in daemon.http.get("/metrics").text

@@ -35,10 +35,10 @@ _UNKNOWN = (math.nan, math.nan)
 
 
 @dataclass(frozen=True)
-class Standard:
-    """What certificates are judged by."""
+class ServingCalibrators:
+    """The calibrators that a model's certificates are judged by."""
 
-    calibrators: Mapping[str, Calibrator]
+    by_version: Mapping[str, Calibrator]
     """Of each model version that is serving; "" is a model without versions."""
     presumed: str
     """The version of certificates that name none."""
@@ -50,19 +50,19 @@ class Standard:
     def version_for(self, stated: str | None) -> str | None:
         """The serving version that a certificate was made for, if any."""
         version = self.presumed if stated is None else stated
-        if version in self.calibrators:
+        if version in self.by_version:
             return version
-        return "" if "" in self.calibrators else None
+        return "" if "" in self.by_version else None
 
     @cached_property
     def key(self) -> str:
-        content = {version: each.to_dict() for version, each in self.calibrators.items()}
+        content = {version: each.to_dict() for version, each in self.by_version.items()}
         text = json.dumps([content, self.presumed], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
 
 @dataclass(frozen=True)
-class Book:
+class CertificateColumns:
     rows: NDArray[Any]
     """Of the type `ROW`."""
     contexts: tuple[Context, ...] = ()
@@ -96,44 +96,50 @@ class Book:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def with_rows(self, places: NDArray[np.intp], other: "Book") -> "Book":
+    def with_rows(
+        self, places: NDArray[np.intp], other: "CertificateColumns"
+    ) -> "CertificateColumns":
         """With the other's rows at these places, which may lie beyond the end."""
         contexts = {context: i for i, context in enumerate(self.contexts)}
         codes = np.array([contexts.setdefault(c, len(contexts)) for c in other.contexts])
         rows = np.zeros(max(len(self), places.max() + 1), ROW)
         rows[: len(self)], rows[places] = self.rows, other.rows
         rows["context"][places] = codes[other.rows["context"]]
-        return Book(rows, tuple(contexts), tuple(sorted({*self.bands, *other.bands})))
+        return CertificateColumns(rows, tuple(contexts), tuple(sorted({*self.bands, *other.bands})))
 
     @cached_property
     def terms(self) -> Terms:
         return Terms(**{field.name: self.rows[field.name].copy() for field in fields(Terms)})
 
-    def versions(self, standard: Standard) -> Iterator[tuple[str | None, NDArray[np.bool_]]]:
+    def versions(
+        self, serving: ServingCalibrators
+    ) -> Iterator[tuple[str | None, NDArray[np.bool_]]]:
         """Which rows belong to each serving version, and under None the rest."""
-        by_context = [standard.version_for(version) for version, _ in self.contexts]
+        by_context = [serving.version_for(version) for version, _ in self.contexts]
         for version in dict.fromkeys(by_context):
             yield version, np.array([own == version for own in by_context])[self.rows["context"]]
 
-    def judge(self, standard: Standard) -> Verdicts:
+    def judge(self, serving: ServingCalibrators) -> Verdicts:
         reason = np.full(len(self), Reason.OTHER_VERSION, dtype=np.uint8)
         probability = np.full(len(self), np.nan)
-        for at, terms, calibrator, offsets in self._served(standard):
+        for at, terms, calibrator, offsets in self._served(serving):
             found = judge(terms, calibrator, offsets)
             reason[at], probability[at] = found.reason, found.probability
         return Verdicts(reason, probability)
 
-    def raw_intervals(self, standard: Standard, space: Scale) -> Floats:
+    def raw_intervals(self, serving: ServingCalibrators, space: Scale) -> Floats:
         """For each row, the raw scores that a new search should aim at."""
         found = np.full((2, len(self)), np.nan)
-        for at, terms, calibrator, offsets in self._served(standard):
+        for at, terms, calibrator, offsets in self._served(serving):
             found[:, at] = raw_intervals(terms, calibrator, offsets, space)
         return found.T
 
-    def _served(self, standard: Standard) -> Iterator[tuple[Any, Terms, Calibrator, Floats]]:
-        for version, own in self.versions(standard):
+    def _served(
+        self, serving: ServingCalibrators
+    ) -> Iterator[tuple[Any, Terms, Calibrator, Floats]]:
+        for version, own in self.versions(serving):
             if version is not None:
-                calibrator, at = standard.calibrators[version], slice(None) if own.all() else own
+                calibrator, at = serving.by_version[version], slice(None) if own.all() else own
                 offsets = [calibrator.segment_offset(dict(segment)) for _, segment in self.contexts]
                 yield at, self.terms.at(at), calibrator, np.array(offsets)[self.rows["context"][at]]
 

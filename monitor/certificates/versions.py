@@ -1,12 +1,12 @@
-"""What the registry says that a model's certificates are judged by, and were made by."""
+"""Which versions of a model are serving, and with which calibrators, from the registry."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, select
 
-from calwatch.certificates.book import Standard
-from calwatch.certificates.provenance import Makers
+from calwatch.certificates.columns import ServingCalibrators
+from calwatch.certificates.provenance import KnownCalibrators
 from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import InputError
 from calwatch.store import registry
@@ -17,15 +17,15 @@ if TYPE_CHECKING:
     from calwatch.config import Model
 
 
-def registered(connection: Connection, model: str) -> Standard | None:
+def registered(connection: Connection, model: str) -> ServingCalibrators | None:
     """The calibrators of the serving versions; None until the model has any calibrator."""
     known = registry.versions(connection, model)
     if not known:
         return None
-    retired = _retired(connection, model)
-    entries = (registry.in_force(connection, model, v) for v in known if v not in retired)
+    idle = _out_of_service(connection, model)
+    entries = (registry.in_force(connection, model, v) for v in known if v not in idle)
     presumed = _presumed(connection, model)
-    return Standard(
+    return ServingCalibrators(
         {entry.version: entry.calibrator for entry in entries if entry},
         registry.current_version(connection, model) if presumed is None else presumed,
     )
@@ -42,44 +42,48 @@ def settle_presumed(connection: Connection, model: str) -> None:
         connection.execute(certificate_versions.insert(), {"model": model, "presumed": version})
 
 
-def in_force(connection: Connection, model: "Model") -> Standard:
+def in_force(connection: Connection, model: "Model") -> ServingCalibrators:
     """As `registered`, with the configured calibrator until the first cycle has run."""
-    return registered(connection, model.name) or Standard.only(
+    return registered(connection, model.name) or ServingCalibrators.only(
         model.starting_calibrator().calibrator
     )
 
 
-def after_change(connection: Connection, model: str, version: str, new: Calibrator) -> Standard:
-    """What holds once a version has a new calibrator. A retired version stays retired."""
-    if (standard := registered(connection, model)) is None:
-        return Standard.only(new, version)
-    if version in _retired(connection, model):
-        return standard
-    return replace(standard, calibrators={**standard.calibrators, version: new})
+def after_change(
+    connection: Connection, model: str, version: str, new: Calibrator
+) -> ServingCalibrators:
+    """What holds once a version has a new calibrator. A version out of service stays out."""
+    if (serving := registered(connection, model)) is None:
+        return ServingCalibrators.only(new, version)
+    if version in _out_of_service(connection, model):
+        return serving
+    return replace(serving, by_version={**serving.by_version, version: new})
 
 
-def previewed(connection: Connection, model: "Model", candidate: "Versioned | None") -> Standard:
+def previewed(
+    connection: Connection, model: "Model", candidate: "Versioned | None"
+) -> ServingCalibrators:
     """What would hold with a candidate in force, for its own version or else the current one."""
-    standard = in_force(connection, model)
+    serving = in_force(connection, model)
     if candidate is None:
-        return standard
+        return serving
     if candidate.model not in (None, model.name):
         raise InputError(f"the calibrator is for the model {candidate.model}, not {model.name}")
     version = candidate.model_version or registry.current_version(connection, model.name)
-    serving = standard.calibrators if version in standard.calibrators else {}
-    presumed = standard.presumed if registry.versions(connection, model.name) else version
-    return Standard({**serving, version: candidate.calibrator}, presumed)
+    others = serving.by_version if version in serving.by_version else {}
+    presumed = serving.presumed if registry.versions(connection, model.name) else version
+    return ServingCalibrators({**others, version: candidate.calibrator}, presumed)
 
 
-def for_arrivals(connection: Connection, model: "Model") -> Standard:
+def for_arrivals(connection: Connection, model: "Model") -> ServingCalibrators:
     """A certificate that arrives without a version is taken to be for the current one."""
     version = registry.current_version(connection, model.name)
     return replace(in_force(connection, model), presumed=version)
 
 
-def makers(connection: Connection, model: "Model", *more: Calibrator) -> Makers:
+def makers(connection: Connection, model: "Model", *more: Calibrator) -> KnownCalibrators:
     known = [entry.calibrator for entry in registry.entries(connection, model.name)]
-    return Makers([*(known or [model.starting_calibrator().calibrator]), *more])
+    return KnownCalibrators([*(known or [model.starting_calibrator().calibrator]), *more])
 
 
 def last_periods(connection: Connection, model: str) -> dict[str, int]:
@@ -89,12 +93,15 @@ def last_periods(connection: Connection, model: str) -> dict[str, int]:
     return {row.version: row.last for row in rows}
 
 
-def _retired(connection: Connection, model: str) -> set[str]:
-    """The versions that made no prediction in the model's latest two periods."""
+def _out_of_service(connection: Connection, model: str) -> set[str]:
+    """The versions that made no prediction in the model's latest two periods.
+
+    Such a version is still monitored until its last labels are due. Only then is it retired.
+    """
     last = last_periods(connection, model)
-    retired = {version for version, period in last.items() if period < max(last.values()) - 1}
+    idle = {version for version, period in last.items() if period < max(last.values()) - 1}
     # A calibrator given before any prediction is filed under "", though the model has versions.
-    return retired | ({""} - last.keys() if last else set())
+    return idle | ({""} - last.keys() if last else set())
 
 
 def _presumed(connection: Connection, model: str) -> str | None:

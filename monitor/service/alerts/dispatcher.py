@@ -21,12 +21,12 @@ PATIENCE = 3
 """Failures of the oldest alert before later ones may pass it."""
 
 
-def couriers(config: Config) -> list["Courier"]:
+def dispatchers(config: Config) -> list["Dispatcher"]:
     """One for each receiver."""
-    return [Courier(config, key) for key in dict.fromkeys(route.key for route in config.alerts)]
+    return [Dispatcher(config, key) for key in dict.fromkeys(route.key for route in config.alerts)]
 
 
-class Courier:
+class Dispatcher:
     """Its waits are on the monotonic clock and die with it, so a new leader tries at once."""
 
     def __init__(self, config: Config, key: str) -> None:

@@ -10,7 +10,7 @@ from calwatch.core.events import segment_label
 from calwatch.core.times import SECOND, clock
 from calwatch.cycle import run_cycle
 from calwatch.errors import StoreError
-from calwatch.service.alerts.courier import Courier, couriers, forward_stranded
+from calwatch.service.alerts.dispatcher import Dispatcher, dispatchers, forward_stranded
 from calwatch.service.daemon.schedule import Schedule
 from calwatch.service.daemon.updates import Updates
 from calwatch.service.metrics import Exposition
@@ -24,21 +24,21 @@ _POLL = 1.0
 """Seconds between looks at the lead, the outbox and the store: other processes write there too."""
 
 
-class Duties:
+class Jobs:
     def __init__(self, store: Store, config: Config) -> None:
         self._store, self._config = store, config
-        self._couriers = couriers(config)
+        self._dispatchers = dispatchers(config)
         self.leadership = Leadership(store)
         self.exposition = Exposition(config)
-        attempts: dict[str, Counter[str]] = {one.name: one.attempts for one in self._couriers}
+        attempts: dict[str, Counter[str]] = {one.name: one.attempts for one in self._dispatchers}
         self.health = Health(config, attempts)
         self.schedule = Schedule()
         self._updates = Updates(on_late_end=partial(self.schedule.hurry, "cycle"))
         self.schedule.repeat("lead", self.lead, _POLL)
         self.schedule.repeat("cycle", self.cycle, config.every / SECOND)
         self.schedule.repeat("metrics", self.observe, _POLL)
-        for courier in self._couriers:
-            self.schedule.repeat(courier.name, partial(self.deliver, courier), _POLL)
+        for dispatcher in self._dispatchers:
+            self.schedule.repeat(dispatcher.name, partial(self.deliver, dispatcher), _POLL)
 
     @property
     def busy(self) -> bool:
@@ -69,8 +69,8 @@ class Duties:
                 )
             for name, why in cycle.failures.items():
                 log.error("%s", why, extra={"model": name})
-            for courier in self._couriers if cycle.events else ():
-                self.schedule.hurry(courier.name)
+            for dispatcher in self._dispatchers if cycle.events else ():
+                self.schedule.hurry(dispatcher.name)
             # Before the cycle counts, so that once the daemon is ready its metrics are too.
             self.observe()
             failures = self._updates.failing
@@ -81,9 +81,9 @@ class Duties:
             if failures is None or not self._updates.starting:
                 self.health.cycled(failures, time.monotonic() - started)
 
-    def deliver(self, courier: Courier) -> None:
+    def deliver(self, dispatcher: Dispatcher) -> None:
         if self.leadership.held:
-            courier.visit(self._store, time.monotonic(), lambda: self.leadership.held)
+            dispatcher.visit(self._store, time.monotonic(), lambda: self.leadership.held)
 
     def observe(self) -> None:
         try:

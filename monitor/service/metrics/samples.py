@@ -11,14 +11,14 @@ Labels = Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Lines:
+class FamilyText:
     """One family in the text format."""
 
     header: bytes
     samples: bytes
 
 
-class Sheet:
+class Samples:
     """A collector that is filled once and thrown away, so no series outlives its subject."""
 
     def __init__(self, *families: Metric) -> None:
@@ -41,18 +41,18 @@ class Sheet:
     def render(self) -> bytes:
         return generate_latest(self)
 
-    def lines(self) -> dict[str, Lines]:
-        """By family, to be joined with other sheets'."""
+    def lines(self) -> dict[str, FamilyText]:
+        """The text of each family, to be joined with that of other models."""
         found = {}
         for name, family in self._families.items():
-            described, typed, samples = Sheet(family).render().split(b"\n", 2)
-            found[name] = Lines(b"%b\n%b\n" % (described, typed), samples)
+            described, typed, samples = Samples(family).render().split(b"\n", 2)
+            found[name] = FamilyText(b"%b\n%b\n" % (described, typed), samples)
         return found
 
 
-def joined(sheets: Sequence[Mapping[str, Lines]]) -> Iterator[bytes]:
-    """The format wants each family's samples together, under one header."""
+def joined(texts: Sequence[Mapping[str, FamilyText]]) -> Iterator[bytes]:
+    """Group the texts by family, each under one header, as the exposition format requires."""
     for name in FAMILIES:
-        parts = [sheet[name] for sheet in sheets if name in sheet]
+        parts = [text[name] for text in texts if name in text]
         yield from (part.header for part in parts[:1])
         yield from (part.samples for part in parts)
