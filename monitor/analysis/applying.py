@@ -14,13 +14,14 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.sums import Column
 from calwatch.errors import InputError
 from calwatch.tables import Reading, identifier, open_table, stage, workspace, write_table
+from calwatch.tables.columns import COLUMNS
 from calwatch.tables.raw import JSON_LINES, WORKBOOKS, kind_of
 from calwatch.tables.sql import first_row
 
 if TYPE_CHECKING:
     from calwatch.tables.sql import Database
 
-_UNUSED = ("id", "timestamp", "anchor", "amount", "served", "observable", "label")
+_UNUSED = [column.name for column in COLUMNS if column.name not in ("score", "version")]
 
 
 @dataclass(frozen=True)

@@ -11,23 +11,13 @@ from pydantic import Field, PlainValidator, field_validator, model_validator
 from calwatch.config.sources import Database, Glob, Source, WarehouseMode, check_sources
 from calwatch.config.values import Duration, Instant, LocalPath, Section, Share, Texts
 from calwatch.core.times import DAY, HOUR, Period, instant
+from calwatch.tables.columns import NAMES
 from calwatch.tables.reading import DateOrder, Reading, ScoreScale, column_names, label_words
 
 if TYPE_CHECKING:
     from calwatch.calibrators import Versioned
 
-ColumnName = Literal[
-    "id",
-    "timestamp",
-    "score",
-    "version",
-    "amount",
-    "served",
-    "observable",
-    "label",
-    "label_id",
-    "label_timestamp",
-]
+ColumnName = Literal[*NAMES]  # type: ignore[valid-type]
 
 
 class Maturity(Section):

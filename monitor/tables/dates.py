@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from calwatch.core.times import DAY, HOUR, instant
+from calwatch.core.times import DAY, HOUR
 from calwatch.errors import InputError
+from calwatch.tables.columns import LATEST as LATEST
 from calwatch.tables.reading import DateOrder, Reading
 from calwatch.tables.sql import first_row, literal
 
 if TYPE_CHECKING:
     from calwatch.tables.sql import Database
-
-LATEST = instant("2200-01-01")
 
 _SPREADSHEET_1970 = 25569
 _SERIAL = f"BETWEEN {_SPREADSHEET_1970} AND {_SPREADSHEET_1970 + LATEST // DAY}"

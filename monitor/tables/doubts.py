@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from calwatch.errors import InputError
+from calwatch.tables.columns import NAMES
 from calwatch.tables.fields import Field, loose_number
 from calwatch.tables.raw import RawTable
-from calwatch.tables.reading import COLUMNS, DateOrder, DecimalMark, Reading, ScoreScale
+from calwatch.tables.reading import DateOrder, DecimalMark, Reading, ScoreScale
 from calwatch.tables.sql import first_row
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def check_options(reading: Reading) -> None:
         ("score_scale", reading.score_scale, get_args(ScoreScale)),
         ("date_order", reading.date_order or "dmy", get_args(DateOrder)),
         ("decimal", reading.decimal or ".", get_args(DecimalMark)),
-        *(("a column to rename", name, COLUMNS) for name in reading.columns),
+        *(("a column to rename", name, NAMES) for name in reading.columns),
         *((f"the label {word!r}", v or 0, (0, 1)) for word, v in reading.label_values.items()),
     ]
     for what, value, allowed in choices:

@@ -1,4 +1,4 @@
-"""calwatch's columns: where each lies in a source, and the SQL that reads it.
+"""Where each column lies in a source, and the SQL that reads it.
 
 A field is read in two ways. `plain` is fast, and gives NULL for anything out of the ordinary.
 `careful` is given those cells alone, as trimmed text, and gives NULL for what is truly bad.
@@ -7,36 +7,20 @@ A field is read in two ways. `plain` is fast, and gives NULL for anything out of
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.errors import InputError
 from calwatch.tables import dates, headers
+from calwatch.tables.columns import MAX_TEXT_BYTES as MAX_TEXT_BYTES
+from calwatch.tables.columns import ColumnSpec, Table, columns_of
 from calwatch.tables.raw import RawTable
-from calwatch.tables.reading import Reading, Table
+from calwatch.tables.reading import Reading
 from calwatch.tables.sql import EXACT, as_text, literal
 
-Kind = Literal["id", "text", "time", "score", "amount", "label", "flag"]
-
-MAX_TEXT_BYTES = 512
 FLOATS = ("float", "double")
 
-_TYPES = {"id": "TEXT", "text": "TEXT", "time": "BIGINT", "label": "TINYINT", "flag": "BOOLEAN"}
-_TYPES |= {"score": "DOUBLE", "amount": "DOUBLE"}
-NOTHING: tuple[str, ...] = (
-    "",
-    "-",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "nat",
-    "<na>",
-    "null",
-    "none",
-    "\\n",
-)
-NOTHING += (".", "#null!")  # as SAS, Stata and SPSS write a missing number
+NOTHING: tuple[str, ...] = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none")
+NOTHING += ("\\n", ".", "#null!")  # as MySQL, SAS, Stata and SPSS write a missing value
 _TRUTHS = {"1": 1, "0": 0, "true": 1, "false": 0, "t": 1, "f": 0}
 FLAGS = _TRUTHS | {"yes": 1, "no": 0, "y": 1, "n": 0}
 _FULL_WIDTH = "".join(chr(ord(character) + 0xFEE0) for character in ".0123456789")
@@ -46,15 +30,13 @@ _WITH_COMMA = r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"
 
 
 @dataclass(frozen=True)
-class Field:
-    name: str
-    """calwatch's name for the column."""
-    target: str
-    """Its name in the staged table."""
-    kind: Kind
+class Field(ColumnSpec):
+    """A column as one source has it."""
+
     required: bool = False
     header: str = ""
     column: str | None = None
+    """Its name in the source's view; None if the source lacks it."""
     type: str = "varchar"
     style: dates.Style | None = None
     """How it writes its times, once that has been surveyed."""
@@ -64,24 +46,14 @@ class Field:
     """The words, in lower case, by which a cell says that it is empty."""
 
     @property
-    def absent(self) -> str:
-        """Its value where the source has none."""
-        return {"text": "''", "flag": "true"}.get(self.kind, "NULL")
-
-    @property
     def stored(self) -> bool:
         """Absent columns take no memory, except those that callers may fill in."""
         return self.column is not None or self.kind in ("id", "label")
 
     @property
     def definition(self) -> str:
-        return f"{self.target} {_TYPES[self.kind]}" + (
-            "" if self.stored else f" AS ({self.absent})"
-        )
-
-    @property
-    def segment(self) -> bool:
-        return self.target[1:].isdigit()
+        generated = "" if self.stored else f" AS ({self.absent})"
+        return f"{self.target} {self.domain.sql_type}{generated}"
 
     @property
     def text(self) -> str:
@@ -101,40 +73,25 @@ class Field:
 
     def sound(self, value: str) -> str:
         """An SQL condition, never NULL: the value was read, and is in its range."""
-        limits = {"time": f"0 AND {dates.LATEST}", "score": "0 AND 1", "amount": "-1e300 AND 1e300"}
-        within = f" AND {value} BETWEEN {limits[self.kind]}" if self.kind in limits else ""
+        bounds = self.domain.bounds
+        within = f" AND {value} BETWEEN {bounds[0]} AND {bounds[1]}" if bounds else ""
         return f"({value} IS NOT NULL{within})"
 
     @property
     def complaint(self) -> str:
-        return {
-            "time": "is not a time between 1970 and 2200",
-            "score": "is not a probability",
-            "amount": "is not a number",
-            "label": "is not 0, 1, true or false",
-            "flag": "is not true or false",
-        }.get(self.kind, f"holds a NUL, is over {MAX_TEXT_BYTES} bytes, or is a rounded number")
+        return self.domain.complaint
 
 
 def declared(table: Table, reading: Reading) -> list[Field]:
-    """The columns of a staged table, in order."""
-    identity = Field("id", "id", "id")
-    time = Field("timestamp", "ts", "time")
+    """The columns of a staged table, in order, before they are looked for in a source."""
     unknown = [word for word, value in _declared_labels(reading).items() if value is None]
-    label = Field("label", "label", "label", nothing=(*NOTHING, *unknown))
-    if table == "labels":
-        return [identity, time, label]
     return [
-        identity,
-        time,
-        Field("score", "score", "score"),
-        Field("version", "version", "text"),
-        Field("anchor", "anchor", "time"),
-        Field("amount", "amount", "amount", spare=not reading.priced),
-        Field("served", "served", "score"),
-        Field("observable", "observable", "flag"),
-        label,
-        *(Field(name, f"s{i}", "text") for i, name in enumerate(reading.segments)),
+        Field(
+            **vars(column),
+            spare=column.name == column.kind == "amount" and not reading.priced,
+            nothing=(*NOTHING, *unknown) if column.kind == "label" else NOTHING,
+        )
+        for column in columns_of(table, reading.segments)
     ]
 
 

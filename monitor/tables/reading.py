@@ -4,22 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-Table = Literal["predictions", "labels"]
+from calwatch.tables.columns import Table as Table
+
 ScoreScale = Literal["probability", "percent", "logit"]
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
-
-COLUMNS: tuple[str, ...] = (
-    "id",
-    "timestamp",
-    "score",
-    "version",
-    "amount",
-    "served",
-    "observable",
-    "label",
-)
-COLUMNS += ("label_id", "label_timestamp")
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from calwatch.errors import InputError
 from calwatch.tables import RawTable, Reading, open_table
+from calwatch.tables.columns import NAMES
 from calwatch.tables.headers import plain, unnamed
-from calwatch.tables.reading import COLUMNS
 from calwatch.tables.sql import first_row
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def refuse_disorder(db: Database, predictions: Path, labels: Path, reading: Read
 
     Any other, such as a date or a status, may rightly differ between the two.
     """
-    known = [*COLUMNS, *reading.columns.values()]
+    known = [*NAMES, *reading.columns.values()]
     with (
         closing(open_table(db, predictions, reading, expect=known)) as ours,
         closing(open_table(db, labels, reading, expect=known)) as theirs,

@@ -20,8 +20,9 @@ from calwatch.analysis.init.timing import Setting
 from calwatch.errors import InputError
 from calwatch.ingest.intake import NEEDS_IDS
 from calwatch.tables import Reading, stage, workspace
+from calwatch.tables.columns import COLUMNS, NAMES, columns_of
 from calwatch.tables.headers import plain
-from calwatch.tables.reading import COLUMNS, ReadingOptions
+from calwatch.tables.reading import ReadingOptions
 from calwatch.tables.sql import first_row
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def propose(
             )
         renamed = _renamed(roles, reading.columns)
         reading = replace(reading, columns=renamed)
-        used = {plain(header) for header in [*roles.values(), *COLUMNS]}
+        used = {plain(header) for header in [*roles.values(), *NAMES]}
         spare = [column for column in ours if plain(column.header) not in used]
         numbered = not labels and not roles.get("id")
         found = [
@@ -77,10 +78,13 @@ def _roles(
     ours: Sequence[Profile], theirs: Sequence[Profile] | None, given: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, list[str]]]:
     """The header of each column that was found, and the runners-up."""
-    searches = [(role, role, ours) for role in ("id", "timestamp", "score", "version", "amount")]
-    searches.append(("label", "label", theirs or ours))
+    searches = [
+        (c.name, c, (theirs or ours) if c.kind == "label" else ours) for c in COLUMNS if c.synonyms
+    ]
     if theirs:
-        searches += [("label_id", "id", theirs), ("label_timestamp", "timestamp", theirs)]
+        searches += [
+            (f"label_{c.name}", c, theirs) for c in columns_of("labels") if c.kind != "label"
+        ]
     roles, doubts = dict(given), {}
     for name, role, columns in searches:
         taken = [h for other, h in roles.items() if other == "label" or columns is ours]
@@ -88,7 +92,7 @@ def _roles(
         if theirs and not found:  # a file of labels has few columns, so their values suffice
             fitting = (c for c in theirs if {"label": c.distinct <= 2, "label_id": c.key}.get(name))
             found = [column.header for column in fitting]
-        if role == "id" and theirs:  # a header that both files have is likely their key
+        if role.name == "id" and theirs:  # a header that both files have is likely their key
             shared = {plain(c.header) for c in ours} & {plain(c.header) for c in theirs}
             found.sort(key=lambda header: plain(header) not in shared)
         if found:

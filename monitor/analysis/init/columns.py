@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from calwatch.tables import Reading, open_table
+from calwatch.tables.columns import COLUMNS, ColumnSpec, Kind
 from calwatch.tables.fields import loose_number
 from calwatch.tables.headers import plain
 from calwatch.tables.sql import first_row
@@ -48,7 +49,7 @@ class Profile:
 
     @property
     def identifies(self) -> bool:
-        return self.key and self.named(_ID)
+        return self.key and any(self.named(c.synonyms) for c in COLUMNS if c.kind == "id")
 
     @property
     def categorical(self) -> bool:
@@ -56,34 +57,31 @@ class Profile:
         return few and not self.dated and (not self.numeric or (self.whole and self.distinct <= 10))
 
 
-_ID = r"\w*id|key|ref|reference|no|nr|number"
-_TIME = r"timestamp|ts|time|date|datetime|at"
 _SCORED = r"scored?|scoring|predict\w*|created|decision|applied|application"
-_SCORE = r"\w*score|prob\w*|pd|p|pred\w*|risk|y_?hat"
-_LABEL = r"label|target|outcome|y|actual|truth|class|\w*default\w*|fraud|bad|churn\w*|chargeback"
+"""Words that tell the time of scoring from a row's other dates."""
 
-_SIGNS: Mapping[str, Sequence[Callable[[Profile], bool]]] = {
-    "id": (lambda c: c.identifies, lambda c: c.key and not c.numeric),
-    "timestamp": (
-        lambda c: c.dated and c.named(_SCORED),
-        lambda c: c.dated and c.named(_TIME),
-        lambda c: c.dated,
-        lambda c: c.between(25_000, 1e19) and c.named(_TIME),
+_SIGNS: Mapping[Kind, Sequence[Callable[[Profile, str], bool]]] = {
+    "id": (lambda c, words: c.key and c.named(words), lambda c, _: c.key and not c.numeric),
+    "time": (
+        lambda c, _: c.dated and c.named(_SCORED),
+        lambda c, words: c.dated and c.named(words),
+        lambda c, _: c.dated,
+        lambda c, words: c.between(25_000, 1e19) and c.named(words),
     ),
     "score": (
-        lambda c: c.between(0, 1) and not c.whole and c.named(_SCORE),
-        lambda c: c.between(-100, 100) and c.distinct > 2 and c.named(_SCORE),
-        lambda c: c.between(0, 1) and not c.whole,
+        lambda c, words: c.between(0, 1) and not c.whole and c.named(words),
+        lambda c, words: c.between(-100, 100) and c.distinct > 2 and c.named(words),
+        lambda c, _: c.between(0, 1) and not c.whole,
     ),
-    "label": (lambda c: 1 <= c.distinct <= 3 and c.named(_LABEL),),
-    "version": (lambda c: plain(c.header) == "model_version",),
-    "amount": (lambda c: c.numeric and c.named("amount|exposure"),),
+    "label": (lambda c, words: 1 <= c.distinct <= 3 and c.named(words),),
+    "text": (lambda c, words: c.named(words),),
+    "amount": (lambda c, words: c.numeric and c.named(words),),
 }
-"""What marks each column, the surest sign first."""
+"""What marks each kind of column, given its synonyms. The surest sign comes first."""
 
 
 def profile(db: Database, path: Path, reading: Reading) -> list[Profile]:
-    expect = [*_SIGNS, *reading.columns.values()]
+    expect = [*(column.name for column in COLUMNS if column.synonyms), *reading.columns.values()]
     with closing(open_table(db, path, reading, expect=expect)) as raw, raw.reading():
         db.execute(f"""CREATE OR REPLACE TABLE sample AS
             FROM {raw.view} WHERE fault IS NULL LIMIT {_SAMPLE_ROWS}""")
@@ -91,12 +89,13 @@ def profile(db: Database, path: Path, reading: Reading) -> list[Profile]:
     return [Profile(header, *first_row(db, _profile_query(f"c{i}"))) for i, header in named]
 
 
-def guess(role: str, columns: Sequence[Profile], taken: Sequence[str]) -> list[str]:
+def guess(role: ColumnSpec, columns: Sequence[Profile], taken: Sequence[str]) -> list[str]:
     """The headers that may be this column, the likeliest first."""
     free = [column for column in columns if plain(column.header) not in map(plain, taken)]
-    if exact := [column.header for column in free if plain(column.header) == role]:
+    if exact := [column.header for column in free if plain(column.header) == role.name]:
         return exact[:1]
-    return list(dict.fromkeys(c.header for sign in _SIGNS[role] for c in free if sign(c)))
+    found = (c.header for sign in _SIGNS[role.kind] for c in free if sign(c, role.synonyms))
+    return list(dict.fromkeys(found))
 
 
 def _profile_query(column: str) -> str:
