@@ -17,10 +17,10 @@ from calwatch.decisions.advance import advance
 from calwatch.decisions.departure import release_departed
 from calwatch.decisions.publishing import is_published, publish
 from calwatch.errors import CalwatchError, StoreError
-from calwatch.ingest.collect import collect
+from calwatch.ingest.collect import ModelSources, collect
 from calwatch.ingest.retention import expire
 from calwatch.ingest.sources.inbox import Folders, Inbox
-from calwatch.ingest.warehouse.refresh import refresh
+from calwatch.ingest.warehouse.source import WarehouseSource
 from calwatch.store import Store, events, models
 from calwatch.store.models import Checkpoint
 
@@ -84,11 +84,11 @@ class Update:
     def _read(self, reading_files: Guard) -> None:
         store, config, model, now = self.store, self.config, self.model, self.now
         if model.warehouse:
-            self.events += refresh(store, config, model, now)
+            self.events += collect(store, config, model, WarehouseSource(), now)
         if self._has_news():
             # A database may keep its reader waiting, so that reader holds nothing that others need.
             with nullcontext() if model.has_tables else reading_files():
-                self.events += collect(store, config, model, self._inbox, now)
+                self.events += collect(store, config, model, ModelSources(self._inbox), now)
         with store.read() as connection:
             self.checkpoint = models.checkpoint(connection, model.name)
 

@@ -1,42 +1,67 @@
 """A cycle's first step: bringing a model's rows and roll-ups up to date."""
 
-from collections import ChainMap
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
-from calwatch.config import Config, Model
+from calwatch.config import Config, Database, Model
 from calwatch.core.events import Event
 from calwatch.ingest import first_rows
-from calwatch.ingest.intake import MEMORY
 from calwatch.ingest.notices import tell, tell_set_aside
 from calwatch.ingest.rebuilding import open_model
 from calwatch.ingest.saving import save
-from calwatch.ingest.sources.arrivals import Arrivals
+from calwatch.ingest.sources.certificates import CertificateSource
+from calwatch.ingest.sources.files import FileSource
 from calwatch.ingest.sources.inbox import Inbox
+from calwatch.ingest.sources.poll import DataSource, Poll
+from calwatch.ingest.sources.tables import TableSource
 from calwatch.store import Store, marks, models
+from calwatch.tables.reading import Table
 
 
-def collect(store: Store, config: Config, model: Model, inbox: Inbox, now: int) -> list[Event]:
-    """Store the new rows, their events and the marks of how far they go, in one transaction."""
-    with store.read() as connection:
-        read: ChainMap[str, Any] = ChainMap({}, marks.of(connection, model.name))
-    with Arrivals(model, read, now, store, MEMORY) as arrivals:
-        if not model.warehouse:
-            arrivals.read_rows(inbox)
-        arrivals.read_certificates(store, inbox)
-        glance = None if arrivals.waiting else inbox.digest(model)
-        for key, mark in {marks.INBOX: glance, marks.UNREAD: arrivals.unread or None}.items():
-            if mark != read.get(key):
-                read[key] = mark
-        if not read.maps[0]:
+def collect(
+    store: Store, config: Config, model: Model, source: DataSource, now: int
+) -> list[Event]:
+    """Store what is new, its events and the marks of how far it goes, in one transaction."""
+    with Poll(model, now, store) as poll:
+        source.read(poll)
+        if not (poll.has_rows or poll.writes or poll.marks.changed):
             return []
-        first = first_rows.prepare(store, arrivals.intake, now) if arrivals.has_rows else None
+        adopt_draft = first_rows.prepare(store, poll.intake, now) if poll.has_rows else None
         with store.write(model.name) as connection:
-            if first:
-                first.save(connection, open_model(connection, model), now)
-            elif arrivals.has_rows:
-                save(connection, arrivals.intake, open_model(connection, model), now)
-            if marks.UNREAD in read.maps[0]:
-                models.update(connection, model.name, wake_at=None)
-            marks.put(connection, model.name, read.maps[0])
-            told = tell(connection, config, model, arrivals.notices, now)
+            if adopt_draft:
+                adopt_draft(connection)
+            elif poll.has_rows:
+                save(connection, poll.intake, open_model(connection, model), now)
+            for write in poll.writes:
+                write(connection)
+            marks.put(connection, model.name, poll.marks.changed)
+            told = tell(connection, config, model, poll.notices, now)
             return told + tell_set_aside(connection, config, model, now)
+
+
+@dataclass(frozen=True)
+class ModelSources:
+    """The files and tables that a model's config names, as one source."""
+
+    inbox: Inbox
+
+    def read(self, poll: Poll) -> None:
+        for source in self._each(poll):
+            source.read(poll)
+        digest = None if poll.waiting else self.inbox.digest(poll.model)
+        if digest != poll.marks.get(marks.INBOX, str):
+            poll.marks[marks.INBOX] = digest
+        if poll.unread != (poll.marks.get(marks.UNREAD, list[marks.UnreadFile]) or []):
+            poll.marks[marks.UNREAD] = poll.unread or None
+            poll.writes.append(partial(models.update, name=poll.model.name, wake_at=None))
+
+    def _each(self, poll: Poll) -> Iterator[DataSource]:
+        tables: tuple[Table, ...] = () if poll.model.warehouse else ("predictions", "labels")
+        for table in tables:
+            if isinstance(configured := getattr(poll.model, table), Database):
+                yield TableSource(table, configured)
+            else:
+                yield FileSource(table, self.inbox)
+        if poll.store:
+            yield CertificateSource(poll.store, self.inbox.certificates)

@@ -1,23 +1,25 @@
-"""How far an intake moves the roll-ups."""
+"""How far an intake moves a model's roll-ups and counts: by `merged` less `stored`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
+from operator import sub
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Double, Select, Text, column, table
+from sqlalchemy import BigInteger, Connection, Select, column, table
 from sqlalchemy.engine.default import DefaultDialect
 
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.ranges import even_bounds, heft, parts_of, ranges
-from calwatch.rollups.layout import Layout
-from calwatch.rollups.pieces import Piece, pieces
+from calwatch.ingest.partitions import even_bounds, parts_of, ranges, relative_size
+from calwatch.rollups.pieces import ENTRIES_PER_BATCH, Piece, pieces
 from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
+from calwatch.store import rollups
+from calwatch.store.models import ModelRecord
+from calwatch.store.schema import SQL_TYPES
+from calwatch.tables import fields
 from calwatch.tables.sql import literal, scratch_folder
 
-Weights = Mapping[str, int]
-"""Some of an intake's tables, each to be added (1) or taken away (-1)."""
-
-_ENTRIES_PER_BATCH = 20_000
 _ROWS_PER_SPAN = 200_000
+"""As many rows of the usual width as can be rolled up at once within the workspace's memory."""
 
 
 class _DuckDB(DefaultDialect):
@@ -25,32 +27,38 @@ class _DuckDB(DefaultDialect):
     supports_native_boolean = True
 
 
-def shelve(intake: Intake, weights: Weights) -> None:
-    """Put rows by on disk for a later `delta`, so that the intake can go on to its next slice."""
-    path = scratch_folder(intake.db) / f"shelved-{len(intake.shelved)}.parquet"
+def recounted(record: ModelRecord, intake: Intake) -> ModelRecord:
+    predictions, labels, unmatched = map(sub, intake.counts("merged"), intake.counts("stored"))
+    return replace(
+        record,
+        predictions=record.predictions + predictions,
+        labels=record.labels + labels,
+        unmatched=record.unmatched + unmatched,
+    )
+
+
+def spill(intake: Intake) -> None:
+    """Save a slice's change to disk for a later `delta`, so that the intake can take the next."""
+    path = scratch_folder(intake.db) / f"spilled-{len(intake.spilled)}.parquet"
     intake.db.execute(f"""
-        COPY ({_weighed(weights, intake.layout)}) TO {literal(str(path))}
+        COPY ({_signed(intake)}) TO {literal(str(path))}
         (FORMAT parquet, COMPRESSION lz4_raw, ROW_GROUP_SIZE 8192)""")
-    intake.shelved.append(path)
+    intake.spilled.append(path)
 
 
 def delta(
-    intake: Intake, vocabulary: Vocabulary, weights: Weights, whole: bool = False
+    intake: Intake, vocabulary: Vocabulary, whole: bool = False
 ) -> tuple[Vocabulary, Iterator[Piece]]:
-    """Roll up tables, and whatever is shelved. The vocabulary is widened by their values.
+    """Roll up the change, with whatever was spilled. The vocabulary is widened by its values.
 
     `whole` is for a workspace with no limit on its memory: each period then comes as one piece.
     """
-    layout, weighed = intake.layout, _weighed(weights, intake.layout)
-    parts = [weighed, *parts_of(intake.shelved)]
-    intake.db.execute(f"CREATE OR REPLACE VIEW weighed AS {' UNION ALL '.join(parts)}")
+    layout, parts = intake.layout, [_signed(intake), *parts_of(intake.spilled)]
+    intake.db.execute(f"CREATE OR REPLACE VIEW signed AS {' UNION ALL '.join(parts)}")
     rows = table(
-        "weighed",
-        *(column(name, BigInteger) for name in ("ts", "anchor", "labelled_at", "weight")),
-        *(column(name, BigInteger) for name in ("label", "previous")),
-        *(column(name, Double) for name in ("score", "amount", "served")),
-        *(column(name, Text) for name in ("version", *layout.cell)),
-        column("observable", Boolean),
+        "signed",
+        *(column(c.target, SQL_TYPES[fields._TYPES[c.kind]]) for c in intake.columns),
+        *(column(name, BigInteger) for name in ("label", "labelled_at", "previous", "weight")),
     )
     queries = {key: _sql(first_values(rows, key)) for key in layout.cell}
     found = {key: [v for (v,) in intake.db.execute(sql).fetchall()] for key, sql in queries.items()}
@@ -58,37 +66,41 @@ def delta(
     return vocabulary, _in_spans(intake, parts, _sql(rollup(rows, layout, vocabulary)), whole)
 
 
+def apply_delta(connection: Connection, intake: Intake, record: ModelRecord) -> ModelRecord:
+    """Move the stored roll-ups, and return the record that goes with them."""
+    vocabulary, changes = delta(intake, record.vocabulary)
+    rollups.add_delta(connection, record.name, changes)
+    return replace(recounted(record, intake), vocabulary=vocabulary)
+
+
 def _in_spans(intake: Intake, parts: list[str], query: str, whole: bool) -> Iterator[Piece]:
     """Many rows are cut by time. A span touches few periods, so its sums take little memory."""
-    db = intake.db
-    times = f"SELECT ts AS value, {heft(['version', *intake.layout.cell])} AS heft FROM weighed"
+    db, size = intake.db, relative_size(intake.texts)
+    times = f"SELECT ts AS value, {size} AS size FROM signed"
     if whole or not (bounds := even_bounds(db, times, _ROWS_PER_SPAN)):
-        yield from pieces(intake.stream(query, _ENTRIES_PER_BATCH), intake.layout)
+        yield from pieces(intake.stream(query, ENTRIES_PER_BATCH), intake.layout)
         return
     for span in filter(None, ranges(db, parts, "ts", bounds)):
-        db.execute(f"CREATE OR REPLACE VIEW weighed AS {span}")
-        yield from pieces(intake.stream(query, _ENTRIES_PER_BATCH), intake.layout)
+        db.execute(f"CREATE OR REPLACE VIEW signed AS {span}")
+        yield from pieces(intake.stream(query, ENTRIES_PER_BATCH), intake.layout)
 
 
-def _weighed(weights: Weights, layout: Layout) -> str:
-    return " UNION ALL ".join(_statements(name, sign, layout) for name, sign in weights.items())
-
-
-def _statements(name: str, weight: int, layout: Layout) -> str:
-    """A table's rows as the roll-up query takes them: one for each label that they have had."""
-    cell = "".join(f"coalesce({key}, '') AS {key}, " for key in layout.cell)
-    prediction = (
-        f"ts, score, version, {cell} anchor, amount, served, observable, {weight} AS weight"
+def _signed(intake: Intake) -> str:
+    """The change as the roll-up query takes it: a row for each label that a prediction has had."""
+    prediction = ", ".join(
+        f"coalesce({c.target}, '') AS {c.target}" if c.segment else c.target for c in intake.columns
     )
-    return f"""
-        SELECT {prediction}, label, labelled_at, NULL::TINYINT AS previous
+    return " UNION ALL ".join(
+        f"""SELECT {prediction}, {sign} AS weight, label, labelled_at, NULL::TINYINT AS previous
         FROM {name} WHERE score NOT NULL AND earlier IS NULL
         UNION ALL
-        SELECT {prediction}, told[i][2]::TINYINT, told[i][1], told[i - 1][2]::TINYINT FROM (
-            SELECT *, list_append(earlier, [labelled_at, label]) AS told,
+        SELECT {prediction}, {sign}, labels[i][2]::TINYINT, labels[i][1], labels[i - 1][2]::TINYINT
+        FROM (
+            SELECT *, list_append(earlier, [labelled_at, label]) AS labels,
                 unnest(range(1, len(earlier) + 2)) AS i
-            FROM {name} WHERE score NOT NULL AND earlier NOT NULL
-        )"""
+            FROM {name} WHERE score NOT NULL AND earlier NOT NULL)"""
+        for name, sign in (("merged", 1), ("stored", -1))
+    )
 
 
 def _sql(query: Select[Any]) -> str:

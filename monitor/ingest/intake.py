@@ -1,27 +1,30 @@
-"""Merging what has arrived with what is stored, in a DuckDB workspace.
+"""The DuckDB tables in which new rows meet stored ones.
 
     arrived_predictions, arrived_labels   what came, with `position` in order of arrival; a label
                                           that came `beside` a prediction has that one's too
-    stored                                the store's rows that have the same ids
-    merged                                each row that is new or has changed, as it now stands
     refused                               rows set aside
+    stored                                rows of the store that are about to change
+    merged                                what takes their place, and the new rows
 
-A replay is the same merge with nothing stored.
+Every change to a model's rows fills these last two: an arrival, a retraction, a rebuild or a
+replay. Its roll-ups and counts then move by `merged` less `stored`.
 """
 
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
+from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.errors import InputError
-from calwatch.ingest.readings import UNCHANGED, Readings
 from calwatch.rollups.layout import Layout
-from calwatch.tables import Reading, Source, Staged, literal, stage
+from calwatch.store import bulk
+from calwatch.store.set_aside import SetAsideRow
+from calwatch.tables import Reading, Source, Staged, fields, literal, stage
+from calwatch.tables.fields import Field
 from calwatch.tables.headers import NoIdsError
 from calwatch.tables.raw import Partition
 from calwatch.tables.reading import Table
@@ -34,24 +37,18 @@ MAX_VERSIONS = 100
 """In one file or batch."""
 
 REQUIRED: dict[Table, tuple[str, ...]] = {"predictions": ("id", "timestamp"), "labels": ("id",)}
-SAME_TIME, SAME_SCORE = 1_000_000, 1e-6
-"""How far an export may round a prediction that it sends again."""
-CONTRADICTED = "its id was already used by a prediction with another timestamp or score"
 
 NEEDS_IDS = (
     "Only `replay` can number the rows of a labelled table: without ids, the daemon could not tell"
     " a row that is sent again from a new one."
 )
 
-_LINES_PER_SOURCE = 2**40
-_STORED, _INLINE = -1, -2
+STORED, _INLINE = -1, -2
 """Positions before any arrival's. A label beside its prediction yields even to a stored one."""
 
-
-def contradicts(one: str, other: str) -> str:
-    """An SQL condition on two predictions under one id: they are not the same prediction."""
-    return f"""(abs({one}.ts - {other}.ts) >= {SAME_TIME}
-        OR abs({one}.score - {other}.score) > {SAME_SCORE})"""
+_LINES_PER_SOURCE = 2**40
+_BAD_ROWS_PER_BATCH = 2000
+"""Few, as each holds all the cells of its line."""
 
 
 class Intake:
@@ -64,26 +61,31 @@ class Intake:
         self.sources: list[str] = []
         self.reread: set[tuple[Table, str]] = set()
         """The sources that bring again all that they brought under other settings."""
-        self.shelved: list[Path] = []
-        self.fields = ("ts", "score", "version", *self.layout.cell, "anchor", "amount", "served")
-        cell = "".join(f"{key} VARCHAR, " for key in self.layout.cell)
-        prediction = f"""id VARCHAR, ts BIGINT, score DOUBLE, version VARCHAR, {cell}
-            anchor BIGINT, amount DOUBLE, served DOUBLE, observable BOOLEAN"""
+        self.spilled: list[Path] = []
+        """See `delta.spill`."""
+        self.columns = [
+            c
+            for c in fields.declared("predictions", model.reading)
+            if c.kind not in ("id", "label")
+        ]
+        self.texts = [column.target for column in self.columns if column.kind == "text"]
+        prediction = ", ".join(
+            f"{column.target} {fields._TYPES[column.kind]}" for column in self.columns
+        )
+        row = f"""id VARCHAR, {prediction}, segments VARCHAR, reading SMALLINT,
+            label TINYINT, labelled_at BIGINT, earlier BIGINT[][], label_reading SMALLINT"""
         db.execute(f"""
-            CREATE TABLE arrived_predictions (position BIGINT, {prediction});
+            CREATE TABLE arrived_predictions (position BIGINT, id VARCHAR, {prediction});
             CREATE TABLE arrived_labels (
                 position BIGINT, id VARCHAR, ts BIGINT, label TINYINT, beside BIGINT);
-            CREATE TABLE stored ({prediction},
-                label TINYINT, labelled_at BIGINT, earlier BIGINT[][], segments VARCHAR,
-                reading SMALLINT, label_reading SMALLINT);
             CREATE TABLE refused (feed VARCHAR, position BIGINT, reason VARCHAR, content VARCHAR);
-        """)
+            CREATE TABLE stored ({row});
+            CREATE TABLE merged ({row}, was_stored BOOLEAN)""")
 
-    def add(self, table: Table, source: Source, name: str) -> Staged:
+    def add(self, table: Table, source: Source, name: str) -> None:
         """Take a file or batch. If it is refused with an InputError, nothing of it is taken."""
-        staged = self.stage(table, source, name)
+        self.stage(table, source, name)
         self.take(table, name)
-        return staged
 
     def stage(
         self,
@@ -129,9 +131,23 @@ class Intake:
         return len(self.sources) * _LINES_PER_SOURCE + line
 
     def take(self, table: Table, name: str) -> None:
-        self._take(table, f"{self.position(0)} + line", (table, name) in self.reread)
+        """Add the staged rows to the arrivals."""
+        position = f"{self.position(0)} + line"
+        label_position, ts, beside = position, "ts", "NULL"
+        if table == "predictions":
+            self.db.execute(f"""INSERT INTO arrived_predictions
+                SELECT {position}, id, {", ".join(c.target for c in self.columns)} FROM staged""")
+            label_position = position if self.model.labels is None else str(_INLINE)
+            ts, beside = "NULL", position
+        # A blank label is taken only where it may have to withdraw one that was misread.
+        blanks = (table, name) in self.reread and (table == "labels" or self.model.labels is None)
+        self.db.execute(f"""
+            INSERT INTO arrived_labels
+            SELECT {label_position}, id, {ts}, label, {beside}
+            FROM staged WHERE label NOT NULL OR {blanks};
+            INSERT INTO refused SELECT '{table}', {position}, reason, "row" FROM staged_bad;
+            DROP TABLE staged; DROP TABLE staged_bad""")
         self.sources.append(name)
-        self.db.execute("DROP TABLE staged; DROP TABLE staged_bad")
 
     def is_reread(self) -> str:
         """An SQL condition on an arrival: its source is one of `reread`."""
@@ -141,13 +157,12 @@ class Intake:
 
     def refuse_predictions(self, positions: str, reason: str) -> None:
         """Set aside the predictions whose positions a query gives, with any label beside them."""
-        named = zip(self.layout.segments, self.layout.cell, strict=True)
-        segments = "".join(f", {literal(name)}, a.{key}" for name, key in named)
+        segments = ", ".join(f"{literal(c.name)}, {c.target}" for c in self.columns if c.segment)
         self.db.execute(f"""
             INSERT INTO refused
             SELECT 'predictions', a.position, {literal(reason)}, json_merge_patch(
                 json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
-                    'score', score::VARCHAR, 'version', version {segments}),
+                    'score', score::VARCHAR, 'version', version {segments and ","} {segments}),
                 json_object('label', label::BOOLEAN::VARCHAR))
             FROM arrived_predictions a LEFT JOIN arrived_labels l ON l.beside = a.position
             WHERE a.position IN ({positions});
@@ -179,65 +194,56 @@ class Intake:
         for batch in self.stream(both, size):
             yield batch["id"].to_pylist()
 
-    def recall(self, rows: pa.RecordBatch) -> None:
-        """Take rows of the store."""
-        pointers = (name.replace("~", "~0").replace("/", "~1") for name in self.layout.segments)
-        cell = "".join(f"segments ->> {literal('/' + pointer)}, " for pointer in pointers)
+    def recall(self, rows: pa.RecordBatch, into: str) -> None:
+        """Put rows of the store into a table, in the workspace's columns. `write` goes back."""
+        prediction = ", ".join(f"{_recalled(column)} AS {column.target}" for column in self.columns)
         self.db.register("recalled", pa.Table.from_batches([rows]))
         self.db.execute(f"""
-            INSERT INTO stored
-            SELECT id, ts, score, CASE WHEN score NOT NULL THEN coalesce(version, '') END, {cell}
-                anchor, amount, served, CASE WHEN score NOT NULL THEN blocked IS NULL END,
-                label, labelled_at, earlier::JSON::BIGINT[][], segments,
-                coalesce(reading, 0), coalesce(label_reading, 0)
+            INSERT INTO {into} BY NAME
+            SELECT id, {prediction}, segments, coalesce(reading, 0) AS reading,
+                label, labelled_at, earlier::JSON::BIGINT[][] AS earlier,
+                coalesce(label_reading, 0) AS label_reading
             FROM recalled""")
         self.db.unregister("recalled")
 
-    def merge(self, readings: Readings = UNCHANGED) -> None:
-        self.db.execute("""CREATE OR REPLACE TABLE twice AS
-            SELECT id FROM arrived_predictions GROUP BY id HAVING count(*) > 1""")
-        known = "FROM twice UNION ALL SELECT id FROM stored WHERE score NOT NULL"
-        if first_row(self.db, f"FROM arrived_predictions WHERE id IN ({known}) LIMIT 1"):
-            self._drop_contradictions(readings)
-            self._combine_repeats()
-        self._settle_labels(readings)
-        values = {name: self._merged(name, readings) for name in (*self.fields, "observable")}
-        values |= {name: f"l.{name}" for name in ("label", "labelled_at", "earlier")}
-        values["reading"] = f"if(a.id IS NULL, coalesce(s.reading, 0), {readings.present})"
-        changed = " OR ".join(f"({sql}) IS DISTINCT FROM s.{name}" for name, sql in values.items())
-        self.db.execute(f"""
-            CREATE TABLE merged AS
-            SELECT id, {", ".join(f"{sql} AS {name}" for name, sql in values.items())}, s.segments,
-                CASE WHEN l.id IS NULL THEN 0
-                    WHEN s.label IS NULL OR id IN (FROM relabelled) THEN {readings.present}
-                    ELSE s.label_reading END AS label_reading,
-                s.id NOT NULL AS was_stored
-            FROM arrived_predictions a FULL JOIN stored s USING (id) FULL JOIN settled l USING (id)
-            WHERE s.id IS NULL OR {changed} OR id IN (FROM relabelled);
-            DROP VIEW settled; DROP VIEW statements; DROP TABLE relabelled;
-            DELETE FROM stored WHERE id NOT IN (SELECT id FROM merged WHERE was_stored);
-        """)
+    def write(self, connection: Connection, model: int) -> None:
+        """Put the merged rows in the store, sorted so that they fill its index in order."""
+        own = (c for c in self.columns if not c.segment)
+        prediction = ", ".join(f"nullif({c.target}, {c.absent}) AS {c.target}" for c in own)
+        cell = ", ".join(f"{literal(c.name)}, {c.target}" for c in self.columns if c.segment)
+        # Patching keeps the values of columns that are not watched at present.
+        segments = f"""CASE
+            WHEN segments NOT NULL THEN json_merge_patch(segments, json_object({cell}))
+            WHEN score NOT NULL AND {bool(cell)} THEN json_object({cell}) END"""
+        query = f"""
+            SELECT id, {prediction}, CASE WHEN NOT observable THEN 1 END AS blocked,
+                ({segments})::VARCHAR AS segments, nullif(reading, 0) AS reading,
+                label, labelled_at, to_json(earlier)::VARCHAR AS earlier,
+                nullif(label_reading, 0) AS label_reading, was_stored
+            FROM merged ORDER BY id"""
+        for rows in self.stream(query, bulk.BATCH):
+            bulk.put(connection, model, rows)
 
     def clear(self) -> None:
-        """Make way for the next slice of ids. What was set aside or shelved stays."""
-        for name in ("arrived_predictions", "arrived_labels", "stored"):
+        """Make way for the next slice of ids. What was set aside or spilled stays."""
+        for name in ("arrived_predictions", "arrived_labels", "stored", "merged"):
             self.db.execute(f"CREATE OR REPLACE TABLE {name} AS FROM {name} LIMIT 0")
-        self.db.execute("DROP TABLE IF EXISTS merged; DROP TABLE IF EXISTS repeated")
 
     def counts(self, table: str) -> tuple[int, int, int]:
         """The predictions and labels in `stored` or `merged`, and the labels with no prediction."""
         counts = "count(score), count(label), count(*) - count(score)"
         return first_row(self.db, f"SELECT {counts} FROM {table}")
 
-    def set_aside(self, size: int) -> Iterator[list[dict[str, Any]]]:
-        """The rows set aside, as the store keeps them, a batch at a time."""
+    def set_aside(self, limit: int | None = None) -> Iterator[SetAsideRow]:
+        """The rows set aside, each once, in order of arrival."""
         query = f"""
             SELECT md5(feed || content) AS digest, feed, content, position // {_LINES_PER_SOURCE}
                 AS source, position % {_LINES_PER_SOURCE} AS line, reason
             FROM refused QUALIFY position = min(position) OVER (PARTITION BY digest)
-            ORDER BY position"""
-        for batch in self.stream(query, size):
-            yield [row | {"source": self.sources[row["source"]]} for row in batch.to_pylist()]
+            ORDER BY position LIMIT {limit or "ALL"}"""
+        for batch in self.stream(query, _BAD_ROWS_PER_BATCH):
+            for row in batch.to_pylist():
+                yield SetAsideRow(**row | {"source": self.sources[row["source"]]})
 
     def stream(self, query: str, size: int) -> Iterator[pa.RecordBatch]:
         """A query's rows, on a cursor of their own so that other statements can run meanwhile."""
@@ -252,115 +258,11 @@ class Intake:
                 f" {MAX_VERSIONS}; it must hold the model's version, so rename it if it does not"
             )
 
-    def _take(self, table: Table, position: str, reread: bool) -> None:
-        """A blank label is taken only where it may have to withdraw one that was misread."""
-        labels, ts, beside = position, "ts", "NULL"
-        blanks = reread and (table == "labels" or self.model.labels is None)
-        if table == "predictions":
-            self.db.execute(f"""INSERT INTO arrived_predictions
-                SELECT {position}, id, {", ".join(self.fields)}, observable FROM staged""")
-            labels = position if self.model.labels is None else str(_INLINE)
-            ts, beside = "NULL", position
-        self.db.execute(f"""
-            INSERT INTO arrived_labels
-            SELECT {labels}, id, {ts}, label, {beside}
-            FROM staged WHERE label NOT NULL OR {blanks};
-            INSERT INTO refused SELECT '{table}', {position}, reason, "row" FROM staged_bad;
-        """)
 
-    def _merged(self, name: str, readings: Readings) -> str:
-        """A prediction sent again fills in what was left blank, and replaces what was misread."""
-        filled = f"coalesce(s.{name}, a.{name})"
-        if name == "observable":
-            filled = "least(s.observable, a.observable)"
-        elif name in ("version", *self.layout.cell):
-            filled = f"coalesce(nullif(s.{name}, ''), a.{name}, s.{name})"
-        misread = readings.misread("segments" if name in self.layout.cell else name)
-        return f"if(a.id NOT NULL AND {misread}, a.{name}, {filled})"
-
-    def _drop_contradictions(self, readings: Readings) -> None:
-        """An id's first prediction stands, as far as it was read under the present settings."""
-        self.db.execute(f"""
-            CREATE TABLE contradictions AS
-            WITH standing AS (
-                SELECT id, if({readings.misread("ts")}, NULL, ts) AS ts,
-                    if({readings.misread("score")}, NULL, score) AS score
-                FROM stored s WHERE score NOT NULL
-            ), firsts AS (
-                SELECT id, coalesce(min(s.ts), arg_min(a.ts, position)) AS ts,
-                    coalesce(min(s.score), arg_min(a.score, position)) AS score
-                FROM arrived_predictions a LEFT JOIN standing s USING (id)
-                WHERE {contradicts("a", "s")} IS NOT TRUE AND id IN (FROM twice)
-                GROUP BY id
-            )
-            SELECT position FROM arrived_predictions a
-            JOIN (FROM standing UNION ALL FROM firsts) f USING (id) WHERE {contradicts("a", "f")}
-        """)
-        if first_row(self.db, "FROM contradictions LIMIT 1"):
-            self.refuse_predictions("FROM contradictions", CONTRADICTED)
-        self.db.execute("DROP TABLE contradictions")
-
-    def _combine_repeats(self) -> None:
-        """Leave one prediction for each id, with the first value that came in each column."""
-        if not first_row(self.db, "FROM twice LIMIT 1"):
-            return
-        firsts = ", ".join(
-            f"arg_min({name}, ({name} IS NOT DISTINCT FROM '', position))"
-            if name in ("version", *self.layout.cell)
-            else f"arg_min({name}, position)"
-            for name in self.fields
-        )
-        self.db.execute(f"""
-            CREATE TABLE combined AS
-            SELECT min(position), id, {firsts}, bool_and(observable)
-            FROM arrived_predictions WHERE id IN (FROM twice) GROUP BY id;
-            DELETE FROM arrived_predictions WHERE id IN (SELECT id FROM combined);
-            INSERT INTO arrived_predictions FROM combined;
-            DROP TABLE combined""")
-
-    def _settle_labels(self, readings: Readings) -> None:
-        """The view `settled`: each id's latest label, and the ones that it corrected.
-
-        Labels count in the order of their timestamps. One that has none takes the latest among
-        those that came before it, and of two with the same time the later arrival stands. Stored
-        labels that were misread give way to those that come again: their ids are in `relabelled`.
-        """
-        wrong_column = readings.misread("label_header", "label_reading")
-        wrong_value = readings.misread("label", "label_reading")
-        wrong_time = readings.misread("labelled_at", "label_reading")
-        self.db.execute(f"""
-            CREATE TABLE relabelled AS
-            SELECT id FROM stored s JOIN arrived_labels a USING (id) WHERE s.label NOT NULL
-                AND if(a.label IS NULL, {wrong_column} AND score NOT NULL,
-                    {wrong_value} OR {wrong_time} AND labelled_at NOT NULL AND a.ts NOT NULL);
-
-            CREATE VIEW statements AS
-            WITH standing AS NOT MATERIALIZED (FROM stored ANTI JOIN relabelled USING (id))
-            SELECT position, id, ts, label FROM arrived_labels WHERE label NOT NULL
-            UNION ALL SELECT {_STORED}, id, labelled_at, label FROM standing WHERE label NOT NULL
-            UNION ALL SELECT {_STORED}, id, pair[1], pair[2]::TINYINT
-                FROM (SELECT id, unnest(earlier) AS pair FROM standing);
-
-            CREATE TABLE repeated AS SELECT id FROM statements GROUP BY id HAVING count(*) > 1;
-
-            CREATE VIEW settled AS
-            WITH dated AS (
-                SELECT position, id, label, coalesce(ts, max(ts) OVER (
-                    PARTITION BY id ORDER BY position, ts NULLS FIRST ROWS UNBOUNDED PRECEDING
-                )) AS ts
-                FROM statements SEMI JOIN repeated USING (id)
-            ), standing AS (
-                SELECT id, ts, arg_max(label, position) AS label FROM dated GROUP BY id, ts
-            ), telling AS (
-                SELECT *, lead(id) OVER by_time IS NULL AS latest FROM standing
-                WINDOW by_time AS (PARTITION BY id ORDER BY ts NULLS FIRST)
-                QUALIFY latest OR label IS DISTINCT FROM lag(label) OVER by_time
-            )
-            SELECT id, label, ts AS labelled_at, NULL::BIGINT[][] AS earlier
-            FROM statements ANTI JOIN repeated USING (id)
-            UNION ALL
-            SELECT t.id, t.label, t.ts, e.earlier FROM telling t LEFT JOIN (
-                SELECT id, list([ts, label] ORDER BY ts NULLS FIRST) AS earlier
-                FROM telling WHERE NOT latest GROUP BY id
-            ) e USING (id) WHERE latest;
-        """)
+def _recalled(column: Field) -> str:
+    """The store has NULL for a blank, the segments in one JSON object, and `blocked`."""
+    if column.segment:
+        pointer = column.name.replace("~", "~0").replace("/", "~1")
+        return f"segments ->> {literal('/' + pointer)}"
+    value = "blocked IS NULL" if column.target == "observable" else column.target
+    return f"CASE WHEN score NOT NULL THEN coalesce({value}, {column.absent}) END"

@@ -1,15 +1,21 @@
 """Events about what could not be read. Each has an id that does not depend on when it is raised."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event, event_from
 from calwatch.engine.findings import Finding
-from calwatch.ingest.sources.visits import Notice
 from calwatch.store import events, set_aside
+
+
+@dataclass(frozen=True)
+class Notice:
+    finding: Finding
+    occasion: object
+    """The same for the same fault, whenever and however often it is met."""
 
 
 def tell(

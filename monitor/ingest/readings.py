@@ -6,11 +6,12 @@ that it came by. A row that comes again replaces just those values whose setting
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from calwatch.store.models import ModelRecord
-from calwatch.tables import Reading
+from calwatch.tables import Reading, fields
+from calwatch.tables.reading import Table
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,42 @@ def digests(reading: Reading) -> dict[str, str]:
         return reading.columns.get(name, name)
 
     times = reading.timezone, reading.date_order
-    scores = reading.score_scale, reading.decimal
-    settings = {
-        "id": header("id"),
-        "ts": (header("timestamp"), times),
-        "score": (header("score"), scores),
-        "version": (header("version"), reading.encoding),
+    of_kind = {
+        "time": times,
+        "score": (reading.score_scale, reading.decimal),
+        "text": reading.encoding,
+        "amount": reading.decimal,
+    }
+    settings: dict[str, object] = {
+        c.target: (header(c.name), of_kind[c.kind]) if c.kind in of_kind else header(c.name)
+        for c in fields.declared("predictions", reading)
+        if not c.segment
+    }
+    settings |= {
         "segments": reading.encoding,
         "anchor": (reading.anchor and header(reading.anchor), times),
-        "amount": (header("amount"), reading.decimal),
-        "served": (header("served"), scores),
-        "observable": header("observable"),
         "label_header": header("label"),
         "label": (header("label"), header("label_id"), sorted(reading.label_values.items())),
         "labelled_at": (reading.columns.get("label_timestamp", header("timestamp")), times),
     }
-    return {
-        column: hashlib.sha256(repr((value, reading.sheet)).encode()).hexdigest()[:16]
-        for column, value in settings.items()
+    return {column: digest_of((value, reading.sheet)) for column, value in settings.items()}
+
+
+def digest_of(settings: object) -> str:
+    """Stored to tell later whether the settings have changed, so their `repr` must not."""
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
+
+
+def settings_for(table: Table, reading: Reading) -> Reading:
+    """The settings that bear on a table. Labels are not read again for a new segment."""
+    if table == "predictions":
+        return reading
+    columns = {
+        ours: theirs
+        for ours, theirs in reading.columns.items()
+        if ours in ("id", "timestamp") or ours.startswith("label")
     }
+    unused = Reading()
+    return replace(
+        reading, columns=columns, segments=(), anchor=None, score_scale=unused.score_scale
+    )

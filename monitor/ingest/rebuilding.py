@@ -1,22 +1,21 @@
-"""Opening a model's place in the store, and rebuilding it when its settings have changed."""
+"""Opening a model's record, and rebuilding its roll-ups when its settings have changed."""
 
 from dataclasses import replace
 
-import numpy as np
+import pyarrow as pa
 from sqlalchemy import Connection
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.engine.findings import Finding
 from calwatch.errors import RefusedError
-from calwatch.ingest.delta import delta, shelve
+from calwatch.ingest.delta import apply_delta, recounted, spill
 from calwatch.ingest.intake import MEMORY, Intake
-from calwatch.ingest.notices import tell
+from calwatch.ingest.notices import Notice, tell
 from calwatch.ingest.readings import Readings
 from calwatch.ingest.slices import SLICE_ROWS
-from calwatch.ingest.sources.visits import Notice
 from calwatch.rollups.layout import Layout
-from calwatch.store import Store, bulk, marks, models, retention, rollups, shares
+from calwatch.store import Store, bulk, contributions, marks, models, retention, rollups
 from calwatch.store.models import ModelRecord
 from calwatch.tables import workspace
 
@@ -44,48 +43,69 @@ def open_model(connection: Connection, model: Model) -> ModelRecord:
 
 def rows_not_stored(connection: Connection, record: ModelRecord) -> int:
     """The predictions in the roll-ups that retention has removed, or that lie in a warehouse."""
-    return retention.count(connection, record.number) + shares.totals(connection, record.name)[0]
+    return (
+        retention.count(connection, record.number)
+        + contributions.totals(connection, record.name)[0]
+    )
 
 
 def rebuild(connection: Connection, model: Model, record: ModelRecord) -> ModelRecord:
     """Roll up the stored rows afresh. Any others count again once their source is read again."""
     if model.warehouse or rows_not_stored(connection, record):
         retention.forget(connection, record.number)
-        shares.clear(connection, model.name)
+        contributions.clear(connection, model.name)
         marks.clear(connection, model.name)
     rollups.clear(connection, model.name)
     if record.layout["anchor"] != model.maturity.column:
         bulk.forget_anchors(connection, record.number)
-    with workspace(MEMORY) as db:
-        intake = Intake(db, model)
-        counts = np.zeros(3, int)
-        for rows in () if model.warehouse else bulk.scan(connection, record.number):
-            intake.recall(rows)
-            if sum(intake.counts("stored")) > SLICE_ROWS:
-                counts += intake.counts("stored")
-                shelve(intake, {"stored": 1})
-                intake.clear()
-        vocabulary, pieces = delta(intake, {}, {"stored": 1})
-        rollups.add_delta(connection, model.name, pieces)
-        predictions, labels, unmatched = (counts + intake.counts("stored")).tolist()
-    rebuilt = replace(
+    record = replace(
         record,
-        layout=intake.layout.to_dict(),
-        vocabulary=vocabulary,
+        layout=Layout.of(model).to_dict(),
+        vocabulary={},
         generation=record.generation + 1,
-        predictions=predictions,
-        labels=labels,
-        unmatched=unmatched,
+        predictions=0,
+        labels=0,
+        unmatched=0,
         closed=None,
         wake_at=None,
     )
-    models.update(connection, **vars(rebuilt))
-    return rebuilt
+    with workspace(MEMORY) as db:
+        intake = Intake(db, model)
+        for rows in () if model.warehouse else bulk.scan(connection, record.number):
+            intake.recall(rows, into="merged")
+            if sum(intake.counts("merged")) > SLICE_ROWS:
+                record = recounted(record, intake)
+                spill(intake)
+                intake.clear()
+        record = apply_delta(connection, intake, record)
+    models.update(connection, **vars(record))
+    return record
+
+
+def drop_misnamed(
+    connection: Connection, intake: Intake, record: ModelRecord, readings: Readings
+) -> ModelRecord:
+    """Delete the predictions that have come again under the ids of another column."""
+    if not intake.reread or not readings.outdated("id"):
+        return record
+    query = f"""
+        SELECT id FROM recalled s
+        SEMI JOIN (FROM arrived_predictions WHERE {intake.is_reread()}) USING (ts, score)
+        ANTI JOIN arrived_predictions USING (id)
+        WHERE {readings.misread("id", "coalesce(s.reading, 0)")}"""
+    dropped = 0
+    for rows in bulk.scan(connection, record.number):
+        intake.db.register("recalled", pa.Table.from_batches([rows]))
+        misnamed = intake.db.execute(query).fetchall()
+        bulk.delete(connection, record.number, [id_ for (id_,) in misnamed])
+        dropped += len(misnamed)
+    return rebuild(connection, intake.model, record) if dropped else record
 
 
 def rebuild_on_request(
     store: Store, config: Config, model: Model, drop_history: bool, reread: bool, now: int
 ) -> list[Event]:
+    """A rebuild that a person asks for, which alone may give up history."""
     with store.write(model.name) as connection:
         if (record := models.find(connection, model.name)) is None:
             raise RefusedError(f"the store has nothing of {model.name} to rebuild")

@@ -1,9 +1,8 @@
 """Getting set-aside rows out to be mended, and in again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ from calwatch.config import Model
 from calwatch.errors import InputError, RefusedError
 from calwatch.ingest.intake import MEMORY, Intake
 from calwatch.ingest.rebuilding import open_model
-from calwatch.ingest.saving import save
+from calwatch.ingest.saving import save_rows
 from calwatch.store import Store, set_aside
 from calwatch.tables import open_table, workspace, write_table
 from calwatch.tables.raw import kind_of
@@ -23,8 +22,6 @@ from calwatch.tables.sql import first_row
 
 KEY, REASON = "set_aside_key", "set_aside_reason"
 """The columns that an export adds."""
-
-_BATCH = 10_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ def export(
     schema = pa.schema((name, pa.string()) for name in (*headers, REASON, KEY))
     with workspace(MEMORY) as db:
         db.from_arrow(schema.empty_table()).create("exported")
-        for batch in _batches(rows()):
+        for batch in set_aside.batched(rows()):
             db.from_arrow(pa.Table.from_pylist(batch, schema)).insert_into("exported")
         write_table(db, "FROM exported", path)
         return int(first_row(db, "SELECT count(*) FROM exported")[0])
@@ -73,7 +70,7 @@ def resend(store: Store, model: Model, path: Path, now: int) -> Resent:
         except InputError as error:
             raise InputError(str(error).replace(" line ", " row ")) from None
         with store.write(model.name) as connection:
-            save(connection, intake, open_model(connection, model), now, list_refused=False)
+            save_rows(connection, intake, open_model(connection, model), now)
             bad = dict(db.execute("SELECT position, reason FROM refused ORDER BY 1").fetchall())
             keys = enumerate(rows[KEY].to_pylist(), 1)
             passed = [str(key).removeprefix("k") for line, key in keys if line not in bad]
@@ -95,9 +92,3 @@ def _header(name: str, table: Table, model: Model) -> str:
     if name in columns.values():
         return name
     return (table == "labels" and columns.get(f"label_{name}")) or columns.get(name, name)
-
-
-def _batches(rows: Iterable[dict[str, str | None]]) -> Iterator[list[dict[str, str | None]]]:
-    stream = iter(rows)
-    while batch := list(islice(stream, _BATCH)):
-        yield batch

@@ -1,41 +1,84 @@
-"""Applying a model's `retention`."""
+"""Applying a model's `retention`, and knowing the removed rows when they come again."""
 
-from sqlalchemy import Connection, func, select
+from typing import NamedTuple
+
+import pyarrow as pa
+from sqlalchemy import Connection
 
 from calwatch.config import Model
-from calwatch.core.times import DAY
-from calwatch.store import Store, marks, models, retention
-from calwatch.store.schema import rollups
+from calwatch.core.times import DAY, SECOND
+from calwatch.ingest.intake import Intake
+from calwatch.ingest.merge_rule import SAME_TIME
+from calwatch.store import Store, bulk, marks, models, retention, rollups
+from calwatch.store.models import ModelRecord
+from calwatch.store.retention import TIME_CHECKS
+from calwatch.tables import literal
 
 _MARK = "retention"
+_TOO_LATE = "retention has removed its prediction, so the label can no longer be counted"
+_REUSED = "its id was already used by a prediction with another timestamp, which retention removed"
 
 
-def removed_before(connection: Connection, model: str) -> int | None:
-    """The time before which the removed predictions were made."""
-    done = marks.get(connection, model, _MARK)
-    return done[0] if done else None
+class RetentionMark(NamedTuple):
+    before: int
+    """The removed predictions were made before this time."""
+    day: int
+    """When rows were last removed, in days since 1970."""
 
 
 def expire(store: Store, model: Model, now: int) -> None:
-    """Once a day, in short transactions that leave room for others."""
+    """Remove old rows once a day, in short transactions that leave room for others."""
     if model.retention is None:
         return
-    c, period = rollups.c, model.period
+    period = model.period
     with store.read() as connection:
-        record, done = (
-            models.find(connection, model.name),
-            marks.get(connection, model.name, _MARK),
-        )
-        scored = c.model == model.name, c.kind == "scores", c.period <= period.containing(now)
-        latest = connection.scalar(select(func.max(c.period)).where(*scored))
+        record = models.find(connection, model.name)
+        done = marks.get(connection, model.name, _MARK, RetentionMark)
+        latest = rollups.latest_scored(connection, model.name, period.containing(now))
     if record is None or latest is None:
         return
     # Age counts back from the latest prediction, so a clock that jumps ahead removes nothing.
     oldest = (min(now, period.end(latest)) - model.retention) // DAY * DAY
-    before = period.start(period.containing(oldest))
-    after: str | None = None if done == [before, now // DAY] else ""
+    mark = RetentionMark(period.start(period.containing(oldest)), now // DAY)
+    after: str | None = None if done == mark else ""
     while after is not None:
         with store.write(model.name) as connection:
-            after = retention.retire(connection, record.number, model.maturity.plus, before, after)
+            maturity = model.maturity.plus
+            after = retention.retire(connection, record.number, maturity, mark.before, after)
             if after is None:
-                marks.put(connection, model.name, {_MARK: [before, now // DAY]})
+                marks.put(connection, model.name, {_MARK: mark})
+
+
+def drop_retired(connection: Connection, intake: Intake, record: ModelRecord) -> None:
+    """They are counted already. A prediction or label that says something new is set aside."""
+    if not retention.any_retired(connection, record.number):
+        return
+    db = intake.db
+    db.execute("""CREATE TABLE retired (
+        id VARCHAR, label TINYINT, corrected_at BIGINT, time_check INTEGER)""")
+    for ids in intake.ids(bulk.BATCH):
+        if found := retention.among(connection, record.number, ids):
+            db.from_arrow(pa.Table.from_pylist([row._asdict() for row in found])).insert_into(
+                "retired"
+            )
+    seconds_apart = f"abs(a.ts // {SECOND} % {TIME_CHECKS} - time_check)"
+    too_far = SAME_TIME // SECOND + 1
+    # Rows removed by schema 0001 have no check.
+    done = marks.get(connection, record.name, _MARK, RetentionMark)
+    intake.refuse_predictions(
+        f"""SELECT position FROM arrived_predictions a JOIN retired USING (id)
+        WHERE coalesce({seconds_apart} BETWEEN {too_far} AND {TIME_CHECKS - too_far},
+            a.ts >= {done.before if done else "NULL"})""",
+        _REUSED,
+    )
+    db.execute(f"""
+        INSERT INTO refused
+        SELECT 'labels', position, {literal(_TOO_LATE)},
+            json_object('id', id, 'label', a.label::VARCHAR,
+                'timestamp', make_timestamp(ts)::VARCHAR)
+        FROM arrived_labels a JOIN retired r USING (id)
+        WHERE position >= 0 AND a.label NOT NULL AND a.label IS DISTINCT FROM r.label
+            AND coalesce(ts > corrected_at, true);
+        DELETE FROM arrived_predictions WHERE id IN (SELECT id FROM retired);
+        DELETE FROM arrived_labels WHERE id IN (SELECT id FROM retired);
+        DROP TABLE retired""")

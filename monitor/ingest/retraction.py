@@ -1,90 +1,64 @@
 """Taking back what one line said, from the rows, the roll-ups and the counts."""
 
-import json
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import pyarrow as pa
 from sqlalchemy import Connection
 
 from calwatch.config import Model
-from calwatch.ingest.delta import delta
+from calwatch.ingest.delta import apply_delta
 from calwatch.ingest.intake import Intake
-from calwatch.store import bulk, models, rollups
-from calwatch.store.models import ModelRecord
-from calwatch.store.schema import predictions
+from calwatch.ingest.merge import label_columns, stored_labels
+from calwatch.ingest.merge_rule import dated
+from calwatch.ingest.rebuilding import open_model
+from calwatch.store import bulk, models
 from calwatch.tables import workspace
 
-Statement = Sequence[Any]
-"""A label's timestamp, or None, and the label."""
-
-_OF_THE_LABEL = ("id", "label", "labelled_at", "earlier", "label_reading")
+TimedLabel = tuple[int | None, int]
+"""A label's timestamp, if it has one, and the label."""
 
 
 @dataclass(frozen=True)
 class Claim:
+    """What one line added to the row of an id."""
+
     id: str
     prediction: bool
     """Whether the id's prediction is this line's."""
-    label: Statement | None
-    former: Sequence[Statement]
+    label: TimedLabel | None
+    former: list[TimedLabel]
     """The id's labels before this line, in order of arrival."""
 
 
-def retract(connection: Connection, model: Model, record: ModelRecord, claim: Claim) -> None:
+def retract(connection: Connection, model: Model, claim: Claim) -> None:
     """What others have said of the id since then stands."""
-    if not (old := stored_row(connection, record, claim.id)):
-        return
-    new = {k: v if k in _OF_THE_LABEL or not claim.prediction else None for k, v in old.items()}
-    if claim.label:
-        new |= _label_columns(_without(claim.label, statements_of(old), claim.former))
-    mine = predictions.c.model == record.number, predictions.c.id == claim.id
-    connection.execute(predictions.delete().where(*mine))
-    if new["score"] is not None or new["label"] is not None:
-        connection.execute(predictions.insert(), {"model": record.number, **new})
-    for row, weight in ((old, -1), (new, 1)):
-        with workspace() as db:
-            intake = Intake(db, model)
-            intake.recall(pa.RecordBatch.from_pylist([row], bulk.SCHEMA))
-            _, pieces = delta(intake, record.vocabulary, {"stored": weight})
-            rollups.add_delta(connection, model.name, pieces)
-    before, after = _counts(old), _counts(new)
-    counts = {name: getattr(record, name) + after[name] - before[name] for name in before}
-    models.update(connection, model.name, wake_at=None, **counts)
+    record = open_model(connection, model)
+    with workspace() as db:
+        intake, row = Intake(db, model), bulk.fetch(connection, record.number, [claim.id])
+        intake.recall(row, into="stored")
+        intake.recall(row, into="merged")
+        if claim.prediction:
+            names = ["segments", "reading", *(column.target for column in intake.columns)]
+            db.execute(f"UPDATE merged SET {', '.join(f'{name} = NULL' for name in names)}")
+        if claim.label:
+            db.execute(f"""
+                UPDATE merged SET label = NULL, labelled_at = NULL, earlier = NULL;
+                UPDATE merged SET label = l.label, labelled_at = l.labelled_at, earlier = l.earlier
+                FROM ({label_columns(_other_labels(claim.label, claim.former))}) l""")
+        db.execute("DELETE FROM merged WHERE score IS NULL AND label IS NULL")
+        bulk.delete(connection, record.number, [claim.id])
+        intake.write(connection, record.number)
+        models.update_totals(connection, apply_delta(connection, intake, record))
 
 
-def stored_row(connection: Connection, record: ModelRecord, id_: str) -> dict[str, Any] | None:
-    return next(iter(bulk.fetch(connection, record.number, [id_]).to_pylist()), None)
-
-
-def statements_of(row: dict[str, Any]) -> list[Statement]:
-    latest = [] if row["label"] is None else [(row["labelled_at"], row["label"])]
-    return [*json.loads(row["earlier"] or "[]"), *latest]
-
-
-def _without(
-    stated: Statement, present: Iterable[Statement], former: Sequence[Statement]
-) -> dict[int, int]:
-    """Labels by time, -1 for none. One without a time took the latest of those before it."""
-    before: dict[int, int] = {}
-    for at, label in former:
-        before[max(before, default=-1) if at is None else at] = label
-    now = {-1 if at is None else at: label for at, label in present}
-    at = max(before, default=-1) if stated[0] is None else stated[0]
-    if now.get(at) == stated[1]:
-        del now[at]
-    return before | now
-
-
-def _label_columns(labels: dict[int, int]) -> dict[str, Any]:
-    told = [[None if at < 0 else at, labels[at]] for at in sorted(labels)]
-    *rest, (labelled_at, label) = told or [[None, None]]
-    earlier = [pair for i, pair in enumerate(rest) if i == 0 or pair[1] != rest[i - 1][1]]
-    text = json.dumps(earlier, separators=(",", ":")) if earlier else None
-    return {"label": label, "labelled_at": labelled_at, "earlier": text}
-
-
-def _counts(row: dict[str, Any]) -> dict[str, int]:
-    scored, labelled = row["score"] is not None, row["label"] is not None
-    return {"predictions": scored, "labels": labelled, "unmatched": labelled and not scored}
+def _other_labels(claimed: TimedLabel, former: list[TimedLabel]) -> str:
+    """A query for the former labels, and then the stored ones other than that which is claimed."""
+    rows = ", ".join(
+        f"({position}, {'NULL' if ts is None else ts}::BIGINT, {label})"
+        for position, (ts, label) in enumerate([*former, claimed])
+    )
+    said = dated(f"SELECT id, v.* FROM stored, (VALUES {rows}) v(position, ts, label)")
+    return f"""
+        SELECT position, id, ts, label FROM ({said}) WHERE position < {len(former)}
+        UNION ALL SELECT {len(former)}, * FROM (
+            SELECT id, ts, label FROM ({stored_labels("FROM stored")})
+            EXCEPT SELECT id, ts, label FROM ({said}) WHERE position = {len(former)})"""

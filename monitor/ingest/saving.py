@@ -4,24 +4,24 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from operator import sub
 
 from sqlalchemy import Connection
 
 from calwatch.ingest import label_feed
-from calwatch.ingest.delta import delta, shelve
+from calwatch.ingest.delta import delta, recounted, spill
 from calwatch.ingest.intake import Intake
+from calwatch.ingest.merge import merge
 from calwatch.ingest.readings import Readings
-from calwatch.ingest.rereading import clear_mended, drop_misnamed
-from calwatch.ingest.retired import drop_retired
+from calwatch.ingest.rebuilding import drop_misnamed
+from calwatch.ingest.retention import drop_retired
 from calwatch.ingest.slices import slices
 from calwatch.rollups.pieces import Piece
 from calwatch.store import bulk, models, rollups, set_aside
 from calwatch.store.models import ModelRecord
-from calwatch.tables.sql import first_row, literal
+from calwatch.tables.sql import first_row
 
-_CHANGE = {"merged": 1, "stored": -1}
 _PIECES_AHEAD = 16
+"""Rolled up while the rows are being written. A usual cycle has no more."""
 _CORRECTIONS = "SELECT count(*) FROM stored s JOIN merged m USING (id) WHERE s.label <> m.label"
 
 
@@ -32,95 +32,77 @@ class Receipt:
     predictions: int
     labels: int
     corrections: int
-    set_aside: int
+    set_aside: int = 0
 
 
-def save(
-    connection: Connection, intake: Intake, record: ModelRecord, now: int, list_refused: bool = True
-) -> Receipt:
-    """Without `list_refused`, the bad rows are left to the caller."""
+def save(connection: Connection, intake: Intake, record: ModelRecord, now: int) -> Receipt:
+    receipt = save_rows(connection, intake, record, now)
+    return replace(receipt, set_aside=save_refused(connection, intake, now))
+
+
+def save_rows(connection: Connection, intake: Intake, record: ModelRecord, now: int) -> Receipt:
+    """All but the rows that were set aside."""
     readings = Readings.of(record, intake.model.reading)
     before = record = drop_misnamed(connection, intake, record, readings)
     corrections = 0
     for more in slices(intake):
         drop_retired(connection, intake, before)
-        _recall(connection, intake, before)
-        intake.merge(readings)
+        for ids in intake.ids(bulk.BATCH) if before.has_rows else ():
+            intake.recall(bulk.fetch(connection, record.number, ids), into="stored")
+        merge(intake, readings)
+        corrections += first_row(intake.db, _CORRECTIONS)[0]
         # The workspace sums up while the store writes: neither holds the GIL for long.
         with ThreadPoolExecutor(1) as beside:
             summing = beside.submit(_sum_up, intake, record, more, now)
-            _write(connection, intake, before)
-        record, corrected, pieces = summing.result()
-        corrections += corrected
+            intake.write(connection, record.number)
+        record, pieces = summing.result()
     rollups.add_delta(connection, record.name, pieces)
-    models.update(
-        connection,
-        record.name,
-        vocabulary=record.vocabulary,
-        generation=record.generation,
-        predictions=record.predictions,
-        labels=record.labels,
-        unmatched=record.unmatched,
-        latest_labels=record.latest_labels,
-        labels_to=label_feed.reached(record.latest_labels),
-        wake_at=None,
-    )
-    refused = save_refused(connection, intake, record.name, now) if list_refused else 0
+    models.update_totals(connection, record)
+    labels_to = label_feed.reached(record.latest_labels)
+    models.update(connection, record.name, latest_labels=record.latest_labels, labels_to=labels_to)
     added = record.predictions - before.predictions, record.labels - before.labels
-    return Receipt(*added, corrections, refused)
+    return Receipt(*added, corrections)
 
 
-def save_refused(connection: Connection, intake: Intake, model: str, now: int) -> int:
+def save_refused(connection: Connection, intake: Intake, now: int) -> int:
     """Bring the set-aside list up to date, and say how many rows are new to it."""
-    batches = intake.set_aside(bulk.BATCH // 10)
-    refused = sum(set_aside.add(connection, model, rows, now) for rows in batches)
-    clear_mended(connection, intake, model)
-    return refused
-
-
-def _recall(connection: Connection, intake: Intake, record: ModelRecord) -> None:
-    if record.predictions or record.labels:
-        for ids in intake.ids(bulk.BATCH):
-            intake.recall(bulk.fetch(connection, record.number, ids))
-
-
-def _write(connection: Connection, intake: Intake, record: ModelRecord) -> None:
-    for rows in intake.stream(_as_stored(intake), bulk.BATCH):
-        bulk.put(connection, record.number, rows)
+    model = intake.model.name
+    new = set_aside.add(connection, model, intake.set_aside(), now)
+    # Rows that were read again under new settings, and not refused again, leave the list.
+    still_bad = {row.digest for row in intake.set_aside()} if intake.reread else set()
+    for table, name in sorted(intake.reread):
+        listed = {row.digest for row in set_aside.search(connection, model, table, name, None)}
+        set_aside.clear(connection, model, listed - still_bad)
+    return new
 
 
 def _sum_up(
     intake: Intake, record: ModelRecord, more: bool, now: int
-) -> tuple[ModelRecord, int, Iterator[Piece]]:
-    """A slice's counts and corrected labels. The last slice brings the roll-ups of them all."""
-    record, corrected = _counted(record, intake, now), first_row(intake.db, _CORRECTIONS)[0]
+) -> tuple[ModelRecord, Iterator[Piece]]:
+    """The record after a slice. The last slice brings the roll-ups of them all."""
+    record = replace(
+        recounted(record, intake),
+        generation=record.generation + _rewrites_history(record, intake),
+        latest_labels=label_feed.latest([*record.latest_labels, *_new_label_times(intake, now)]),
+    )
     if more:
-        shelve(intake, _CHANGE)
-        return record, corrected, iter(())
-    vocabulary, pieces = delta(intake, record.vocabulary, _CHANGE)
+        spill(intake)
+        return record, iter(())
+    vocabulary, pieces = delta(intake, record.vocabulary)
     ready = list(islice(pieces, _PIECES_AHEAD))
-    return replace(record, vocabulary=vocabulary), corrected, chain(ready, pieces)
+    return replace(record, vocabulary=vocabulary), chain(ready, pieces)
 
 
-def _counted(record: ModelRecord, intake: Intake, now: int) -> ModelRecord:
-    predictions, labels, unmatched = map(sub, intake.counts("merged"), intake.counts("stored"))
-    # A label with no time of its own stands for its prediction's due time.
-    new_labels = f"""
+def _new_label_times(intake: Intake, now: int) -> list[int]:
+    """The latest few. A label with no time of its own stands for its prediction's due time."""
+    query = f"""
         SELECT coalesce(labelled_at, coalesce(anchor, ts) + {intake.layout.maturity})
         FROM merged m ANTI JOIN stored s ON s.id = m.id AND s.score NOT NULL AND s.label NOT NULL
             AND s.labelled_at IS NOT DISTINCT FROM m.labelled_at
         WHERE score NOT NULL AND label NOT NULL
             AND coalesce(labelled_at, anchor, ts) <= {now + label_feed.CLOCK_SKEW}
         ORDER BY 1 DESC LIMIT {label_feed.WITNESSES}"""
-    times = [at for (at,) in intake.db.execute(new_labels).fetchall()]
-    return replace(
-        record,
-        generation=record.generation + _rewrites_history(record, intake),
-        predictions=record.predictions + predictions,
-        labels=record.labels + labels,
-        unmatched=record.unmatched + unmatched,
-        latest_labels=label_feed.latest([*record.latest_labels, *times]),
-    )
+    return [at for (at,) in intake.db.execute(query).fetchall()]
 
 
 def _rewrites_history(record: ModelRecord, intake: Intake) -> bool:
@@ -142,18 +124,3 @@ def _rewrites_history(record: ModelRecord, intake: Intake) -> bool:
                 AND (m.label IS NULL OR s.label_reading <> m.label_reading))
         LIMIT 1"""
     return bool(first_row(intake.db, query))
-
-
-def _as_stored(intake: Intake) -> str:
-    """The merged rows in the store's columns, sorted so that they fill its index in order."""
-    named = zip(intake.layout.segments, intake.layout.cell, strict=True)
-    cell = f"json_object({', '.join(f'{literal(name)}, {key}' for name, key in named)})"
-    # Patching keeps the values of columns that are not watched at present.
-    segments = f"""CASE WHEN segments NOT NULL THEN json_merge_patch(segments, {cell})
-        WHEN score NOT NULL AND {len(intake.layout.cell)} > 0 THEN {cell} END"""
-    return f"""
-        SELECT id, ts, score, nullif(version, '') AS version, ({segments})::VARCHAR AS segments,
-            anchor, amount, served, CASE WHEN NOT observable THEN 1 END AS blocked,
-            label, labelled_at, to_json(earlier)::VARCHAR AS earlier,
-            nullif(reading, 0) AS reading, nullif(label_reading, 0) AS label_reading, was_stored
-        FROM merged ORDER BY id"""

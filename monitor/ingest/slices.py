@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.ranges import PART_ROWS, even_bounds, heft, ranges
+from calwatch.ingest.partitions import PART_ROWS, even_bounds, ranges, relative_size
 from calwatch.tables.sql import first_row
 
 SLICE_ROWS = 250_000
@@ -16,8 +16,8 @@ def slices(intake: Intake) -> Iterator[bool]:
     """Leave each range's arrivals in the intake in turn, lowest ids first; yield if more follow."""
     db = intake.db
     ids = f"""
-        SELECT id AS value, {heft(["id", "version", *intake.layout.cell])} AS heft
-        FROM arrived_predictions UNION ALL SELECT id, {heft(["id"])} FROM arrived_labels"""
+        SELECT id AS value, {relative_size(["id", *intake.texts])} AS size
+        FROM arrived_predictions UNION ALL SELECT id, {relative_size(["id"])} FROM arrived_labels"""
     if not (bounds := even_bounds(db, ids, SLICE_ROWS)):
         yield False
         return

@@ -11,8 +11,9 @@ became known, no earlier than the due period, or NEVER. A corrected label adds a
 rows and +1 or -1 positives where the correction became known, so any past view can be summed.
 """  # noqa: E501
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from calwatch.config import Model
 from calwatch.core.times import Period
@@ -20,6 +21,8 @@ from calwatch.engine.outcomes import Column
 from calwatch.engine.tally import Tally
 
 Kind = Literal["due", "scores", "arrivals"]
+StoredLayout = Mapping[str, object]
+"""A `Layout` as JSON, by which a later cycle tells whether the settings have changed."""
 
 NEVER = 2**62
 LOGIT_UNIT = 2**20
@@ -69,12 +72,9 @@ class Layout:
             bool(model.warehouse),
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {
-            "segments": list(self.segments),
-            "period": str(self.period),
-            "excluded": [list(span) for span in self.excluded],
-        }
+    def to_dict(self) -> StoredLayout:
+        lists = {"segments": [*self.segments], "excluded": [[*span] for span in self.excluded]}
+        return vars(self) | lists | {"period": str(self.period)}
 
     @property
     def cell(self) -> tuple[str, ...]:

@@ -14,6 +14,9 @@ from calwatch.engine.logodds import Ints
 from calwatch.engine.tally import Tally, add
 from calwatch.rollups.layout import NEVER, SUMS, Kind, Layout
 
+ENTRIES_PER_BATCH = 20_000
+"""How many of the query's rows to fetch at once: a few megabytes."""
+
 
 @dataclass(frozen=True)
 class Piece:

@@ -9,25 +9,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, NullPool, create_engine
+from sqlalchemy import URL, Connection, NullPool, create_engine, text
 from sqlalchemy.exc import OperationalError
 
 from calwatch.errors import StoreError
+from calwatch.store.database import Store
 from calwatch.store.models import ModelRecord
 from calwatch.store.schema import metadata, models, predictions, rollups
 
+_DEFINITIONS = text(f"SELECT sql FROM sqlite_master WHERE name IN {tuple(metadata.tables)}")
 _OF_THE_ROWS = "vocabulary, predictions, labels, unmatched, labels_to, latest_labels, wake_at"
 
 
 @contextmanager
-def write(path: Path, record: ModelRecord) -> Iterator[Connection]:
+def write(store: Store, path: Path, record: ModelRecord) -> Iterator[Connection]:
     """A transaction on a new draft, which holds only this record."""
+    # The store's own definitions, since migrations decide the order of its columns.
+    with store.read() as source:
+        tables = source.scalars(_DEFINITIONS).all()
     engine = create_engine(URL.create("sqlite", database=str(path)), poolclass=NullPool)
     try:
         with engine.begin() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = OFF")
             connection.exec_driver_sql("PRAGMA synchronous = OFF")
-            metadata.create_all(connection, checkfirst=False)
+            for definition in tables:
+                connection.exec_driver_sql(definition)
             connection.execute(models.insert(), vars(record))
             yield connection
     except (OperationalError, sqlite3.OperationalError) as error:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select
 
 from calwatch.core.times import HOUR
+from calwatch.rollups.layout import StoredLayout
 from calwatch.store.database import lock
 from calwatch.store.marks import INBOX
 from calwatch.store.schema import marks, models
@@ -14,11 +15,11 @@ from calwatch.store.schema import marks, models
 
 @dataclass(frozen=True)
 class ModelRecord:
-    """See `schema.models`."""
+    """A model's row in the store. `schema.models` explains the fields."""
 
     name: str
     number: int
-    layout: dict[str, Any]
+    layout: StoredLayout
     vocabulary: Mapping[str, Sequence[str]]
     generation: int = 0
     predictions: int = 0
@@ -37,6 +38,10 @@ class ModelRecord:
     readings: Sequence[Mapping[str, str]] = ()
     latest_labels: Sequence[int] = ()
 
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.predictions or self.labels)
+
     def is_idle(self, settings: str, now: int) -> bool:
         """Whether nothing has come, changed or fallen due since the model was last judged."""
         return Checkpoint(self.settings, self.judged_at, self.wake_at).is_idle(settings, now)
@@ -47,7 +52,7 @@ class ModelRecord:
 
 
 class Checkpoint(NamedTuple):
-    """The little of an record that an idle cycle needs."""
+    """Where the last cycle left a model: all that it takes to tell whether the next has work."""
 
     settings: str | None = None
     judged_at: int | None = None
@@ -88,7 +93,7 @@ def checkpoints(connection: Connection) -> dict[str, Checkpoint]:
 
 def checkpoint(connection: Connection, name: str) -> Checkpoint:
     row = connection.execute(_CHECKPOINTS.where(models.c.name == name)).first()
-    return Checkpoint(*row[1:]) if row else Checkpoint()
+    return Checkpoint._make(row[1:]) if row else Checkpoint()
 
 
 def figures(connection: Connection, name: str) -> list[dict[str, Any]]:
@@ -96,7 +101,7 @@ def figures(connection: Connection, name: str) -> list[dict[str, Any]]:
     return connection.scalar(select(models.c.figures).where(models.c.name == name)) or []
 
 
-def create(connection: Connection, name: str, layout: dict[str, Any]) -> ModelRecord:
+def create(connection: Connection, name: str, layout: StoredLayout) -> ModelRecord:
     lock(connection, "")  # so that two new models cannot draw the same number
     number = connection.execute(select(func.count()).select_from(models)).scalar_one() + 1
     record = ModelRecord(name, number, layout, vocabulary={})
@@ -106,3 +111,9 @@ def create(connection: Connection, name: str, layout: dict[str, Any]) -> ModelRe
 
 def update(connection: Connection, name: str, **values: Any) -> None:
     connection.execute(models.update().where(models.c.name == name).values(values))
+
+
+def update_totals(connection: Connection, record: ModelRecord) -> None:
+    """Store what a change of rows moves, and have the next cycle judge the model."""
+    totals = ("vocabulary", "generation", "predictions", "labels", "unmatched")
+    update(connection, record.name, wake_at=None, **{name: vars(record)[name] for name in totals})

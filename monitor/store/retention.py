@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
@@ -14,6 +14,15 @@ TIME_CHECKS = 32_749
 another prediction under the same id from a repeat, and does not give away the date."""
 
 _BATCH = 20_000
+
+
+class Retired(NamedTuple):
+    """What is left of a removed row."""
+
+    id: str
+    label: int | None
+    corrected_at: int | None
+    time_check: int | None
 
 
 def retire(
@@ -58,16 +67,13 @@ def count(connection: Connection, model: int) -> int:
     return connection.execute(select(func.count()).where(retired.c.model == model)).scalar_one()
 
 
-def among(connection: Connection, model: int, ids: Sequence[str]) -> list[dict[str, Any]]:
+def among(connection: Connection, model: int, ids: Sequence[str]) -> list[Retired]:
     """Those of these ids that were removed, each with its last label."""
     by_digest = {_digest(id_): id_ for id_ in ids}
     c = retired.c
     query = select(c.digest, c.label, c.corrected_at, c.time_check)
     query = query.where(c.model == model, c.digest.in_(by_digest))
-    return [
-        {"id": by_digest[digest], "label": label, "corrected_at": at, "time_check": check}
-        for digest, label, at, check in connection.execute(query)
-    ]
+    return [Retired(by_digest[digest], *rest) for digest, *rest in connection.execute(query)]
 
 
 def forget(connection: Connection, model: int) -> None:

@@ -45,6 +45,13 @@ def weight(connection: Connection, model: str, last: int) -> int:
     return int(connection.scalar(select(func.sum(rollups.c.weight)).where(*mine)) or 0)
 
 
+def latest_scored(connection: Connection, model: str, last: int) -> int | None:
+    """The latest period with predictions, up to `last`."""
+    mine = rollups.c.model == model, rollups.c.kind == "scores", rollups.c.period <= last
+    latest: int | None = connection.scalar(select(func.max(rollups.c.period)).where(*mine))
+    return latest
+
+
 def clear(connection: Connection, model: str) -> None:
     connection.execute(rollups.delete().where(rollups.c.model == model))
 

@@ -22,6 +22,9 @@ Document = JSON(none_as_null=True)
 # Byte order, so that a batch sorted by id is in index order, whatever the server's locale.
 Key = Text().with_variant(Text(collation="C"), "postgresql")
 
+SQL_TYPES = {"TEXT": Text, "BIGINT": BigInteger, "DOUBLE": Double, "BOOLEAN": Boolean}
+"""By DuckDB's name."""
+
 models = Table(
     "models",
     metadata,

@@ -1,9 +1,10 @@
 """Rows that could not be used, each with its reason."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from itertools import islice
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
@@ -11,18 +12,25 @@ from calwatch.core.times import iso
 from calwatch.store.schema import models, set_aside
 
 _c = set_aside.c
-_BATCH = 5000
+_T = TypeVar("_T")
+_BATCH = 2000
 
 
 @dataclass(frozen=True)
-class Row:
+class SetAsideRow:
+    """`schema.set_aside` explains the fields."""
+
     digest: str
     feed: str
     source: str
     line: int
     reason: str
-    cells: dict[str, str | None]
-    recorded: int
+    content: str
+    recorded: int = 0
+
+    @property
+    def cells(self) -> dict[str, str | None]:
+        return dict(json.loads(self.content))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -36,7 +44,9 @@ class Row:
 
 
 @dataclass(frozen=True)
-class News:
+class Unannounced:
+    """The rows of one source that no event has told of."""
+
     feed: str
     source: str
     rows: int
@@ -45,19 +55,22 @@ class News:
     """That of the first row."""
 
 
-def add(connection: Connection, model: str, rows: Sequence[dict[str, Any]], now: int) -> int:
-    """Keep the rows that were never here, and say how many those were."""
-    digests = _c.digest.in_([row["digest"] for row in rows])
-    known = set(connection.scalars(select(_c.digest).where(_c.model == model, digests)))
-    fresh = {"model": model, "recorded": now, "state": "new"}
-    new = [row | fresh for row in rows if row["digest"] not in known]
-    if new:
-        connection.execute(set_aside.insert(), new)
-        _count(connection, model, len(new))
-    return len(new)
+def add(connection: Connection, model: str, rows: Iterable[SetAsideRow], now: int) -> int:
+    """List the rows that were never here, and say how many those were."""
+    added, fresh = 0, {"model": model, "recorded": now, "state": "new"}
+    for batch in batched(rows):
+        new = {row.digest: vars(row) | fresh for row in batch}
+        known = select(_c.digest).where(_c.model == model, _c.digest.in_(new))
+        for digest in connection.scalars(known):
+            del new[digest]
+        if new:
+            connection.execute(set_aside.insert(), list(new.values()))
+            _count(connection, model, len(new))
+        added += len(new)
+    return added
 
 
-def announce(connection: Connection, model: str) -> list[News]:
+def announce(connection: Connection, model: str) -> list[Unannounced]:
     """By source, the rows that no event has told of. From now on they count as told."""
     new = _c.model == model, _c.state == "new"
     by_source = select(_c.feed, _c.source, func.count()).where(*new).group_by(_c.feed, _c.source)
@@ -66,7 +79,7 @@ def announce(connection: Connection, model: str) -> list[News]:
         same = _c.model == model, _c.feed == feed, _c.source == source
         ever = connection.execute(select(func.count()).where(*same)).scalar_one()
         first = select(_c.reason).where(*new, *same).order_by(_c.line, _c.digest).limit(1)
-        news.append(News(feed, source, rows, ever, connection.execute(first).scalar_one()))
+        news.append(Unannounced(feed, source, rows, ever, connection.execute(first).scalar_one()))
     if news:
         connection.execute(set_aside.update().where(*new).values(state="told"))
     return news
@@ -74,14 +87,13 @@ def announce(connection: Connection, model: str) -> list[News]:
 
 def search(
     connection: Connection, model: str, feed: str | None, source: str | None, limit: int | None
-) -> Iterator[Row]:
+) -> Iterator[SetAsideRow]:
     """In the order in which they came."""
-    query = select(set_aside).where(*_open(model, feed, source)).limit(limit)
+    columns = (_c[field.name] for field in fields(SetAsideRow))
+    query = select(*columns).where(*_open(model, feed, source)).limit(limit)
     query = query.order_by(_c.recorded, _c.feed.desc(), _c.source, _c.line, _c.digest)
     with connection.execute(query, execution_options={"yield_per": _BATCH}) as rows:
-        for r in rows:
-            cells = json.loads(r.content)
-            yield Row(r.digest, r.feed, r.source, r.line, r.reason, cells, r.recorded)
+        yield from (SetAsideRow(*row) for row in rows)
 
 
 def counts(
@@ -92,17 +104,21 @@ def counts(
     return {row[0]: row[1] for row in connection.execute(query)}
 
 
-def clear(connection: Connection, model: str, digests: Collection[str]) -> int:
+def clear(connection: Connection, model: str, digests: Iterable[str]) -> int:
     """Drop these rows' content. Their digests stay, so that a repeat raises no second event."""
-    cleared, listed = 0, list(digests)
-    for start in range(0, len(listed), _BATCH):
-        some = _c.digest.in_(listed[start : start + _BATCH])
-        update = set_aside.update().where(*_open(model, None, None), some)
-        cleared += connection.execute(
-            update.values(state="cleared", content="{}", reason="")
-        ).rowcount
+    cleared, emptied = 0, set_aside.update().values(state="cleared", content="{}", reason="")
+    for batch in batched(digests):
+        some = emptied.where(*_open(model, None, None), _c.digest.in_(batch))
+        cleared += connection.execute(some).rowcount
     _count(connection, model, -cleared)
     return cleared
+
+
+def batched(items: Iterable[_T]) -> Iterator[list[_T]]:
+    """As many at a time as one statement should take."""
+    stream = iter(items)
+    while batch := list(islice(stream, _BATCH)):
+        yield batch
 
 
 def _count(connection: Connection, model: str, change: int) -> None:

@@ -178,7 +178,7 @@ def _keep_first_predictions(db: Database, name: str) -> int:
     """An id's first prediction stands, with the last label beside it or a repeat of it."""
     if not _has_repeats(db, "p"):
         return 0
-    from calwatch.ingest.intake import contradicts
+    from calwatch.ingest.merge_rule import contradicts
 
     misreads.refuse_contradictions(db, name, contradicts("a", "f"))
     db.execute(f"""

@@ -16,12 +16,14 @@ from calwatch.decisions.judge import Judge
 from calwatch.decisions.start import take_configured
 from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import InputError
+from calwatch.ingest.collect import ModelSources
 from calwatch.ingest.delta import delta
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.sources.arrivals import Arrivals
+from calwatch.ingest.merge import merge
 from calwatch.ingest.sources.inbox import Folders
+from calwatch.ingest.sources.poll import Poll
 from calwatch.ingest.warehouse.entries import MEMORY, Entries
-from calwatch.ingest.warehouse.reading import look
+from calwatch.ingest.warehouse.reading import query_changes
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.pieces import Piece
@@ -75,14 +77,14 @@ def replay_config(
 def _of_sources(config: Config, model: Model, progress: Progress | None) -> ModelReplay:
     if model.warehouse:
         return _of_warehouse(Dossier(model), progress)
-    with Arrivals(model, {}, now=0) as arrivals:
-        arrivals.read_rows(inbox := Folders(config).inbox(model))
+    with Poll(model, now=0) as poll:
+        ModelSources(inbox := Folders(config).inbox(model)).read(poll)
         dossier = Dossier(model)
-        for finding in (notice.finding for notice in arrivals.notices):
+        for finding in (notice.finding for notice in poll.notices):
             # As in the daemon, a refused file stops nothing, unless it leaves nothing to judge.
-            if any(first_row(arrivals.intake.db, _EMPTY)):
+            if any(first_row(poll.intake.db, _EMPTY)):
                 raise InputError(finding.summary)
-            (first,) = first_row(arrivals.intake.db, "SELECT min(ts) FROM arrived_predictions")
+            (first,) = first_row(poll.intake.db, "SELECT min(ts) FROM arrived_predictions")
             dossier.tell("", finding, first, finding.summary)
         for table in get_args(Table):
             if isinstance(source := getattr(model, table), Files) and not getattr(inbox, table):
@@ -90,20 +92,20 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
                     f"models.{model.name}.{table}: no file in {source.folder} matches"
                     f" {' or '.join(map(repr, source.patterns))}; mend the glob"
                 )
-        return _of_rows(dossier, arrivals.intake, progress)
+        return _of_rows(dossier, poll.intake, progress)
 
 
 def _of_rows(dossier: Dossier, intake: Intake, progress: Progress | None) -> ModelReplay:
     intake.number_rows()
-    intake.merge()
-    judge, until = _walk(dossier, delta(intake, {}, {"merged": 1}, whole=True)[1], progress)
+    merge(intake)
+    judge, until = _walk(dossier, delta(intake, {}, whole=True)[1], progress)
     (set_aside,) = first_row(intake.db, "SELECT count(*) FROM refused")
     return ModelReplay(judge, score_rows(intake, dossier, until), set_aside)
 
 
 def _of_warehouse(dossier: Dossier, progress: Progress | None) -> ModelReplay:
     with TemporaryDirectory(prefix="calwatch-") as scratch, workspace(MEMORY) as db:
-        _, news = look(dossier.model, {}, {}, 0, None, Path(scratch))
+        _, news = query_changes(dossier.model, {}, {}, 0, None, Path(scratch))
         assert news
         entries = Entries(db, news.entries, Layout.of(dossier.model))
         judge, until = _walk(dossier, entries.pieces(), progress)

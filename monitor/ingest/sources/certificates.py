@@ -1,45 +1,50 @@
 """Reading the files of the config's `certificates` glob into the ledger."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 from calwatch.certificates.intake import add_file
-from calwatch.config import Model
 from calwatch.errors import InputError
-from calwatch.ingest.sources.snapshot import Original, UnfinishedError
-from calwatch.ingest.sources.visits import Visits
+from calwatch.ingest.sources.inbox import InboxFile
+from calwatch.ingest.sources.poll import Poll
+from calwatch.ingest.sources.snapshot import Original, TruncatedError, unfinished
+from calwatch.ingest.sources.tracking import FileTracker
 from calwatch.store import Store, models
 
 
 @dataclass(frozen=True)
-class CertificateReader:
-    store: Store
-    model: Model
-    visits: Visits
-    scratch: Path
+class CertificateSource:
+    """The ledger knows repeats, so each file is added whole, in a transaction of its own."""
 
-    def read(self, original: Original, overdue: bool) -> None:
-        """The ledger knows repeats, so a file that has grown is simply added again."""
-        if any(not match.following for match in original.matches(self.visits.known)):
+    store: Store
+    files: list[InboxFile]
+
+    def read(self, poll: Poll) -> None:
+        tracker = FileTracker(poll, "certificates", poll.model.reading, self.files)
+        tracker.read_due(partial(self._add, poll, tracker))
+
+    def _add(self, poll: Poll, tracker: FileTracker, original: Original, overdue: bool) -> None:
+        if any(not match.following for match in original.matches(tracker.known)):
             return
-        found, copy = original.found, original.copy(self.scratch)
+        file, copy = original.file, original.copy(poll.scratch)
         try:
-            with self.store.write(self.model.name) as connection:
-                added = add_file(connection, self.model, copy.path, self.visits.now)
+            with self.store.write(poll.model.name) as connection, copy.named(file):
+                added = add_file(connection, poll.model, copy.path, poll.now)
                 if added.new or added.amended:
-                    models.update(connection, self.model.name, wake_at=None)
+                    models.update(connection, poll.model.name, wake_at=None)
         except InputError as error:
-            fault = UnfinishedError if copy.whole.tail or original.kind == ".json" else InputError
-            raise fault(str(error).replace(str(copy.path), found.name)) from None
+            if copy.whole.tail or original.kind == ".json":
+                raise unfinished(error) from None
+            raise
         if added.refused:
             first = added.refusals[0]
-            place = first.place.replace(str(copy.path), found.name)
+            place = first.place.replace(str(copy.path), file.name)
             if copy.whole.tail and not overdue and place.endswith(f"line {copy.newlines + 1}"):
-                raise UnfinishedError(f"{place}: it is cut short")
+                raise TruncatedError(f"{place}: it is cut short")
             summary = (
-                f"{found.name}: {added.refused:,} of its certificates cannot be used."
+                f"{file.name}: {added.refused:,} of its certificates cannot be used."
                 f" The first is {place}: {first.reason}"
             )
-            occasion = [found.name, added.refused, place, first.reason]
-            self.visits.notify(found, "certificates_refused", summary, occasion)
-        self.visits.remember(found, copy.whole)
+            occasion = [file.name, added.refused, place, first.reason]
+            tracker.notify(file, "certificates_refused", summary, occasion)
+        tracker.remember(file, copy.whole)

@@ -28,7 +28,7 @@ from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
 from calwatch.config import Database
 from calwatch.errors import InputError, SourceError
 from calwatch.ingest.intake import REQUIRED
-from calwatch.ingest.sources.sessions import MYSQL, Limits, engine_of, prepare
+from calwatch.ingest.sources.sessions import MYSQL, Timeouts, engine_of, prepare
 from calwatch.store.database import public_cause, public_name
 from calwatch.tables import RawTable, Reading, fields
 from calwatch.tables.reading import Table
@@ -79,7 +79,7 @@ def connect(source: Database, setting: str, first: bool = False) -> Iterator[Con
 
     The `first` read of a source has longer, unless the source sets its own `timeout`.
     """
-    url, limits = url_of(source, setting), Limits.of(source, first)
+    url, limits = url_of(source, setting), Timeouts.of(source, first)
     try:
         engine = engine_of(url, limits)
     except (ImportError, NoSuchModuleError) as error:

@@ -1,156 +1,147 @@
 """Reading what is new in the files of predictions and labels."""
 
-from collections.abc import Callable, Container
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from calwatch.errors import InputError
-from calwatch.ingest.intake import Intake
-from calwatch.ingest.sources.inbox import Found
+from calwatch.ingest.readings import settings_for
+from calwatch.ingest.sources.inbox import Inbox, InboxFile
 from calwatch.ingest.sources.last_lines import LastLines
-from calwatch.ingest.sources.snapshot import Copy, Match, Original, UnfinishedError, by_size
-from calwatch.ingest.sources.visits import Visits, looks_unfinished
+from calwatch.ingest.sources.poll import Poll
+from calwatch.ingest.sources.snapshot import (
+    Copy,
+    Match,
+    Original,
+    TruncatedError,
+    by_size,
+    unfinished,
+)
+from calwatch.ingest.sources.tracking import FileTracker
 from calwatch.tables import Reading, Staged, fields, open_table
+from calwatch.tables.folders import refuse_lakehouse
+from calwatch.tables.headers import plain
 from calwatch.tables.raw import JSON_LINES
 from calwatch.tables.reading import Table
 
 
-def settings_for(table: Table, reading: Reading) -> Reading:
-    """The settings that bear on a table. Labels are not read again for a new segment."""
-    if table == "predictions":
-        return reading
-    columns = {
-        ours: theirs
-        for ours, theirs in reading.columns.items()
-        if ours in ("id", "timestamp") or ours.startswith("label")
-    }
-    unused = Reading()
-    return replace(
-        reading, columns=columns, segments=(), anchor=None, score_scale=unused.score_scale
-    )
-
-
-def headers_for(table: Table, reading: Reading) -> list[str]:
-    """Every header under which a column of the table may be read."""
-    declared = fields.declared(table, reading)
-    return [name for field in declared for name in fields.candidates(field, table, reading)]
-
-
 @dataclass(frozen=True)
-class FileReader:
-    """Brings one table's files into an intake."""
-
+class FileSource:
     table: Table
-    intake: Intake
-    visits: Visits
-    last_lines: LastLines
-    scratch: Path
-    rivals: Container[str]
-    """The paths that the other table's glob matches."""
-    unchanged: Container[str]
-    """See `Visits.unchanged`."""
-    has_mark: Callable[[str], bool]
+    inbox: Inbox
+
+    def read(self, poll: Poll) -> None:
+        table, reading = self.table, poll.model.reading
+        tracker = FileTracker(poll, table, settings_for(table, reading), getattr(self.inbox, table))
+        if tracker.due:
+            for folder in {Path(file.path).parent for file in tracker.due}:
+                refuse_lakehouse(folder)
+            reader = _FileReader(poll, table, tracker, self.inbox)
+            tracker.read_due(reader.read, set(map(plain, _headers(table, reading))))
+        poll.unread += tracker.refusals()
+
+
+class _FileReader:
+    def __init__(self, poll: Poll, table: Table, tracker: FileTracker, inbox: Inbox) -> None:
+        self.table, self.tracker = table, tracker
+        self.intake, self.scratch = poll.intake, poll.scratch
+        self.last_lines = LastLines(poll, table)
+        self.unchanged = tracker.unchanged()
+        self.in_both = {f.path for f in inbox.predictions} & {f.path for f in inbox.labels}
 
     def read(self, original: Original, overdue: bool) -> None:
         """Take what is new. An InputError leaves that, or only an unfinished last line, untaken."""
-        found = original.found
-        if found.path in self.rivals and not self._is_ours(original):
+        file = original.file
+        if file.path in self.in_both and not self._is_ours(original):
             return
         resume = self._resume_point(original)
         if resume and not resume.following:
             return
-        after = resume.part.lines - resume.continued if resume else 0
-        copy, staged, unfinished = self._stage_most(original, resume, after)
-        if not self.visits.parts(found) and self.has_mark(self.visits.archived(copy.whole)):
+        after = resume.prefix.lines - resume.continued if resume else 0
+        copy, staged, fault = self._stage_most(original, resume, after)
+        if not self.tracker.mark(file).parts and self.tracker.is_archived(copy.whole):
             return
         if not overdue and self._is_half_a_repeat(copy, staged):
-            raise UnfinishedError(f"{found.name}: it is cut short")
+            raise TruncatedError(f"{file.name}: it is cut short")
         last = staged.last_line + copy.skipped
-        in_doubt = (
-            copy.whole.tail and not overdue and not self.last_lines.has(self.table, copy.whole)
-        )
-        if in_doubt and self.last_lines.is_bad(self.table, last):
-            unfinished = UnfinishedError(f"{found.name}: it is cut short in line {last}")
+        in_doubt = copy.whole.tail and not overdue and not self.last_lines.is_trusted(copy.whole)
+        if in_doubt and self.last_lines.is_bad(last):
+            fault = TruncatedError(f"{file.name}: it is cut short in line {last}")
             if copy.complete is None:
-                raise unfinished
-            staged = self._stage(found, copy := copy.without_tail(), after)
+                raise fault
+            staged = self._stage(file, copy := copy.without_tail(), after)
         self._take(original, copy, staged)
-        if unfinished:
-            raise unfinished
+        if fault:
+            raise fault
 
     def _resume_point(self, original: Original) -> Match | None:
-        """The longest part of the file that was read before, less any line that was cut short."""
-        matches = [m for m in original.matches(self.visits.known) if self._is_repeat(original, m)]
-        # One line in common does not make a file the sequel of another: "1,p1" and "1,p12".
+        """The longest prefix of the file that was read before, less any line that was cut short."""
         matches = [
             match
-            for match in matches
-            if not match.continued
-            or self.last_lines.is_from(self.table, match.part, original.found)
+            for match in original.matches(self.tracker.known)
+            if self._is_repeat(original, match)
+            and (not match.continued or self.last_lines.is_from(match.prefix, original.file))
         ]
         taken_back = None
-        if trusted := by_size(self.last_lines.parts(self.table, original.found)):
+        if trusted := by_size(self.last_lines.prefixes(original.file)):
             for match in original.matches(trusted):
                 if match.continued:
-                    self.last_lines.take_back(self.table, match.part)
-                    taken_back = taken_back or match.part
+                    self.last_lines.take_back(match.prefix)
+                    taken_back = taken_back or match.prefix
                 elif match.following:
-                    self.last_lines.confirm(self.table, match.part)
-        usable = [m for m in matches if not taken_back or m.part.size <= taken_back.size]
+                    self.last_lines.confirm(match.prefix)
+        usable = [m for m in matches if not taken_back or m.prefix.size <= taken_back.size]
         return usable[-1] if usable else None
 
     def _is_repeat(self, original: Original, match: Match) -> bool:
         """Whether known lines merely come again, and are not stated anew to undo later ones."""
-        part, own = match.part, self.visits.parts(original.found)
-        if own and part.digest == own[-1].digest:
+        prefix, own = match.prefix, self.tracker.mark(original.file).parts
+        if own and prefix.digest == own[-1].digest:
             return True
-        if own and part.order <= own[-1].order:  # the file has gone back to something older
+        if own and prefix.order <= own[-1].order:  # the file has gone back to something older
             return False
         # Labels that extend a file which is still there are a new export, not that file moved.
-        return not (match.following and part.heads and part.digest in self.unchanged)
+        return not (match.following and prefix.heads and prefix.digest in self.unchanged)
 
     def _stage_most(
         self, original: Original, resume: Match | None, after: int
-    ) -> tuple[Copy, Staged, UnfinishedError | None]:
+    ) -> tuple[Copy, Staged, InputError | None]:
         """Stage all that is new or, failing that, its complete lines, and say why."""
         copy = original.copy(self.scratch, resume)
         try:
-            return copy, self._stage(original.found, copy, after), None
+            return copy, self._stage(original.file, copy, after), None
         except InputError as error:
-            if copy.skipped and not (copy.whole.tail and looks_unfinished(error)):
+            if copy.skipped and not (copy.whole.tail and isinstance(error, TruncatedError)):
                 # The lines left out may settle a doubt, or outnumber the bad ones.
                 return self._stage_most(original, None, after)
             if not copy.whole.tail:
                 raise
-            unfinished = UnfinishedError(error)
+            fault = unfinished(error)
         if copy.complete is None:
-            raise unfinished
+            raise fault
         copy = copy.without_tail()
-        return copy, self._stage(original.found, copy, after), unfinished
+        return copy, self._stage(original.file, copy, after), fault
 
-    def _stage(self, found: Found, copy: Copy, after: int) -> Staged:
+    def _stage(self, file: InboxFile, copy: Copy, after: int) -> Staged:
         """Stage the lines past `after`, under their numbers in the file."""
-        try:
-            staged = self.intake.stage(self.table, copy.path, found.name, partition=found.partition)
-        except InputError as error:
-            raise InputError(str(error).replace(str(copy.path), found.name)) from None
+        with copy.named(file):
+            staged = self.intake.stage(self.table, copy.path, file.name, partition=file.partition)
         self.intake.trim(after, shift=copy.skipped)
         return staged
 
     def _take(self, original: Original, copy: Copy, staged: Staged) -> None:
-        found, former = original.found, self.visits.former_parts(original.found)
-        plain = staged.last_line == copy.newlines + bool(copy.whole.tail)
-        plain &= "\n".encode(self.intake.model.encoding).endswith(b"\n")
-        part = replace(copy.whole, lines=staged.last_line + copy.skipped, plain=plain)
+        file, former = original.file, self.tracker.read_under_other_settings(original.file)
+        one_per_line = staged.last_line == copy.newlines + bool(copy.whole.tail)
+        one_per_line &= "\n".encode(self.intake.model.encoding).endswith(b"\n")
+        prefix = copy.whole._replace(lines=staged.last_line + copy.skipped, plain=one_per_line)
         if self._goes_by_arrival(staged):
-            part = replace(part, heads=copy.heads())
-        if part.tail and copy.path.suffix not in JSON_LINES:  # no cut line is valid JSON
-            self.last_lines.trust(self.table, part, found)
+            prefix = prefix._replace(heads=copy.heads())
+        if prefix.tail and copy.path.suffix not in JSON_LINES:  # no cut line is valid JSON
+            self.last_lines.trust(prefix, file)
         if former and not copy.skipped and len(original.matches(by_size(former))) == len(former):
-            self.intake.reread.add((self.table, found.name))
-        self.intake.take(self.table, found.name)
-        self.visits.remember(found, part)
+            self.intake.reread.add((self.table, file.name))
+        self.intake.take(self.table, file.name)
+        self.tracker.remember(file, prefix)
 
     def _is_half_a_repeat(self, copy: Copy, staged: Staged) -> bool:
         """Whether it begins like a longer file that was read, and stops in mid-line.
@@ -159,10 +150,11 @@ class FileReader:
         """
         if not copy.whole.tail or not self._goes_by_arrival(staged) or not (heads := copy.heads()):
             return False
-        longer = (parts for size, parts in self.visits.known.items() if size > copy.whole.size)
-        return any(part.heads[: len(heads)] == heads for parts in longer for part in parts.values())
+        longer = (same for size, same in self.tracker.known.items() if size > copy.whole.size)
+        return any(known.heads[: len(heads)] == heads for same in longer for known in same.values())
 
     def _goes_by_arrival(self, staged: Staged) -> bool:
+        """Whether it has labels with no timestamps, so that their order of arrival counts."""
         dated = self.table == "labels" and "timestamp" in staged.columns
         return "label" in staged.columns and not dated
 
@@ -173,7 +165,13 @@ class FileReader:
             wanted, present = reading.columns["label_timestamp"], True
         else:
             wanted, present = reading.columns.get("score", "score"), self.table == "predictions"
-        expect = headers_for("predictions", reading)
-        found, db = original.found, self.intake.db
-        with closing(open_table(db, found.path, reading, name=found.name, expect=expect)) as raw:
+        expect = _headers("predictions", reading)
+        file, db = original.file, self.intake.db
+        with closing(open_table(db, file.path, reading, name=file.name, expect=expect)) as raw:
             return (raw.column(wanted) is not None) == present
+
+
+def _headers(table: Table, reading: Reading) -> list[str]:
+    """Every header under which a column of the table may be read."""
+    declared = fields.declared(table, reading)
+    return [name for field in declared for name in fields.candidates(field, table, reading)]

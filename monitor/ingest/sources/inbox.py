@@ -1,4 +1,7 @@
-"""The files that a model's globs match. An idle cycle does little else, so it must be cheap."""
+"""The files that a model's globs match: listing them, and opening them.
+
+An idle cycle does little else than list them, so that must be cheap.
+"""
 
 # ruff: noqa: PTH100 PTH111 PTH116 PTH118 PTH207 PTH208
 # Not pathlib, which costs more than the system calls do.
@@ -13,6 +16,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +28,8 @@ from calwatch.tables.folders import HIDDEN, NO_DATA, partition_of
 _WILDCARD = re.compile(r"[*?[]")
 
 
-class Found(NamedTuple):
-    """Sorts in order of arrival."""
+class InboxFile(NamedTuple):
+    """A file as it was listed, with times in nanoseconds. Files sort in order of arrival."""
 
     modified: int
     name: str
@@ -39,16 +43,30 @@ class Found(NamedTuple):
         return partition_of(self.path) if "=" in self.path else {}
 
     @property
-    def stamp(self) -> list[int | str]:
+    def stamp(self) -> tuple[int | str, ...]:
         """Changes whenever the file does, or the columns that its path gives it."""
-        return [self.size, self.modified, self.changed, *self.partition]
+        return self.size, self.modified, self.changed, *self.partition
+
+    def open(self) -> BufferedReader:
+        return Path(self.path).open("rb")
+
+    def is_unchanged(self) -> bool:
+        """Whether it still is as it was listed."""
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return False
+        return (status.st_size, status.st_mtime_ns, status.st_ctime_ns) == self.stamp[:3]
+
+    def has_vanished(self) -> bool:
+        return bool(self.changed) and not os.path.lexists(self.path)
 
 
 @dataclass(frozen=True)
 class Inbox:
-    predictions: list[Found]
-    labels: list[Found]
-    certificates: list[Found]
+    predictions: list[InboxFile]
+    labels: list[InboxFile]
+    certificates: list[InboxFile]
 
     def digest(self, model: Model) -> str:
         """Changes whenever a file, a setting or the store's schema does."""
@@ -58,7 +76,7 @@ class Inbox:
 
 
 class Folders:
-    """One look at the file system, shared by the models of a cycle."""
+    """One listing of each folder, shared by the models of a cycle."""
 
     def __init__(self, config: Config) -> None:
         self._names = cache(_names)
@@ -68,15 +86,15 @@ class Folders:
         self._ours = {os.path.abspath(path) for path in ours}
 
     def inbox(self, model: Model) -> Inbox:
-        certificates = self._found(model.certificates, ())
-        taken = {found.path for found in certificates}
-        predictions = self._found(model.predictions, taken)
-        return Inbox(predictions, self._found(model.labels, taken), certificates)
+        certificates = self._files(model.certificates, ())
+        taken = {file.path for file in certificates}
+        predictions = self._files(model.predictions, taken)
+        return Inbox(predictions, self._files(model.labels, taken), certificates)
 
-    def _found(self, source: Files | Database | None, taken: Container[str]) -> list[Found]:
+    def _files(self, source: Files | Database | None, taken: Container[str]) -> list[InboxFile]:
         if not isinstance(source, Files):
             return []
-        found: dict[str, Found] = {}
+        found: dict[str, InboxFile] = {}
         for pattern in source.patterns:
             root, above, last = _split(source.folder.absolute(), pattern)
             for folder in _folders(root, above):
@@ -85,7 +103,7 @@ class Folders:
             f for path, f in found.items() if path not in self._ours and path not in taken
         )
 
-    def _add(self, found: dict[str, Found], prefix: str, folder: str, pattern: str) -> None:
+    def _add(self, found: dict[str, InboxFile], prefix: str, folder: str, pattern: str) -> None:
         """The empty pattern is for a folder that is a table: its files at any depth."""
         for entry in _among(self._names(folder), pattern):
             name, path = prefix + entry, f"{folder}/{entry}"
@@ -96,10 +114,10 @@ class Folders:
             except FileNotFoundError:
                 continue
             except OSError:  # reading it will say why
-                found[path] = Found(0, name, path, 0, 0)
+                found[path] = InboxFile(0, name, path, 0, 0)
                 continue
             if stat.S_ISREG(status.st_mode) and (pattern or status.st_size):
-                found[path] = Found(
+                found[path] = InboxFile(
                     status.st_mtime_ns, name, path, status.st_size, status.st_ctime_ns
                 )
             elif stat.S_ISDIR(status.st_mode) and _is_table(entry, pattern):

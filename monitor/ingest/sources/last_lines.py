@@ -4,119 +4,110 @@
 is taken on trust, with a note of how to take it back should the line go on.
 """
 
-from collections.abc import Iterator, MutableMapping
-from dataclasses import asdict, astuple
-from typing import Any
+from dataclasses import dataclass
 
-from calwatch.ingest.intake import Intake, contradicts
-from calwatch.ingest.rebuilding import open_model
-from calwatch.ingest.retraction import Claim, Statement, retract, statements_of, stored_row
-from calwatch.ingest.sources.inbox import Found
-from calwatch.ingest.sources.snapshot import Part
-from calwatch.store import Store, marks, models
+from calwatch.ingest.merge import stored_labels
+from calwatch.ingest.merge_rule import contradicts
+from calwatch.ingest.retraction import Claim, retract
+from calwatch.ingest.sources.inbox import InboxFile
+from calwatch.ingest.sources.poll import Poll
+from calwatch.ingest.sources.snapshot import Prefix
+from calwatch.store import bulk, marks, models
 from calwatch.tables import literal
 from calwatch.tables.reading import Table
 from calwatch.tables.sql import first_row
 
 
+@dataclass(frozen=True)
+class LineMark:
+    name: str
+    """That of the file."""
+    part: Prefix
+    """The file up to the end of the line."""
+    claim: Claim
+
+
 class LastLines:
-    def __init__(self, intake: Intake, read: MutableMapping[str, Any], store: Store | None) -> None:
-        self.intake, self.marks, self.store = intake, read, store
-        self._open = {
-            key: mark for key, mark in read.items() if mark and key.startswith(marks.LINE)
-        }
+    """One table's lines that are on trust."""
+
+    def __init__(self, poll: Poll, table: Table) -> None:
+        self.poll, self.table, self.db = poll, table, poll.intake.db
+        self._trusted = poll.marks.starting(f"{marks.LINE}{table}:", LineMark)
         self._unstored: dict[str, int] = {}
         """The position in the intake of each line that it has yet to store."""
 
-    def parts(self, table: Table, found: Found) -> Iterator[Part]:
-        """The parts whose last line is on trust, and may go on in this file."""
-        for key, mark in self._open.items():
-            if key.startswith(marks.LINE + table) and self.is_from(
-                table, Part(*mark["part"]), found
-            ):
-                yield Part(*mark["part"])
+    def prefixes(self, file: InboxFile) -> list[Prefix]:
+        """Those whose last line is on trust, and may go on in this file."""
+        return [mark.part for mark in self._trusted.values() if self.is_from(mark.part, file)]
 
-    def is_from(self, table: Table, part: Part, found: Found) -> bool:
-        mark = self._open.get(_key(table, part))
-        return part.lines > 2 or (mark is not None and mark["name"] == found.name)
+    def is_from(self, prefix: Prefix, file: InboxFile) -> bool:
+        """One row in common does not make a file the sequel of another: "1,p1" and "1,p12"."""
+        mark = self._trusted.get(self._key(prefix))
+        return prefix.lines > 2 or (mark is not None and mark.name == file.name)
 
-    def has(self, table: Table, part: Part) -> bool:
-        """Whether its last line is on trust already."""
-        return _key(table, part) in self._open
+    def is_trusted(self, prefix: Prefix) -> bool:
+        return self._key(prefix) in self._trusted
 
-    def is_bad(self, table: Table, line: int) -> bool:
+    def is_bad(self, line: int) -> bool:
         """Whether the staged line would be set aside."""
-        db = self.intake.db
-        if first_row(db, f"SELECT 1 FROM staged_bad WHERE line = {line}"):
+        if first_row(self.db, f"FROM staged_bad WHERE line = {line}"):
             return True
-        if table == "labels" or not (
-            row := first_row(db, f"SELECT id FROM staged WHERE line = {line} AND id NOT NULL")
-        ):
+        row = first_row(self.db, f"SELECT id FROM staged WHERE line = {line} AND id NOT NULL")
+        if self.table == "labels" or not row:
             return False
-        others = " UNION ALL ".join(self._other_predictions(row[0], line))
-        clash = (
-            f"SELECT 1 FROM staged a, ({others}) f WHERE line = {line} AND {contradicts('a', 'f')}"
-        )
-        return bool(first_row(db, clash))
+        predictions, _ = self._before(row[0], line)
+        clash = f"FROM staged a, ({predictions}) f WHERE line = {line} AND {contradicts('a', 'f')}"
+        return bool(first_row(self.db, clash))
 
-    def trust(self, table: Table, part: Part, found: Found) -> None:
-        """Note what the staged line is about to change."""
-        db, line, key = self.intake.db, part.lines, _key(table, part)
-        row = first_row(db, f"SELECT id, ts, label FROM staged WHERE line = {line} AND id NOT NULL")
-        if not row or key in self._open:
+    def trust(self, prefix: Prefix, file: InboxFile) -> None:
+        """Note what the staged last line is about to change."""
+        line, key = prefix.lines, self._key(prefix)
+        query = f"SELECT id, ts, label FROM staged WHERE line = {line} AND id NOT NULL"
+        if key in self._trusted or not (row := first_row(self.db, query)):
             return
         id_, ts, label = row
-        first = table == "predictions" and not any(
-            first_row(db, query) for query in self._other_predictions(id_, line)
-        )
-        stated = None if label is None else (ts if table == "labels" else None, label)
-        claim = Claim(id_, first, stated, self._other_labels(table, id_, line))
-        mark = {"name": found.name, "part": list(astuple(part)), "claim": asdict(claim)}
-        self.marks[key] = self._open[key] = mark
-        self._unstored[key] = self.intake.position(line)
+        predictions, labels = self._before(id_, line)
+        first = self.table == "predictions" and not first_row(self.db, predictions)
+        stated = None if label is None else (ts if self.table == "labels" else None, label)
+        claim = Claim(id_, first, stated, self.db.execute(labels).fetchall())
+        self.poll.marks[key] = self._trusted[key] = LineMark(file.name, prefix, claim)
+        self._unstored[key] = self.poll.intake.position(line)
 
-    def confirm(self, table: Table, part: Part) -> None:
-        self.marks[_key(table, part)] = None
-        del self._open[_key(table, part)]
+    def confirm(self, prefix: Prefix) -> None:
+        self.poll.marks[self._key(prefix)] = None
+        del self._trusted[self._key(prefix)]
 
-    def take_back(self, table: Table, part: Part) -> None:
-        key, model = _key(table, part), self.intake.model
-        claim = Claim(**self._open[key]["claim"])
-        self.confirm(table, part)
+    def take_back(self, prefix: Prefix) -> None:
+        key, model = self._key(prefix), self.poll.model
         if key in self._unstored:
-            self.intake.withdraw(self._unstored[key])
-        elif self.store:
-            with self.store.write(model.name) as connection:
-                if marks.get(connection, model.name, key):  # or another process has done it
-                    retract(connection, model, open_model(connection, model), claim)
+            self.poll.intake.withdraw(self._unstored[key])
+        elif self.poll.store:
+            with self.poll.store.write(model.name) as connection:
+                if marks.get(connection, model.name, key, LineMark):  # or another process has
+                    retract(connection, model, self._trusted[key].claim)
                     marks.put(connection, model.name, {key: None})
+        self.confirm(prefix)
 
-    def _other_predictions(self, id_: str, line: int) -> Iterator[str]:
-        """Queries for the timestamp and score of those that came before it under its id."""
-        yield f"SELECT ts, score FROM staged WHERE id = {literal(id_)} AND line < {line}"
-        yield f"SELECT ts, score FROM arrived_predictions WHERE id = {literal(id_)}"
-        if (row := self._stored(id_)) and row["score"] is not None:
-            yield f"SELECT {row['ts']} AS ts, {row['score']!r} AS score"
+    def _before(self, id_: str, line: int) -> tuple[str, str]:
+        """Queries for the predictions, and the labels in order, that an id had before a line."""
+        intake, same = self.poll.intake, f"id = {literal(id_)}"
+        self.db.execute("CREATE OR REPLACE TABLE its_row AS FROM stored LIMIT 0")
+        if self.poll.store:
+            with self.poll.store.read() as connection:
+                if record := models.find(connection, intake.model.name):
+                    intake.recall(bulk.fetch(connection, record.number, [id_]), into="its_row")
+        predictions = f"""
+            SELECT ts, score FROM its_row WHERE score NOT NULL
+            UNION ALL SELECT ts, score FROM arrived_predictions WHERE {same}
+            UNION ALL SELECT ts, score FROM staged WHERE {same} AND line < {line}"""
+        stamp = "ts" if self.table == "labels" else "NULL"
+        labels = f"""
+            SELECT ts, label FROM ({stored_labels("FROM its_row")}
+                UNION ALL SELECT position, id, ts, label FROM arrived_labels
+                UNION ALL SELECT {intake.position(0)} + line, id, {stamp}, label
+                FROM staged WHERE line < {line}
+            ) WHERE {same} AND label NOT NULL ORDER BY position, ts NULLS FIRST"""
+        return predictions, labels
 
-    def _other_labels(self, table: Table, id_: str, line: int) -> list[Statement]:
-        stored = statements_of(row) if (row := self._stored(id_)) else []
-        stamp = "ts" if table == "labels" else "NULL"
-        arrived = f"""
-            SELECT ts, label FROM (
-                SELECT position, ts, label FROM arrived_labels WHERE id = {literal(id_)}
-                UNION ALL
-                SELECT {self.intake.position(0)} + line, {stamp}, label
-                FROM staged WHERE id = {literal(id_)} AND line < {line}
-            ) WHERE label NOT NULL ORDER BY position"""
-        return [*stored, *self.intake.db.execute(arrived).fetchall()]
-
-    def _stored(self, id_: str) -> dict[str, Any] | None:
-        if self.store is None:
-            return None
-        with self.store.read() as connection:
-            record = models.find(connection, self.intake.model.name)
-            return stored_row(connection, record, id_) if record else None
-
-
-def _key(table: Table, part: Part) -> str:
-    return f"{marks.LINE}{table}:{part.digest}"
+    def _key(self, prefix: Prefix) -> str:
+        return f"{marks.LINE}{self.table}:{prefix.digest}"

@@ -7,11 +7,10 @@ checksum differs from last time is read again. Nothing is assumed about the orde
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import (
     TIMESTAMP,
@@ -39,19 +38,33 @@ from calwatch.ingest.sources.database import (
 )
 
 _SMALL = 500_000
-"""A table of up to this many rows is checked whole at each look."""
+"""A table of up to this many rows is checked whole at each cycle."""
 _RECENT = 2 * DAY
+"""How much of a larger one is."""
 _ID_RANGES, _IDS_PER_RANGE = 8192, 1024
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
+
+Checksums = dict[str, tuple[int, int | str]]
+"""Each range's count of rows and checksum."""
+
+
+@dataclass(frozen=True)
+class RangesMark:
+    ranges: Checksums
+    swept: int
+    """When the whole table was last checked."""
 
 
 @dataclass(frozen=True)
 class Survey:
+    """How a table differs from its last mark."""
+
     changed: frozenset[str]
     shrunk: frozenset[str]
     """Those of the changed ranges that have fewer rows than before."""
     whole: bool
-    mark: dict[str, Any]
+    """Whether every range was checked."""
+    mark: RangesMark
 
 
 class Ranges:
@@ -68,23 +81,23 @@ class Ranges:
         self._width = 6 if str(self.sample)[:9].isdigit() else 13
 
     def survey(
-        self, mark: Mapping[str, Any], now: int, recheck: int, floor: int | None = None
+        self, mark: RangesMark | None, now: int, recheck: int, floor: int | None = None
     ) -> Survey:
         """Compare with the last survey's mark. Nothing before `floor` is looked at."""
-        before: dict[str, list[Any]] = mark.get("ranges", {})
+        before, swept = (mark.ranges, mark.swept) if mark else ({}, now)
         small = sum(count for count, _ in before.values()) <= _SMALL
-        whole = small or not self.dated or not 0 <= now - mark["swept"] < recheck
-        since = floor if whole else max(min(now, mark["swept"]) - _RECENT, floor or 0)
+        whole = small or not self.dated or not 0 <= now - swept < recheck
+        since = floor if whole else max(min(now, swept) - _RECENT, floor or 0)
         first = _day(since) if since is not None and self.dated else ""
-        found = self._fingerprints(self.since(since))
+        found = self._checksums(self.since(since))
         ranges = {key: value for key, value in before.items() if "" < key < first}
         ranges |= {key: value for key, value in found.items() if not "" < key < first}
         changed = frozenset(key for key in ranges if ranges[key] != before.get(key))
         shrunk = frozenset(
             key for key in changed if key in before and ranges[key][0] < before[key][0]
         )
-        swept = now if whole and (changed or not small) else mark.get("swept", now)
-        return Survey(changed, shrunk, whole, {"ranges": ranges, "swept": swept})
+        swept = now if whole and (changed or not small) else swept
+        return Survey(changed, shrunk, whole, RangesMark(ranges, swept))
 
     def since(self, at: int | None) -> Sql:
         """A condition that an index or a partition can serve. It spares a day, for time zones."""
@@ -111,8 +124,7 @@ class Ranges:
         for rows in stream(self.connection, query):
             self.relation.append(path, (row for row in rows if self._key_of(row[at]) in keys))
 
-    def _fingerprints(self, where: Sql) -> dict[str, list[Any]]:
-        """Each range's count and checksum."""
+    def _checksums(self, where: Sql) -> Checksums:
         columns = self.relation.columns.values()
         if self.on_server:
             cells = (cell.label(f"c{i}") for i, cell in enumerate(columns))
@@ -121,16 +133,16 @@ class Ranges:
             postgresql = self.connection.dialect.name == "postgresql"
             checksum = func.sum(self._hash(row)) if postgresql else func.to_hex(func.checksum(row))
             query = select(keyed.c.k, func.count(), checksum).group_by(keyed.c.k)
-            return {key: [count, str(sum_)] for key, count, sum_ in fetch(self.connection, query)}
-        found: defaultdict[str, list[Any]] = defaultdict(lambda: [0, 0])
+            return {key: (count, str(sum_)) for key, count, sum_ in fetch(self.connection, query)}
+        found: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
         at = self._place()
         for rows in stream(self.connection, select(*columns).where(where)):
             for row in map(tuple, rows):  # type: ignore[assignment]
-                fingerprint = found[self._key_of(row[at])]
-                fingerprint[0] += 1
+                totals = found[self._key_of(row[at])]
+                totals[0] += 1
                 # Squared, as the sums of a linear code can miss two rows that swap values.
-                fingerprint[1] += zlib.crc32(repr(row).encode()) ** 2
-        return found
+                totals[1] += zlib.crc32(repr(row).encode()) ** 2
+        return {key: (count, checksum) for key, (count, checksum) in found.items()}
 
     def _key(self) -> Sql:
         if self.by_time:

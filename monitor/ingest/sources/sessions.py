@@ -28,7 +28,7 @@ _SQLITE_STEPS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Limits:
+class Timeouts:
     """In whole seconds."""
 
     connect: int
@@ -43,7 +43,7 @@ class Limits:
 
 
 @cache
-def engine_of(url: URL, limits: Limits) -> Engine:
+def engine_of(url: URL, limits: Timeouts) -> Engine:
     if url.get_backend_name() == "sqlite" and "uri" not in url.query:
         # Read-only, so that a mistyped path is an error and not a new database.
         url = url.set(database=f"file:{quote(url.database or '')}")
@@ -57,7 +57,7 @@ def engine_of(url: URL, limits: Limits) -> Engine:
     return create_engine(url, poolclass=NullPool, hide_parameters=True, connect_args=arguments)
 
 
-def prepare(connection: Connection, limits: Limits) -> None:
+def prepare(connection: Connection, limits: Timeouts) -> None:
     if connection.dialect.name == "postgresql":
         _prepare_postgresql(connection, limits)
     elif connection.dialect.name in MYSQL:
@@ -66,7 +66,7 @@ def prepare(connection: Connection, limits: Limits) -> None:
         _prepare_sqlite(connection, limits)
 
 
-def _arguments(url: URL, limits: Limits) -> dict[str, Any]:
+def _arguments(url: URL, limits: Timeouts) -> dict[str, Any]:
     """The driver's options, unless the URL sets them."""
     match url.get_backend_name(), url.get_driver_name():
         case "sqlite", _:
@@ -86,7 +86,7 @@ def _arguments(url: URL, limits: Limits) -> dict[str, Any]:
     return {}
 
 
-def _prepare_postgresql(connection: Connection, limits: Limits) -> None:
+def _prepare_postgresql(connection: Connection, limits: Timeouts) -> None:
     connection.exec_driver_sql(f"""
         SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY;
         SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 3;
@@ -100,7 +100,7 @@ def _prepare_postgresql(connection: Connection, limits: Limits) -> None:
             _driver(connection).adapters.register_loader(name, TextLoader)
 
 
-def _prepare_mysql(connection: Connection, limits: Limits) -> None:
+def _prepare_mysql(connection: Connection, limits: Timeouts) -> None:
     if getattr(connection.dialect, "is_mariadb", False):
         query_limit = f"max_statement_time = {limits.query}"
     else:
@@ -114,7 +114,7 @@ def _prepare_mysql(connection: Connection, limits: Limits) -> None:
         _driver(connection)._read_timeout = limits.query + limits.connect
 
 
-def _prepare_sqlite(connection: Connection, limits: Limits) -> None:
+def _prepare_sqlite(connection: Connection, limits: Timeouts) -> None:
     @event.listens_for(connection, "before_cursor_execute")
     def interrupt_in_time(*_: object) -> None:
         deadline = time.monotonic() + limits.query

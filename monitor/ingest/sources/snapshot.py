@@ -3,17 +3,18 @@
 import gzip
 import hashlib
 import os
+import re
 import time
 import zlib
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from calwatch.errors import InputError, SourceError
-from calwatch.ingest.sources.inbox import Found
+from calwatch.ingest.sources.inbox import InboxFile
 from calwatch.tables.headers import plain
 from calwatch.tables.raw import PARQUET, WORKBOOKS, kind_of
 
@@ -25,12 +26,25 @@ _CONTEXT = 1 << 16
 """A file's first bytes go with each addition: they hold its header, and show its style."""
 
 
-class UnfinishedError(InputError):
-    """The file cannot be read now, but may be in a moment."""
+class TruncatedError(InputError):
+    """The file ends too soon, as one does that is still being written."""
 
 
-@dataclass(frozen=True)
-class Part:
+class TransientError(InputError):
+    """The file cannot be read now, but may be in a moment, even if it does not change."""
+
+
+def typed(error: InputError) -> InputError:
+    cut = re.search("cut short|the file is empty|never closes|workbook cannot be read", str(error))
+    return TruncatedError(error) if cut else error
+
+
+def unfinished(error: InputError) -> InputError:
+    """An error in a file that may not be whole yet, as one that is worth waiting out."""
+    return error if isinstance(error, TruncatedError) else TransientError(error)
+
+
+class Prefix(NamedTuple):
     """The first `size` bytes of a file, unzipped."""
 
     size: int
@@ -40,42 +54,54 @@ class Part:
     lines: int = 0
     plain: bool = False
     """Whether every row is one line, so that reading can resume in the middle."""
-    heads: Sequence[int] = ()
+    heads: tuple[int, ...] = ()
     """See `Copy.heads`."""
     order: int = 0
-    """Higher for a part that was read later."""
+    """Higher for a prefix that was read later."""
 
 
 @dataclass(frozen=True)
 class Match:
-    """A known part with which a file begins."""
+    """A known prefix with which a file begins."""
 
-    part: Part
+    prefix: Prefix
     following: bytes
     """The next byte, if there is one."""
     hasher: "_Hash"
 
     @property
     def continued(self) -> bool:
-        """Whether the part's last line has turned out to be cut short."""
-        return self.part.tail > 0 and self.following not in (b"", b"\r", b"\n")
+        """Whether the prefix's last line has turned out to be cut short."""
+        return self.prefix.tail > 0 and self.following not in (b"", b"\r", b"\n")
 
 
 @dataclass(frozen=True)
 class Copy:
+    """A file's new bytes in the temporary folder, and what they are of the file."""
+
     path: Path
-    whole: Part
-    complete: Part | None
+    whole: Prefix
+    complete: Prefix | None
     """Up to the last newline, if there is a new one."""
     newlines: int
     skipped: int
     """The lines of the file that the copy leaves out."""
 
-    def heads(self) -> list[int]:
+    def heads(self) -> tuple[int, ...]:
         """Checksums of the first 2, 4, 8, ... lines, by which the start of a copy is known."""
         with self.path.open("rb") as file:
             lines = file.read(_CONTEXT // 2).split(b"\n")[:-1]
-        return [zlib.crc32(b"".join(lines[: 2**n])) for n in range(1, len(lines).bit_length())]
+        counts = (2**n for n in range(1, len(lines).bit_length()))
+        return tuple(zlib.crc32(b"".join(lines[:count])) for count in counts)
+
+    @contextmanager
+    def named(self, file: InboxFile) -> Iterator[None]:
+        """Have errors name the user's file, and not this copy."""
+        try:
+            yield
+        except InputError as error:
+            error.args = (str(error).replace(str(self.path), file.name),)
+            raise typed(error) from None
 
     def without_tail(self) -> "Copy":
         assert self.complete
@@ -86,50 +112,55 @@ class Copy:
 class Original:
     """A file as it lies in the inbox."""
 
-    def __init__(self, found: Found, headers: Container[str] = ()) -> None:
-        """Partition columns with one of these plain `headers` count as part of its content."""
-        self.found = found
-        read = [pair for pair in found.partition.items() if plain(pair[0]) in headers]
+    def __init__(self, file: InboxFile, headers: Container[str] = ()) -> None:
+        """Partition columns with one of these plain `headers` count as prefix of its content."""
+        self.file = file
+        read = [pair for pair in file.partition.items() if plain(pair[0]) in headers]
         self._seed = repr(read).encode() if read else b""
-        self.kind = kind_of(Path(found.name))
-        outwait_tick(found.changed)
-        outwait_tick(found.modified)
+        self.kind = kind_of(Path(file.name))
+        outwait_tick(file.changed)
+        outwait_tick(file.modified)
         with self._open() as stream:
             self.magic = stream.read(4)
         self.is_text = self.magic != b"PAR1" and self.kind not in PARQUET | WORKBOOKS
 
-    def matches(self, known: Mapping[int, Mapping[str, Part]]) -> list[Match]:
-        """Given parts by size and digest, those with which the file begins, shortest first."""
-        found, hasher = [], hashlib.sha256(self._seed)
+    @property
+    def is_false_parquet(self) -> bool:
+        """Whether it is named as Parquet but begins as something else, which no wait will mend."""
+        return self.kind in PARQUET and not b"PAR1".startswith(self.magic.strip(b"\0"))
+
+    def matches(self, known: Mapping[int, Mapping[str, Prefix]]) -> list[Match]:
+        """Given prefixes by size and digest, those with which the file begins, shortest first."""
+        matches, hasher = [], hashlib.sha256(self._seed)
         with self._open() as stream:
             for size in sorted(known):
                 if not _feed(hasher, stream, size):
                     break
-                if part := known[size].get(_digest(hasher)):
-                    found.append(Match(part, stream.peek(1)[:1], hasher.copy()))  # type: ignore[attr-defined]
-        return [match for match in found if self.is_text or not match.following]
+                if prefix := known[size].get(_digest(hasher)):
+                    matches.append(Match(prefix, stream.peek(1)[:1], hasher.copy()))  # type: ignore[attr-defined]
+        return [match for match in matches if self.is_text or not match.following]
 
     def copy(self, folder: Path, resume: Match | None = None) -> Copy:
         """All of the file or, where that is safe, its first lines and those from `resume` on."""
         path = folder / f"copy{self.kind}"
         if (
             resume is None
-            or not resume.part.plain
-            or resume.part.size - resume.part.tail <= _CONTEXT
+            or not resume.prefix.plain
+            or resume.prefix.size - resume.prefix.tail <= _CONTEXT
         ):
             copy = self._write(path, b"", None)
         else:
             with self._open() as stream:
                 context = stream.read(_CONTEXT)
-                stream.seek(resume.part.size - resume.part.tail)
-                context = context[: context.rfind(b"\n") + 1] + stream.read(resume.part.tail)
+                stream.seek(resume.prefix.size - resume.prefix.tail)
+                context = context[: context.rfind(b"\n") + 1] + stream.read(resume.prefix.tail)
             copy = self._write(path, context, resume)
-        if not self._unchanged() and not self.matches(by_size([copy.whole])):
-            raise UnfinishedError(f"{self.found.name}: it changed while it was being read")
+        if not self.file.is_unchanged() and not self.matches(by_size([copy.whole])):
+            raise TransientError(f"{self.file.name}: it changed while it was being read")
         return copy
 
     def _write(self, path: Path, context: bytes, resume: Match | None) -> Copy:
-        start = resume.part if resume else Part(0, "")
+        start = resume.prefix if resume else Prefix(0, "")
         hasher = resume.hasher.copy() if resume else hashlib.sha256(self._seed)
         size, complete, newlines = start.size, None, context.count(b"\n")
         skipped = start.lines - bool(start.tail) - newlines
@@ -140,14 +171,14 @@ class Original:
                     target.write(block)
                     end = block.rfind(b"\n") + 1 if self.is_text else len(block)
                     hasher.update(memoryview(block)[:end])
-                    complete = Part(size + end, _digest(hasher)) if end else complete
+                    complete = Prefix(size + end, _digest(hasher)) if end else complete
                     hasher.update(memoryview(block)[end:])
                     size += len(block)
                     newlines += self.is_text and block.count(b"\n")
         except OSError as error:
             raise SourceError(f"the temporary folder cannot be written: {error}") from None
         tail = size - (complete.size if complete else start.size - start.tail)
-        return Copy(path, Part(size, _digest(hasher), tail), complete, newlines, skipped)
+        return Copy(path, Prefix(size, _digest(hasher), tail), complete, newlines, skipped)
 
     def _blocks(self, start: int) -> Iterator[bytes]:
         with self._open() as stream:
@@ -155,27 +186,23 @@ class Original:
             while block := stream.read(_BLOCK):
                 yield block
 
-    def _unchanged(self) -> bool:
-        try:
-            status = Path(self.found.path).stat()
-        except OSError:
-            return False
-        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns] == self.found.stamp[:3]
-
     @contextmanager
     def _open(self) -> Iterator[BufferedIOBase]:
         try:
-            with Path(self.found.path).open("rb") as file, gzip.GzipFile(fileobj=file) as unzipped:
-                yield unzipped if file.peek(2)[:2] == b"\x1f\x8b" else file
+            with self.file.open() as raw, gzip.GzipFile(fileobj=raw) as unzipped:
+                yield unzipped if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         except (OSError, EOFError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
-            raise UnfinishedError(f"{self.found.name}: {cause}; check the file") from None
+            name = self.file.name
+            if cause := getattr(error, "strerror", None):
+                raise TransientError(f"{name}: {cause}; check the file") from None
+            cause = f"it is cut short or damaged ({error})"
+            raise TruncatedError(f"{name}: {cause}; check the file") from None
 
 
-def by_size(parts: Iterable[Part]) -> dict[int, dict[str, Part]]:
-    known: dict[int, dict[str, Part]] = {}
-    for part in parts:
-        known.setdefault(part.size, {})[part.digest] = part
+def by_size(prefixes: Iterable[Prefix]) -> dict[int, dict[str, Prefix]]:
+    known: dict[int, dict[str, Prefix]] = {}
+    for prefix in prefixes:
+        known.setdefault(prefix.size, {})[prefix.digest] = prefix
     return known
 
 

@@ -1,19 +1,15 @@
 """Reading what has changed in a table or query."""
 
-import hashlib
-from collections.abc import MutableMapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from calwatch.config import Database, Model
+from calwatch.config import Database
 from calwatch.errors import InputError, SourceError
-from calwatch.ingest.intake import Intake
+from calwatch.ingest.readings import digest_of, settings_for
 from calwatch.ingest.sources.database import append_rows, connect, relation, url_of
-from calwatch.ingest.sources.files import settings_for
-from calwatch.ingest.sources.ranges import Ranges
+from calwatch.ingest.sources.poll import Poll
+from calwatch.ingest.sources.ranges import Ranges, RangesMark
 from calwatch.ingest.sources.snapshot import outwait_tick
-from calwatch.tables import Reading
 from calwatch.tables.reading import Table
 
 _CONTEXT_ROWS = 1000
@@ -21,57 +17,55 @@ _CONTEXT_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Changes:
+class TableMark(RangesMark):
+    how: str
+    """See `how_read`."""
+    stamp: list[int] | None
+    """The size and times of a SQLite file, while they vouch for the whole table."""
+
+
+@dataclass(frozen=True)
+class TableSource:
     table: Table
-    name: str
-    path: Path
-    context: int
+    database: Database
 
-    def add_to(self, intake: Intake) -> None:
-        reading: Reading = replace(intake.model.reading, encoding="utf-8")
+    def read(self, poll: Poll) -> None:
+        """Copy the changed ranges to a CSV file, and read that as any other."""
+        table, database, reading = self.table, self.database, poll.model.reading
+        setting, key = f"models.{poll.model.name}.{table}", f"table:{table}"
+        how = how_read(database, settings_for(table, reading))
+        former = poll.marks.get(key, TableMark)
+        mark = former if former and former.how == how else None
+        stamp = _stamp(database, setting)
+        if stamp and mark and stamp == mark.stamp:
+            return
+        with connect(database, setting, first=not mark) as connection:
+            rows = relation(connection, database, table, reading)
+            ranges = Ranges(rows)
+            survey = ranges.survey(mark, poll.now, database.recheck)
+            # Old rows that were not checked may hold a change that the stamp would hide for good.
+            new = TableMark(**vars(survey.mark), how=how, stamp=stamp if survey.whole else None)
+            if new != mark:
+                poll.marks[key] = new
+            if not survey.changed:
+                return
+            path = poll.scratch / f"{table}.csv"
+            append_rows(path, [[column.name for column in rows.columns.values()]])
+            context = rows.spool_some(_CONTEXT_ROWS, path) if mark else 0
+            ranges.spool(survey.changed, path)
+        if former and not mark:
+            poll.intake.reread.add((table, rows.name))
         try:
-            intake.stage(self.table, self.path, self.name, reading)
+            poll.intake.stage(table, path, rows.name, replace(reading, encoding="utf-8"))
         except InputError as error:
-            raise SourceError(f"models.{intake.model.name}.{self.table}: {error}") from None
-        intake.trim(0, shift=-1 - self.context)
-        intake.take(self.table, self.name)
-
-
-def changes(
-    model: Model,
-    table: Table,
-    source: Database,
-    marks: MutableMapping[str, Any],
-    now: int,
-    scratch: Path,
-) -> Changes | None:
-    """Copy the changed ranges to a file, and note in `marks` what the table then held."""
-    setting, key = f"models.{model.name}.{table}", f"table:{table}"
-    how = how_read(source, settings_for(table, model.reading))
-    mark = marks[key] if marks.get(key, {}).get("how") == how else {}
-    stamp = _stamp(source, setting)
-    if stamp and stamp == mark.get("stamp"):
-        return None
-    with connect(source, setting, first=not mark) as connection:
-        rows = relation(connection, source, table, model.reading)
-        ranges = Ranges(rows)
-        survey = ranges.survey(mark, now, source.recheck)
-        # Old rows that were not checked may hold a change that the stamp would hide for good.
-        new = survey.mark | {"how": how, "stamp": stamp if survey.whole else None}
-        if new != mark:
-            marks[key] = new
-        if not survey.changed:
-            return None
-        path = scratch / f"{table}.csv"
-        append_rows(path, [[column.name for column in rows.columns.values()]])
-        context = rows.spool_some(_CONTEXT_ROWS, path) if mark else 0
-        ranges.spool(survey.changed, path)
-    return Changes(table, rows.name, path, context)
+            raise SourceError(f"{setting}: {error}") from None
+        poll.intake.trim(0, shift=-1 - context)
+        poll.intake.take(table, rows.name)
 
 
 def how_read(source: Database, *settings: object) -> str:
-    """The URL is left out: a new password or host does not make the rows new."""
-    return hashlib.sha256(repr((source.table, source.query, *settings)).encode()).hexdigest()[:16]
+    """A digest that leaves out the URL: a new password or host does not make the rows new."""
+    return digest_of((source.table, source.query, *settings))
 
 
 def _stamp(source: Database, setting: str) -> list[int] | None:

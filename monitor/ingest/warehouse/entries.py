@@ -8,20 +8,18 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from calwatch.rollups.layout import SUMS, Layout
-from calwatch.rollups.pieces import Piece, pieces
+from calwatch.rollups.pieces import ENTRIES_PER_BATCH, Piece, pieces
 from calwatch.rollups.query import ALL_SUMS, all_keys
-from calwatch.store.shares import Share
+from calwatch.store.contributions import Contribution
 from calwatch.tables import identifier, literal
 from calwatch.tables.sql import first_row
 
 MEMORY = "64MB"
 """What DuckDB may hold of them; the rest spills to the temporary folder."""
 
-_ENTRIES_PER_BATCH = 20_000
-
 
 @dataclass(frozen=True)
-class Totals:
+class EntryTotals:
     predictions: int
     labels: int
     labels_to: int | None
@@ -48,19 +46,19 @@ class Entries:
                     buffer_size = 2097152, parallel = false)
                 ORDER BY predicted""")
 
-    def totals(self) -> Totals:
+    def totals(self) -> EntryTotals:
         sums = "coalesce(sum(rows), 0), coalesce(sum(labelled), 0), max(labels_to), min(slot)"
-        return Totals(*first_row(self.db, f"SELECT {sums} FROM fresh WHERE kind = 'scores'"))
+        return EntryTotals(*first_row(self.db, f"SELECT {sums} FROM fresh WHERE kind = 'scores'"))
 
-    def shares(self) -> Iterator[Share]:
+    def contributions(self) -> Iterator[Contribution]:
         by_slot = """SELECT predicted, sum(rows), sum(labelled) FROM fresh WHERE kind = 'scores'
             GROUP BY predicted ORDER BY predicted"""
         for slot, predictions, labels in self.db.execute(by_slot).fetchall():
             rows = self.db.sql(f"FROM fresh WHERE predicted = {slot} ORDER BY ALL")
-            yield Share(slot, predictions, labels, rows.to_arrow_table())
+            yield Contribution(slot, predictions, labels, rows.to_arrow_table())
 
-    def replace(self, share: pa.Table) -> None:
-        self.db.from_arrow(share).insert_into("former")
+    def replace(self, former: pa.Table) -> None:
+        self.db.from_arrow(former).insert_into("former")
 
     def pieces(self) -> Iterator[Piece]:
         """By how much the roll-ups move. One kind at a time keeps the sort small."""
@@ -71,4 +69,4 @@ class Entries:
                 SELECT {keys}, {signed}
                 FROM (SELECT *, 1 AS sign FROM fresh UNION ALL SELECT *, -1 FROM former)
                 WHERE kind = '{kind}' GROUP BY ALL ORDER BY slot"""
-            yield from pieces(self.db.sql(query).to_arrow_reader(_ENTRIES_PER_BATCH), self.layout)
+            yield from pieces(self.db.sql(query).to_arrow_reader(ENTRIES_PER_BATCH), self.layout)

@@ -1,50 +1,49 @@
-"""One look at the warehouse. It touches no store, so a query that fails changes nothing."""
+"""Asking the warehouse what has changed. It touches no store, so a failure changes nothing."""
 
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import Connection
 
 from calwatch.config import Database, Model
 from calwatch.errors import SourceError
 from calwatch.ingest.sources.database import SERVERS, connect, fetch, relation, spool, url_of
-from calwatch.ingest.sources.ranges import Survey
-from calwatch.ingest.warehouse.rows import Feed, Rows
+from calwatch.ingest.sources.ranges import RangesMark, Survey
+from calwatch.ingest.warehouse.rows import WarehouseJoin, WarehouseTable
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.query import Vocabulary, first_values, rollup_by_origin, widened
+from calwatch.store.set_aside import SetAsideRow
 from calwatch.tables.reading import Table
 
 MAX_BAD_ROWS = 10_000
-"""Copied out at one look, of each kind."""
+"""Copied out at a time, of each kind."""
 
 # With every column behind a CASE, the planner expects few rows, and would join them one by one.
 _POSTGRESQL = "SET LOCAL enable_nestloop = off; SET LOCAL jit = off"
 
 
 @dataclass(frozen=True)
-class News:
+class WarehouseChanges:
     slots: Collection[int] | None
     """The slots of prediction time that were rolled up again; None for all."""
     entries: Path
     """Their roll-ups, as CSV."""
     vocabulary: Vocabulary
     unmatched: int
-    bad: list[dict[str, Any]]
-    """As `store.set_aside` takes them."""
+    bad: list[SetAsideRow]
 
 
-def look(
+def query_changes(
     model: Model,
-    marks: Mapping[str, Any],
+    marks: Mapping[str, RangesMark],
     vocabulary: Vocabulary,
     now: int,
     floor: int | None,
     scratch: Path,
-) -> tuple[dict[str, Any], News | None]:
+) -> tuple[dict[str, RangesMark], WarehouseChanges | None]:
     """Roll up what has changed since `marks`, each table's last survey, and return new ones."""
     sources = sources_of(model)
     setting = f"models.{model.name}.predictions"
@@ -55,18 +54,18 @@ def look(
         if backend == "postgresql":
             connection.exec_driver_sql(_POSTGRESQL)
         feeds = {
-            table: Feed(table, relation(connection, source, table, model.reading), model)
+            table: WarehouseTable(table, relation(connection, source, table, model.reading), model)
             for table, source in sources.items()
         }
         surveys = {
-            table: feed.ranges.survey(marks.get(table, {}), now, sources[table].recheck, floor)
+            table: feed.ranges.survey(marks.get(table), now, sources[table].recheck, floor)
             for table, feed in feeds.items()
         }
-        new: dict[str, Any] = {table: survey.mark for table, survey in surveys.items()}
-        changed = {table: _news_in(survey) for table, survey in surveys.items()}
+        new: dict[str, RangesMark] = {table: survey.mark for table, survey in surveys.items()}
+        changed = {table: _changed_ranges(survey) for table, survey in surveys.items()}
         if marks and not any(changed.values()):
             return new, None
-        rows = Rows(feeds["predictions"], feeds.get("labels"), Layout.of(model), floor)
+        rows = WarehouseJoin(feeds["predictions"], feeds.get("labels"), Layout.of(model), floor)
         return new, _roll_up(connection, rows, changed if marks else None, vocabulary, scratch)
 
 
@@ -75,19 +74,19 @@ def sources_of(model: Model) -> dict[Table, Database]:
     return {table: source for table, source in both.items() if isinstance(source, Database)}
 
 
-def _news_in(survey: Survey) -> Collection[str]:
+def _changed_ranges(survey: Survey) -> Collection[str]:
     """A table that loses rows from its old end is being expired, and their roll-ups should stay."""
-    oldest = min((key for key in survey.mark["ranges"] if key), default="")
+    oldest = min((key for key in survey.mark.ranges if key), default="")
     return survey.changed - (survey.shrunk & {oldest})
 
 
 def _roll_up(
     connection: Connection,
-    rows: Rows,
+    rows: WarehouseJoin,
     changed: dict[Table, Collection[str]] | None,
     vocabulary: Vocabulary,
     scratch: Path,
-) -> News:
+) -> WarehouseChanges:
     slots = None
     if changed is not None:
         slots = {slot for (slot,) in fetch(connection, rows.touched_slots(changed))}
@@ -102,12 +101,12 @@ def _roll_up(
         bad += _contradicted(connection, rows, slots)
     query = rows.unmatched()
     unmatched = 0 if query is None else fetch(connection, query)[0][0]
-    return News(slots, entries, vocabulary, unmatched, bad)
+    return WarehouseChanges(slots, entries, vocabulary, unmatched, bad)
 
 
 def _unreadable(
-    connection: Connection, rows: Rows, changed: dict[Table, Collection[str]] | None
-) -> Iterator[dict[str, Any]]:
+    connection: Connection, rows: WarehouseJoin, changed: dict[Table, Collection[str]] | None
+) -> Iterator[SetAsideRow]:
     for feed in rows.feeds:
         if changed is None or changed[feed.table]:
             where = [] if changed is None else [feed.ranges.among(changed[feed.table])]
@@ -117,21 +116,15 @@ def _unreadable(
 
 
 def _contradicted(
-    connection: Connection, rows: Rows, slots: Collection[int] | None
-) -> Iterator[dict[str, Any]]:
+    connection: Connection, rows: WarehouseJoin, slots: Collection[int] | None
+) -> Iterator[SetAsideRow]:
     queries = rows.contradictions(slots)
     for feed in rows.feeds:
         for reason, id_ in fetch(connection, queries[feed.table].limit(MAX_BAD_ROWS)):
             yield _set_aside(feed, reason, {feed.relation.columns["id"].name: id_})
 
 
-def _set_aside(feed: Feed, reason: str, cells: dict[str, str | None]) -> dict[str, Any]:
+def _set_aside(feed: WarehouseTable, reason: str, cells: dict[str, str | None]) -> SetAsideRow:
     content = json.dumps(cells)
-    return {
-        "digest": hashlib.sha256((feed.table + content).encode()).hexdigest()[:32],
-        "feed": feed.table,
-        "source": feed.relation.name,
-        "line": 0,
-        "reason": reason,
-        "content": content,
-    }
+    digest = hashlib.sha256((feed.table + content).encode()).hexdigest()[:32]
+    return SetAsideRow(digest, feed.table, feed.relation.name, 0, reason, content)

@@ -1,4 +1,4 @@
-"""De-duplicating and joining in the warehouse: its twin of `ingest.intake`.
+"""De-duplicating and joining in the warehouse: its twin of `ingest.merge_rule`.
 
 A table has no order of arrival. So an id's earliest prediction stands, and its labels count in
 the order of their timestamps.
@@ -28,10 +28,10 @@ from sqlalchemy import (
 )
 
 from calwatch.config import Model
-from calwatch.ingest.intake import CONTRADICTED, SAME_SCORE, SAME_TIME
+from calwatch.ingest.merge_rule import CONTRADICTED, SAME_SCORE, SAME_TIME
 from calwatch.ingest.sources.database import Query, Relation, Sql
 from calwatch.ingest.sources.ranges import Ranges
-from calwatch.ingest.warehouse.cells import cells
+from calwatch.ingest.warehouse.columns import read_columns
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.query import slot_of
 from calwatch.tables.reading import Table
@@ -39,14 +39,14 @@ from calwatch.tables.reading import Table
 _TIED = "its id has both labels under one timestamp, or under none, so the positive one counts"
 
 
-class Feed:
+class WarehouseTable:
     """One table, in calwatch's columns."""
 
     def __init__(self, table: Table, relation: Relation, model: Model) -> None:
         self.table: Table = table
         self.relation = relation
         self.ranges = Ranges(relation)
-        self.cells = cells(relation, table, model.reading)
+        self.cells = read_columns(relation, table, model.reading)
         self._bad = or_(*(cell.bad for cell in self.cells.values()))
 
     def sound(self, *where: Sql) -> Subquery:
@@ -63,11 +63,11 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Rows:
+class WarehouseJoin:
     """A model's two tables, from the time `floor` on."""
 
-    predictions: Feed
-    labels: Feed | None
+    predictions: WarehouseTable
+    labels: WarehouseTable | None
     layout: Layout
     floor: int | None
 
@@ -83,12 +83,12 @@ class Rows:
         """The roll-up query's input, for the predictions of some slots or of all."""
         first = self._firsts(slots)
         if self.labels is None:
-            told = self._beside(slots)
+            given = self._beside(slots)
         else:
-            told = select(self._labels_of(slots), literal(1).label("turn"))
+            given = select(self._labels_of(slots), literal(1).label("turn"))
             if "label" in self.predictions.relation.columns:
-                told = select(union_all(told, self._beside(slots)).subquery())
-        t = told.subquery().c
+                given = select(union_all(given, self._beside(slots)).subquery())
+        t = given.subquery().c
         in_order = (t.ts.asc().nulls_first(), t.turn, t.label)
         previous = func.lag(t.label).over(partition_by=t.id, order_by=in_order)
         labels = select(
@@ -139,7 +139,7 @@ class Rows:
         )
 
     @property
-    def feeds(self) -> list[Feed]:
+    def feeds(self) -> list[WarehouseTable]:
         return [self.predictions, self.labels] if self.labels else [self.predictions]
 
     def _scored(self) -> Subquery:

@@ -88,10 +88,10 @@ def _store(context: Context, model: Model, table: Table, file: Path) -> Acknowle
                 tell_set_aside(connection, context.config, model, now)
         # The receipt counts only new bad rows, and a sender who tries again must still be told.
         (set_aside,) = first_row(db, "SELECT count(*) FROM refused")
-        bad = next(intake.set_aside(_REASONS_SHOWN), []) if set_aside else []
+        bad = list(intake.set_aside(_REASONS_SHOWN)) if set_aside else []
     counts = {**vars(receipt), "set_aside": set_aside}
     log.info("batch stored", extra={"model": model.name, **counts})
-    return Acknowledgement(**counts, reasons=[BadRow(row["line"], row["reason"]) for row in bad])
+    return Acknowledgement(**counts, reasons=[BadRow(row.line, row.reason) for row in bad])
 
 
 def _told_lately(connection: Connection, model: Model, now: int) -> bool:

@@ -13,7 +13,7 @@ from calwatch.cycle import run_cycle
 from calwatch.ingest import first_rows
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.rebuilding import open_model
-from calwatch.ingest.saving import save
+from calwatch.ingest.saving import save, save_rows
 from calwatch.store import models
 from calwatch.store.schema import predictions as predictions_table
 from calwatch.tables import workspace
@@ -256,11 +256,11 @@ def test_others_can_write_while_many_first_rows_are_rolled_up(site, clean, monke
     clean.cycle(NOW)
 
     def save_and_post(*arguments, **options):
-        save(*arguments, **options)
+        save_rows(*arguments, **options)
         post(site, "labels", labels[:1], name=written_to)
 
     monkeypatch.setattr(first_rows, "MANY_ROWS", 100)
-    monkeypatch.setattr(first_rows, "save", save_and_post)
+    monkeypatch.setattr(first_rows, "save_rows", save_and_post)
     with site.store() as store:
         assert bool(run_cycle(store, site.config, instant(day(NOW))).failures) == (
             written_to == "m"

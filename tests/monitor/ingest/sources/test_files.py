@@ -12,7 +12,7 @@ from calwatch.cycle import run_cycle
 from calwatch.errors import ConfigError
 from calwatch.ingest import collect
 from calwatch.ingest.intake import Intake
-from calwatch.ingest.sources import snapshot, visits
+from calwatch.ingest.sources import snapshot, tracking
 from calwatch.ingest.sources.inbox import Folders
 from calwatch.store import events, marks, models
 from calwatch.store.schema import predictions as predictions_table
@@ -245,7 +245,7 @@ def test_old_lines_do_not_undo_a_later_correction(site, how):
 
 
 def test_files_long_gone_cost_nothing_and_are_still_known(any_site, monkeypatch):
-    monkeypatch.setattr(visits, "_GONE_FILES", 1)
+    monkeypatch.setattr(tracking, "_GONE_FILES", 1)
     any_site.configure()
     for name, row in enumerate(["a,0", "a,1\n", "b,1\n", "a,0"]):
         path = any_site.drop(f"l{name}.csv", f"id,label\n{row}")
@@ -467,4 +467,4 @@ def test_a_rewrite_is_noticed_where_ctime_is_the_creation_time(site):
     (found,) = Folders(site.config).inbox(site.config.model("m")).predictions
     path.write_text(HEADER + lines(3, 6))
     os.utime(path, ns=(0, found.modified + 1))
-    assert not snapshot.Original(found._replace(changed=path.stat().st_ctime_ns))._unchanged()
+    assert not found._replace(changed=path.stat().st_ctime_ns).is_unchanged()

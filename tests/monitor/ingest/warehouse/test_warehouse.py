@@ -13,7 +13,7 @@ from calwatch.core.times import instant
 from calwatch.cycle import run_cycle
 from calwatch.errors import ConfigError
 from calwatch.ingest.sources.database import connect
-from calwatch.store import models, registry, shares
+from calwatch.store import contributions, models, registry
 from calwatch.store.schema import metadata
 from tests.sites import START, Site, day, portfolio
 
@@ -78,13 +78,13 @@ def failure(site, now):
 @pytest.fixture
 def rolled_up(monkeypatch):
     """The slots that are rolled up, as days."""
-    days, put = [], shares.put
+    days, put = [], contributions.put
 
     def note(connection, model, share):
         days.append(share.slot - instant(day(0)) // 86_400_000_000)
         put(connection, model, share)
 
-    monkeypatch.setattr(shares, "put", note)
+    monkeypatch.setattr(contributions, "put", note)
     return days
 
 

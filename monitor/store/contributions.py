@@ -1,6 +1,6 @@
 """In warehouse mode, what each slot's predictions have added to the roll-ups.
 
-A slot that is rolled up again moves them by the difference from its share.
+A slot that is rolled up again moves them by the difference from its contribution.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _c = shares.c
 
 
 @dataclass(frozen=True)
-class Share:
+class Contribution:
     slot: int
     predictions: int
     labels: int
@@ -26,18 +26,18 @@ def slots(connection: Connection, model: str) -> list[int]:
 
 
 def take(connection: Connection, model: str, slot: int) -> pa.Table:
-    """Remove a share, and return its entries."""
+    """Remove a contribution, and return its entries."""
     one = _c.model == model, _c.slot == slot
     packed = connection.execute(select(_c.entries).where(*one)).scalar_one()
     connection.execute(shares.delete().where(*one))
     return pa.ipc.open_stream(packed).read_all()
 
 
-def put(connection: Connection, model: str, share: Share) -> None:
+def put(connection: Connection, model: str, contribution: Contribution) -> None:
     packed, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
-    with pa.ipc.new_stream(packed, share.entries.schema, options=options) as writer:
-        writer.write_table(share.entries)
-    row = vars(share) | {"model": model, "entries": packed.getvalue().to_pybytes()}
+    with pa.ipc.new_stream(packed, contribution.entries.schema, options=options) as writer:
+        writer.write_table(contribution.entries)
+    row = vars(contribution) | {"model": model, "entries": packed.getvalue().to_pybytes()}
     connection.execute(shares.insert(), row)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from calwatch.ingest.ranges import even_bounds, heft, ranges
+from calwatch.ingest.partitions import even_bounds, ranges, relative_size
 from calwatch.tables import workspace
 
 
@@ -19,8 +19,9 @@ def test_each_row_comes_once_in_its_own_range_however_many_passes_it_takes(count
 
 def test_wide_rows_are_cut_into_more_ranges():
     with workspace() as db:
-        rows = "SELECT range AS value, {} AS heft FROM range(10000)"
+        rows = "SELECT range AS value, {} AS size FROM range(10000)"
         usual, wide = (
-            even_bounds(db, rows.format(heft([f"repeat('x', {n})"])), 2500) for n in (36, 344)
+            even_bounds(db, rows.format(relative_size([f"repeat('x', {n})"])), 2500)
+            for n in (36, 344)
         )
     assert (len(usual), len(wide)) == (3, 15)

@@ -34,14 +34,16 @@ _LARGEST = 1e300
 
 
 @dataclass(frozen=True)
-class Cell:
+class ReadColumn:
+    """The SQL for a column's value, and for whether it spoils its row."""
+
     value: Sql
     bad: Sql
     """Never null."""
     reason: str
 
 
-def cells(rows: Relation, table: Table, reading: Reading) -> dict[str, Cell]:
+def read_columns(rows: Relation, table: Table, reading: Reading) -> dict[str, ReadColumn]:
     """Each of calwatch's columns, by its staged name. One that the table lacks is a constant."""
     postgresql = rows.connection.dialect.name == "postgresql"
     type_of = func.pg_typeof if postgresql else func.typeof
@@ -52,9 +54,9 @@ def cells(rows: Relation, table: Table, reading: Reading) -> dict[str, Cell]:
     for field in fields.declared(table, reading):
         if field.target in rows.columns:
             column = _Column(rows.name, rows.columns[field.target], types[field.target], postgresql)
-            found[field.target] = _cell(field, column, table, reading)
+            found[field.target] = _read(field, column, table, reading)
         else:
-            found[field.target] = Cell(_absent(field), false(), "")
+            found[field.target] = ReadColumn(_absent(field), false(), "")
     return found
 
 
@@ -139,23 +141,23 @@ class _Column:
         return func.to_unixtime(moment, type_=Double)
 
 
-def _cell(field: Field, column: _Column, table: Table, reading: Reading) -> Cell:
+def _read(field: Field, column: _Column, table: Table, reading: Reading) -> ReadColumn:
     if field.spare and field.kind == "amount":
-        return Cell(column.number() if column.is_number else _absent(field), false(), "")
+        return ReadColumn(column.number() if column.is_number else _absent(field), false(), "")
     value = _value(field, column, reading)
     name = column.raw.name
     if field.kind in ("id", "text"):
         long = func.length(value) > fields.MAX_TEXT_BYTES
         bad = or_(long, value == "") if field.kind == "id" else long
-        return Cell(value, bad, f"{name} is missing, or too long")
+        return ReadColumn(value, bad, f"{name} is missing, or too long")
     if table == "predictions" and field.name in ("timestamp", "score", "anchor"):
-        return Cell(value, value.is_(None), f"{name} is missing or {field.complaint}")
+        return ReadColumn(value, value.is_(None), f"{name} is missing or {field.complaint}")
     present: Sql = column.raw.is_not(None)
     if not column.type.startswith((*_WHOLE, "timestamp", "date", "boolean")):
         present = and_(present, func.lower(column.text).not_in(field.nothing))
     bad = and_(value.is_(None), present)
     value = func.coalesce(value, 1) == 1 if field.kind == "flag" else value
-    return Cell(value, bad, f"{name} {field.complaint}")
+    return ReadColumn(value, bad, f"{name} {field.complaint}")
 
 
 def _value(field: Field, column: _Column, reading: Reading) -> Sql:

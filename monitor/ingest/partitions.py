@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection
 from calwatch.tables.sql import first_row, literal, scratch_folder
 
 PART_ROWS = 4_000_000
+"""The most that one query should give to `ranges`: a Parquet writer holds its footer in memory."""
 
 _AT_ONCE = 32
 """Each range that is being written has buffers of its own, so more take several passes."""
@@ -19,15 +20,15 @@ _SAMPLES_PER_RANGE = 200
 _USUAL_BYTES, _BYTES_PER_TEXT = 90, 16
 
 
-def heft(texts: Iterable[str]) -> str:
+def relative_size(texts: Iterable[str]) -> str:
     """In SQL, how many usual rows a row with these text columns counts for."""
     size = " + ".join(f"{_BYTES_PER_TEXT} + coalesce(strlen({name}), 0)" for name in texts)
     return f"greatest(({size}) / {_USUAL_BYTES}, 1)"
 
 
-def even_bounds(db: DuckDBPyConnection, rows: str, size: int) -> list[str]:
-    """SQL literals that cut a query's `value` into ranges whose `heft` adds up to about `size`."""
-    count = math.ceil(first_row(db, f"SELECT coalesce(sum(heft), 0) FROM ({rows})")[0] / size)
+def even_bounds(db: DuckDBPyConnection, rows: str, limit: int) -> list[str]:
+    """SQL literals that cut a query's `value` into ranges whose `size` adds up to `limit`."""
+    count = math.ceil(first_row(db, f"SELECT coalesce(sum(size), 0) FROM ({rows})")[0] / limit)
     if count <= 1:
         return []
     query = f"""FROM (SELECT value FROM ({rows}))
@@ -40,10 +41,7 @@ def even_bounds(db: DuckDBPyConnection, rows: str, size: int) -> list[str]:
 def ranges(
     db: DuckDBPyConnection, parts: Iterable[str], key: str, bounds: Sequence[str]
 ) -> Iterator[str]:
-    """Copy the queries' rows now. Then give a query for each range in turn, or "" if it is empty.
-
-    A Parquet writer holds its footer in memory, so no query should have over PART_ROWS rows.
-    """
+    """Copy the queries' rows now. Then give a query for each range in turn, or "" if empty."""
     step = len(bounds) // _AT_ONCE + 1
     cuts, folder = bounds[step - 1 :: step], Path(mkdtemp(dir=scratch_folder(db)))
     db.execute(f"SET partitioned_write_flush_threshold = {_BUFFERED_ROWS}")

@@ -1,0 +1,131 @@
+"""Filling an intake's table `merged`, from what is stored and what has arrived.
+
+A stored row is what earlier arrivals said. Whatever of it was read under settings that have since
+been corrected gives way, and the rest counts as having come first, under `merge_rule`.
+"""
+
+from calwatch.ingest.intake import STORED, Intake
+from calwatch.ingest.merge_rule import (
+    CONTRADICTED,
+    contradicts,
+    dated,
+    first_predictions,
+    timeline,
+)
+from calwatch.ingest.readings import UNCHANGED, Readings
+from calwatch.tables.fields import Field
+from calwatch.tables.sql import first_row
+
+
+def merge(intake: Intake, readings: Readings = UNCHANGED) -> None:
+    """Afterwards `merged` has the rows that are new or changed, and `stored` what they replace."""
+    db = intake.db
+    db.execute("""CREATE OR REPLACE TABLE twice AS
+        SELECT id FROM arrived_predictions GROUP BY id HAVING count(*) > 1""")
+    known = "FROM twice UNION ALL SELECT id FROM stored WHERE score NOT NULL"
+    if first_row(db, f"FROM arrived_predictions WHERE id IN ({known}) LIMIT 1"):
+        _refuse_contradictions(intake, readings)
+        _combine_repeats(intake)
+    _settle_labels(intake, readings)
+    values = {column.target: _merged_value(column, readings) for column in intake.columns}
+    values |= {name: f"l.{name}" for name in ("label", "labelled_at", "earlier")}
+    values["reading"] = f"if(a.id IS NULL, coalesce(s.reading, 0), {readings.present})"
+    changed = " OR ".join(f"({sql}) IS DISTINCT FROM s.{name}" for name, sql in values.items())
+    db.execute(f"""
+        INSERT INTO merged BY NAME
+        SELECT id, {", ".join(f"{sql} AS {name}" for name, sql in values.items())}, s.segments,
+            CASE WHEN l.id IS NULL THEN 0
+                WHEN s.label IS NULL OR id IN (FROM relabelled) THEN {readings.present}
+                ELSE s.label_reading END AS label_reading,
+            s.id NOT NULL AS was_stored
+        FROM arrived_predictions a FULL JOIN stored s USING (id) FULL JOIN settled l USING (id)
+        WHERE s.id IS NULL OR {changed} OR id IN (FROM relabelled);
+        DELETE FROM stored WHERE id NOT IN (SELECT id FROM merged WHERE was_stored)""")
+
+
+def stored_labels(rows: str) -> str:
+    """A query for every label that some stored rows have had: position, id, ts and label."""
+    return f"""
+        SELECT {STORED} AS position, id, labelled_at AS ts, label FROM ({rows}) WHERE label NOT NULL
+        UNION ALL SELECT {STORED}, id, pair[1], pair[2]::TINYINT
+        FROM (SELECT id, unnest(earlier) AS pair FROM ({rows}))"""
+
+
+def label_columns(dated_labels: str) -> str:
+    """A query for each id's labels as its row holds them: label, labelled_at and earlier."""
+    return f"""
+        WITH timeline AS ({timeline(dated_labels)})
+        SELECT id, label, ts AS labelled_at, earlier FROM timeline LEFT JOIN (
+            SELECT id, list([ts, label] ORDER BY ts NULLS FIRST) AS earlier
+            FROM timeline WHERE NOT latest GROUP BY id
+        ) USING (id) WHERE latest"""
+
+
+def _merged_value(column: Field, readings: Readings) -> str:
+    """A prediction sent again fills in what was left blank, and replaces what was misread."""
+    stored, arrived = f"s.{column.target}", f"a.{column.target}"
+    filled = f"coalesce(nullif({stored}, {column.absent}), {arrived}, {stored})"
+    misread = readings.misread("segments" if column.segment else column.target)
+    return f"if(a.id NOT NULL AND {misread}, {arrived}, {filled})"
+
+
+def _refuse_contradictions(intake: Intake, readings: Readings) -> None:
+    """An id's first prediction stands, as far as it was read under the present settings."""
+    agreeing = f"""
+        SELECT id, position, coalesce(s.ts, a.ts) AS ts, coalesce(s.score, a.score) AS score
+        FROM arrived_predictions a LEFT JOIN standing s USING (id)
+        WHERE {contradicts("a", "s")} IS NOT TRUE AND id IN (FROM twice)"""
+    intake.db.execute(f"""
+        CREATE OR REPLACE TABLE contradictions AS
+        WITH standing AS (
+            SELECT id, if({readings.misread("ts")}, NULL, ts) AS ts,
+                if({readings.misread("score")}, NULL, score) AS score
+            FROM stored s WHERE score NOT NULL)
+        SELECT a.position FROM arrived_predictions a
+        JOIN (FROM standing UNION ALL BY NAME {first_predictions(agreeing)}) f USING (id)
+        WHERE {contradicts("a", "f")}""")
+    if first_row(intake.db, "FROM contradictions LIMIT 1"):
+        intake.refuse_predictions("FROM contradictions", CONTRADICTED)
+
+
+def _combine_repeats(intake: Intake) -> None:
+    """Leave one prediction for each id, with the first value in each column that is not blank."""
+    if not first_row(intake.db, "FROM twice LIMIT 1"):
+        return
+    firsts = ", ".join(
+        f"arg_min({c.target}, ({c.target} IS NOT DISTINCT FROM {c.absent}, position))"
+        for c in intake.columns
+    )
+    intake.db.execute(f"""
+        CREATE TABLE combined AS
+        SELECT min(position), id, {firsts}
+        FROM arrived_predictions WHERE id IN (FROM twice) GROUP BY id;
+        DELETE FROM arrived_predictions WHERE id IN (SELECT id FROM combined);
+        INSERT INTO arrived_predictions FROM combined;
+        DROP TABLE combined""")
+
+
+def _settle_labels(intake: Intake, readings: Readings) -> None:
+    """Make the view `settled` of each id's label columns. Most ids have one label, and no sort.
+
+    Stored labels that were misread give way to those that come again. `relabelled` has their ids.
+    """
+    wrong_column = readings.misread("label_header", "label_reading")
+    wrong_value = readings.misread("label", "label_reading")
+    wrong_time = readings.misread("labelled_at", "label_reading")
+    intake.db.execute(f"""
+        CREATE OR REPLACE TABLE relabelled AS
+        SELECT id FROM stored s JOIN arrived_labels a USING (id) WHERE s.label NOT NULL
+            AND if(a.label IS NULL, {wrong_column} AND score NOT NULL,
+                {wrong_value} OR {wrong_time} AND labelled_at NOT NULL AND a.ts NOT NULL);
+
+        CREATE OR REPLACE VIEW labels AS
+        SELECT position, id, ts, label FROM arrived_labels WHERE label NOT NULL
+        UNION ALL {stored_labels("FROM stored ANTI JOIN relabelled USING (id)")};
+
+        CREATE OR REPLACE TABLE repeated AS SELECT id FROM labels GROUP BY id HAVING count(*) > 1;
+
+        CREATE OR REPLACE VIEW settled AS
+        SELECT id, label, ts AS labelled_at, NULL::BIGINT[][] AS earlier
+        FROM labels ANTI JOIN repeated USING (id)
+        UNION ALL FROM ({label_columns(dated("FROM labels SEMI JOIN repeated USING (id)"))})""")
