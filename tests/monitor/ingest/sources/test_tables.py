@@ -146,7 +146,9 @@ def test_nothing_is_judged_while_a_table_cannot_be_read(upstream, site, files):
     assert record(site) is None
     upstream.insert("labels", labels)
     files.configure(unlabelled="negative").feed(predictions, labels)
-    assert [e for e in site.cycle(22) if e.model == "m"] == files.cycle(22)
+    *judged, recovered = (e for e in site.cycle(22) if e.model == "m")
+    assert judged == files.cycle(22)
+    assert (recovered.kind, recovered.incident) == ("resolved", "cycle_failed")
 
 
 @pytest.mark.parametrize(
