@@ -15,7 +15,6 @@ from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
 from calwatch.store import rollups
 from calwatch.store.models import ModelRecord
 from calwatch.store.schema import SQL_TYPES
-from calwatch.tables import fields
 from calwatch.tables.sql import literal, scratch_folder
 
 _ROWS_PER_SPAN = 200_000
@@ -57,7 +56,7 @@ def delta(
     intake.db.execute(f"CREATE OR REPLACE VIEW signed AS {' UNION ALL '.join(parts)}")
     rows = table(
         "signed",
-        *(column(c.target, SQL_TYPES[fields._TYPES[c.kind]]) for c in intake.columns),
+        *(column(c.target, SQL_TYPES[c.domain.sql_type]) for c in intake.columns),
         *(column(name, BigInteger) for name in ("label", "labelled_at", "previous", "weight")),
     )
     queries = {key: _sql(first_values(rows, key)) for key in layout.cell}

@@ -23,8 +23,8 @@ from calwatch.errors import InputError
 from calwatch.rollups.layout import Layout
 from calwatch.store import bulk
 from calwatch.store.set_aside import SetAsideRow
-from calwatch.tables import Reading, Source, Staged, fields, literal, stage
-from calwatch.tables.fields import Field
+from calwatch.tables import Reading, Source, Staged, literal, stage
+from calwatch.tables.columns import ColumnSpec, columns_of
 from calwatch.tables.headers import NoIdsError
 from calwatch.tables.raw import Partition
 from calwatch.tables.reading import Table
@@ -63,15 +63,11 @@ class Intake:
         """The sources that bring again all that they brought under other settings."""
         self.spilled: list[Path] = []
         """See `delta.spill`."""
-        self.columns = [
-            c
-            for c in fields.declared("predictions", model.reading)
-            if c.kind not in ("id", "label")
-        ]
+        staged = columns_of("predictions", self.layout.segments)
+        self.columns = [column for column in staged if column.kind not in ("id", "label")]
+        """Those of a prediction. Every list of a row's columns is made from this one."""
         self.texts = [column.target for column in self.columns if column.kind == "text"]
-        prediction = ", ".join(
-            f"{column.target} {fields._TYPES[column.kind]}" for column in self.columns
-        )
+        prediction = ", ".join(f"{c.target} {c.domain.sql_type}" for c in self.columns)
         row = f"""id VARCHAR, {prediction}, segments VARCHAR, reading SMALLINT,
             label TINYINT, labelled_at BIGINT, earlier BIGINT[][], label_reading SMALLINT"""
         db.execute(f"""
@@ -259,7 +255,7 @@ class Intake:
             )
 
 
-def _recalled(column: Field) -> str:
+def _recalled(column: ColumnSpec) -> str:
     """The store has NULL for a blank, the segments in one JSON object, and `blocked`."""
     if column.segment:
         pointer = column.name.replace("~", "~0").replace("/", "~1")

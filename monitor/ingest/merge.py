@@ -13,7 +13,7 @@ from calwatch.ingest.merge_rule import (
     timeline,
 )
 from calwatch.ingest.readings import UNCHANGED, Readings
-from calwatch.tables.fields import Field
+from calwatch.tables.columns import ColumnSpec
 from calwatch.tables.sql import first_row
 
 
@@ -61,7 +61,7 @@ def label_columns(dated_labels: str) -> str:
         ) USING (id) WHERE latest"""
 
 
-def _merged_value(column: Field, readings: Readings) -> str:
+def _merged_value(column: ColumnSpec, readings: Readings) -> str:
     """A prediction sent again fills in what was left blank, and replaces what was misread."""
     stored, arrived = f"s.{column.target}", f"a.{column.target}"
     filled = f"coalesce(nullif({stored}, {column.absent}), {arrived}, {stored})"

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from calwatch.store.models import ModelRecord
-from calwatch.tables import Reading, fields
+from calwatch.tables import Reading
+from calwatch.tables.columns import COLUMNS
 from calwatch.tables.reading import Table
 
 
@@ -58,8 +59,7 @@ def digests(reading: Reading) -> dict[str, str]:
     }
     settings: dict[str, object] = {
         c.target: (header(c.name), of_kind[c.kind]) if c.kind in of_kind else header(c.name)
-        for c in fields.declared("predictions", reading)
-        if not c.segment
+        for c in COLUMNS
     }
     settings |= {
         "segments": reading.encoding,

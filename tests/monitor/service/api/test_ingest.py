@@ -109,15 +109,15 @@ def test_bad_bodies_are_refused_with_their_cause_and_nothing_is_kept(site):
 
 
 def test_a_batch_whose_transaction_fails_is_not_acknowledged(site, monkeypatch):
-    keep = ingest.keep
+    save = ingest.save
 
     def keep_then_fail(*arguments):
-        keep(*arguments)
+        save(*arguments)
         raise StoreError("the disk is full")
 
     with stepped(site.configure()) as daemon:
         with monkeypatch.context() as patch:
-            patch.setattr(ingest, "keep", keep_then_fail)
+            patch.setattr(ingest, "save", keep_then_fail)
             answer = daemon.post("predictions", json=[row("a")])
         assert (answer.status_code, answer.headers["Retry-After"]) == (503, "5")
         assert daemon.post("predictions", json=[row("a")]).json()["predictions"] == 1
