@@ -1,7 +1,6 @@
 """A model's money rule, applied to its roll-ups."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ def effect(
     as_of: int,
     before: Calibrator,
     after: Calibrator,
-) -> dict[str, Any] | None:
+) -> dict[str, object] | None:
     """For an event: some due periods' decisions under `after`, against those under `before`."""
     rule = rule_of(history.model)
     tallies = [history.outcomes(version, period, as_of) for period in periods] if rule else []
@@ -56,5 +55,6 @@ def staked(history: History, due: Tally) -> Outcomes:
     rows, positives = (cells[name].astype(np.float64) for name in ("rows", "positives"))
     # One unit down, so that rounding never lifts a score that sits on a threshold above it.
     log_odds = (cells["logit"] / rows - 1) / LOGIT_UNIT
-    amount = cells["amount"] / AMOUNT_UNIT / rows
+    # A roll-up adds a blank amount as 0. As NaN, those rows are reported as having no amount.
+    amount = np.where(cells["amount"] == 0, np.nan, cells["amount"] / AMOUNT_UNIT / rows)
     return Outcomes(log_odds, rows, positives, layout.columns(cells), amount=amount)

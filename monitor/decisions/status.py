@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection
 
@@ -10,6 +9,7 @@ from calwatch.certificates import ledger
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.core.times import iso
+from calwatch.decisions.records import Summary
 from calwatch.decisions.state import ModelVerdict, with_sources
 from calwatch.engine.certificates.verdicts import Status
 from calwatch.errors import InputError
@@ -21,31 +21,21 @@ from calwatch.store.models import ModelRecord
 class ModelStatus:
     model: Model
     record: ModelRecord
+    summary: Summary
     incidents: tuple[Event, ...]
     certificates: dict[Status, int]
     """The live ones, by verdict."""
     overdue: bool
     verdict: ModelVerdict
 
-    @property
-    def summary(self) -> dict[str, Any]:
-        """See `decisions.summary.Summary`."""
-        if self.record.summary:
-            return self.record.summary
-        summary: dict[str, Any] = dict.fromkeys(("version", "calibrator", "description"))
-        with suppress(InputError):  # the cycle reports a file that cannot be read
-            start = self.model.starting_calibrator().calibrator
-            summary |= {"calibrator": start.fingerprint(), "description": start.describe()}
-        return {**summary, "promotions": 0, "versions": []}
-
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         record = self.record
         return {
             "predictions": record.predictions,
             "labels": record.labels,
             "unmatched_labels": record.unmatched,
             "set_aside": record.set_aside,
-            **self.summary,
+            **self.summary.to_dict(),
             **self.verdict._asdict(),
             "paused": record.paused,
             "looked_at": None if record.judged_at is None else iso(record.judged_at),
@@ -63,14 +53,33 @@ def status(
     found = {}
     for name in [only] if only else config.models:
         record = records.get(name) or ModelRecord(name, 0, {}, {})
-        own, summary = tuple(e for e in incidents if e.model == name), record.summary or {}
-        judged = ModelVerdict(summary.get("state", "waiting"), summary.get("cause"))
+        own = tuple(event for event in incidents if event.model == name)
+        summary = _summary(record, config.models[name])
+        judged = ModelVerdict(summary.state, summary.cause)
         found[name] = ModelStatus(
             config.models[name],
             record,
+            summary,
             own,
             ledger.counts(connection, name, now),
             record.is_overdue(config.every, now),
             with_sources(connection, name, judged, own),
         )
     return found
+
+
+def _summary(record: ModelRecord, model: Model) -> Summary:
+    """The last cycle's or, before the first, one that names the configured calibrator."""
+    if record.summary:
+        return Summary.model_validate(record.summary)
+    start = None
+    with suppress(InputError):  # the cycle reports a file that cannot be read
+        start = model.starting_calibrator().calibrator
+    return Summary(
+        state="waiting",
+        version=None,
+        calibrator=start.fingerprint() if start else None,
+        description=start.describe() if start else None,
+        promotions=0,
+        versions=(),
+    )

@@ -1,51 +1,52 @@
 """Where a model stands, worked out once per cycle so that showing it costs nothing."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
+from sqlalchemy import Connection
+
 from calwatch.core.events import dated, segment_dict
-from calwatch.core.times import Period, iso
+from calwatch.core.times import Period
 from calwatch.decisions import labels
 from calwatch.decisions.judge import Judge
-from calwatch.decisions.state import ModelVerdict, State, verdict, worst
+from calwatch.decisions.records import LabelFigures, Summary, VersionSummary, WaitingChallenger
+from calwatch.decisions.state import ModelVerdict, verdict, worst
 from calwatch.decisions.track import Track
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.measures import Measured, measure_sums
+from calwatch.engine.measures import Figures, Measured, measure_sums
 from calwatch.engine.tally import add
+from calwatch.store import models
 
 
-@dataclass(frozen=True)
-class VersionSummary:
-    version: str | None
-    state: State
-    cause: str | None
-    """Why it cannot be judged."""
-    calibrator: str
-    judged_to: str | None
-    """The end of the latest due period that held evidence."""
-    evidence: float
+@dataclass(frozen=True, kw_only=True)
+class SegmentFigures(Figures):
+    """The recent figures of a segment or, if `segment` is empty, of all rows."""
+
+    segment: dict[str, str | None]
+    evidence: float | None
     """For drift, as a share of the alarm level."""
-    shock_sd: float
-    challenger: dict[str, Any] | None
-    """The one that has won its trial and waits to be promoted."""
-    labels: dict[str, Any]
-    """Their coverage and lag, and advice from the scores that have none yet."""
+    region: Figures | None
+    """Of the rows in the decision region."""
 
 
 @dataclass(frozen=True)
-class Summary:
-    state: State
-    cause: str | None
+class VersionFigures:
     version: str | None
-    calibrator: str
-    description: str
-    promotions: int
-    versions: tuple[VersionSummary, ...]
-    """Those still watched."""
+    segments: list[SegmentFigures]
+    """All rows come first."""
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+
+def stored_figures(connection: Connection, model: str) -> list[VersionFigures]:
+    """What `recent_figures` gave in the model's last cycle."""
+    return _figures_adapter().validate_python(models.figures(connection, model))
+
+
+@cache
+def _figures_adapter() -> TypeAdapter[list[VersionFigures]]:
+    return TypeAdapter(list[VersionFigures])
 
 
 def summarise(judge: Judge) -> Summary:
@@ -77,7 +78,7 @@ def recent_figures(judge: Judge) -> list[dict[str, Any]]:
                 **measured.figures.to_dict(),
                 "region": measured.region and measured.region.to_dict(),
             }
-            for measured in measure(judge, track, periods)
+            for measured in _measure(judge, track, periods)
         ]
         span = {"from_period": periods[0], "to_period": periods[-1] + 1} if periods else {}
         window = dated(span, judge.dossier.model.period)
@@ -85,7 +86,7 @@ def recent_figures(judge: Judge) -> list[dict[str, Any]]:
     return found
 
 
-def measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
+def _measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
     """Some due periods together, overall and by segment, under the calibrator in force."""
     if not periods:
         return []
@@ -94,6 +95,11 @@ def measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
     sums = history.sums(add(outcomes, by=(*history.layout.cell, "bin")))
     probability = sums.under(track.watch.calibrator).probability
     return list(measure_sums(sums, probability, [(), *policy.watched], policy.decision_region))
+
+
+def label_figures(judge: Judge, track: Track) -> LabelFigures:
+    at = judge.history, track.version, track.closed
+    return LabelFigures.model_validate(labels.describe(track.feed, *at, track.watch.calibrator))
 
 
 def _version_summary(judge: Judge, track: Track) -> VersionSummary:
@@ -105,13 +111,11 @@ def _version_summary(judge: Judge, track: Track) -> VersionSummary:
         state=state,
         cause=cause,
         calibrator=track.watch.calibrator.fingerprint(),
-        judged_to=None if track.evidence_to is None else iso(period.end(track.evidence_to)),
+        judged_to=None if track.evidence_to is None else period.end(track.evidence_to),
         evidence=standing.evidence,
         shock_sd=standing.shock_sd,
-        challenger=_challenger(proposal, period) if proposal else None,
-        labels=labels.describe(
-            track.feed, judge.history, track.version, track.closed, track.watch.calibrator
-        ),
+        challenger=WaitingChallenger(**_challenger(proposal, period)) if proposal else None,
+        labels=label_figures(judge, track),
     )
 
 

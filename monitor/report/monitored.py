@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -15,11 +14,11 @@ from calwatch.analysis.replaying.results import ModelReplay
 from calwatch.config import Model
 from calwatch.core.events import Event
 from calwatch.core.times import DAY, SECOND
-from calwatch.decisions import labels
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.money import effect, rule_of
+from calwatch.decisions.records import LabelFigures, Summary, WaitingChallenger
 from calwatch.decisions.state import ModelVerdict
-from calwatch.decisions.summary import Summary, summarise
+from calwatch.decisions.summary import label_figures, summarise
 from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats
@@ -59,7 +58,7 @@ class ChallengerView:
 
     version: str
     calibrator: Calibrator
-    details: Mapping[str, Any]
+    details: WaitingChallenger
     chart: Chart
     command: str
 
@@ -170,10 +169,11 @@ class Monitored:
             before, after = track.watch.calibrator, track.watch.proposal.calibrator
             impact = dossier.ledger.impact(track.version, after) if dossier.ledger else None
             recent = self.judge.history, track.version, self.judge.recent(track), track.closed
-            details = summary.challenger | {
+            case = summary.challenger.to_dict() | {
                 "certificates": impact and impact.to_dict(),
                 "money": effect(*recent, before, after),
             }
+            details = WaitingChallenger.model_validate(case)
             approve = ["calibrators", "approve", after.fingerprint()[:12], "-m", self.model.name]
             chart = self.curves(before, after, ("in force", "challenger"))
             yield ChallengerView(
@@ -205,23 +205,20 @@ class Monitored:
         return backtest(self.model.masterscale, rows.probability, rows.positives, rows.rows)
 
     @cached_property
-    def feed(self) -> dict[str, Any]:
-        if not (track := self.track):
-            return {}
-        history, calibrator = self.judge.history, track.watch.calibrator
-        return labels.describe(track.feed, history, track.version, track.closed, calibrator)
+    def feed(self) -> LabelFigures:
+        return label_figures(self.judge, self.track) if self.track else LabelFigures()
 
     def labels(self) -> list[Chart]:
         found, maturity = [], self.model.maturity
-        curve = self.feed.get("delay_curve")
-        if curve and curve[0]["share"] < _NEARLY_ALL:
-            seconds, shares = np.array([(p["age_seconds"], p["share"]) for p in curve]).T
+        curve = self.feed.delay_curve
+        if curve and curve[0].share < _NEARLY_ALL:
+            seconds, shares = np.array([(p.age_seconds, p.share) for p in curve]).T
             ages = seconds / (DAY / SECOND)
             fixed = None if maturity.column else maturity.plus / DAY
             draw = partial(charts.delays, named={"positives": (ages, shares)}, maturity=fixed)
             found.append(Chart("How long labels take", draw))
-        if buckets := self.feed.get("coverage_by_bucket"):
-            covered = [np.nan if b["coverage"] is None else b["coverage"] for b in buckets]
+        if buckets := self.feed.coverage_by_bucket:
+            covered = [np.nan if b.coverage is None else b.coverage for b in buckets]
             found.append(Chart("Label coverage", partial(charts.coverage, shares=covered)))
         return found
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from calwatch.decisions.records import details_of
 from calwatch.engine import money
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.outcomes import Outcomes
@@ -55,7 +56,7 @@ def _since_onset(view: "Monitored") -> Iterator[_Change]:
         return
     own = [event for event in view.events if event.version == track.version]
     alarm = next((event for event in reversed(own) if event.kind == "drift"), None)
-    onset = served.due_onset(alarm) if alarm else None
+    onset = details_of(alarm).onset_due if alarm else None
     later = (
         {event.id for event in own[own.index(alarm) :] if event.kind == "promoted"} if alarm else ()
     )

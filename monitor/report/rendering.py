@@ -10,7 +10,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from calwatch.analysis.checking.parts import part_name
-from calwatch.core.times import DAY, as_datetime, clock, instant, spell
+from calwatch.core.events import Event
+from calwatch.core.times import DAY, as_datetime, clock, spell
 from calwatch.core.wording import count, percent, segment_name
 from calwatch.decisions.wording.drift import left_alone
 from calwatch.engine.money import spell as sum_of_money
@@ -39,19 +40,24 @@ def fixed(value: float | None, form: str = ",") -> str:
     return text.lstrip("+-") if not text.strip("+-0.") else text.replace("-", "\N{MINUS SIGN}")
 
 
-def moment(at: int | str | None) -> str:
+def moment(at: int | None) -> str:
     """A day, with the time if it is not midnight."""
     if at is None:
         return _DASH
-    at = instant(at) if isinstance(at, str) else int(at)
-    when = as_datetime(at)
+    when = as_datetime(int(at))
     return f"{when.day} {when:%b %Y}" + (f", {when:%H:%M}" if at % DAY else "")
 
 
-def last_moment(end: int | str) -> str:
+def last_moment(end: int) -> str:
     """For the end of a span: midnight belongs to the day before."""
-    end = instant(end) if isinstance(end, str) else int(end)
     return moment(end if end % DAY else end - DAY)
+
+
+def _details(event: Event) -> object:
+    # Imported here, since the report on a check has no events and should not load the store.
+    from calwatch.decisions.records import details_of
+
+    return details_of(event)
 
 
 @cache
@@ -65,6 +71,7 @@ def _environment(package: str) -> Environment:
     environment.filters |= {
         "count": count,
         "day": lambda at: moment(at - at % DAY),
+        "details": _details,
         "duration": spell,
         "fixed": fixed,
         "last_moment": last_moment,

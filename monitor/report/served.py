@@ -9,9 +9,9 @@ from operator import itemgetter
 import numpy as np
 
 from calwatch.core.events import Event
-from calwatch.core.times import instant
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.money import staked
+from calwatch.decisions.records import details_of
 from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Outcomes
@@ -32,15 +32,11 @@ class DueOutcomes:
     outcomes: Outcomes
 
 
-def due_onset(event: Event) -> int | None:
-    """When a drift's first rows came due. The event's own onset is when they were predicted."""
-    onset = event.details.get("onset_due")
-    return instant(onset) if onset else None
-
-
-def _fit_start(event: Event) -> int | None:
-    fitted = event.details.get("fitted_on") if event.kind == "promoted" else None
-    return instant(fitted["first"]) if fitted else None
+def _evidence_start(event: Event) -> int | None:
+    """When the first rows came due that led to a promotion or an alarm."""
+    details = details_of(event)
+    fitted = details.fitted_on if event.kind == "promoted" else None
+    return fitted.first if fitted else details.onset_due
 
 
 def recent(judge: Judge, track: Track, events: Sequence[Event]) -> DueOutcomes | None:
@@ -51,9 +47,7 @@ def recent(judge: Judge, track: Track, events: Sequence[Event]) -> DueOutcomes |
     entry = judge.dossier.history_of(track.version)[-1]
     if entry.automatic and track.changed is not None and first <= period.containing(track.changed):
         # The days since a change are too few without the rows that led to it.
-        starts = (
-            _fit_start(e) or due_onset(e) for e in reversed(events) if e.version == track.version
-        )
+        starts = (_evidence_start(e) for e in reversed(events) if e.version == track.version)
         start = next(filter(None, starts), track.changed)
         first = min(
             max(period.containing(start), last - _REACH), period.containing(track.changed), last

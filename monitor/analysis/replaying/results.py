@@ -14,7 +14,8 @@ from calwatch.core.events import Event
 from calwatch.core.times import as_datetime
 from calwatch.core.wording import segment_name
 from calwatch.decisions.judge import Judge
-from calwatch.decisions.summary import Summary, summarise
+from calwatch.decisions.records import Summary
+from calwatch.decisions.summary import summarise
 from calwatch.errors import InputError
 from calwatch.tables import workspace, write_table
 

@@ -68,8 +68,8 @@ def events(
 
 def _row(model: "ModelStatus") -> list[object]:
     record, summary = model.record, model.summary
-    counts = [record.predictions, record.labels, record.set_aside, summary["promotions"]]
-    return [model.verdict.state, *counts, summary["calibrator"] and summary["calibrator"][:12]]
+    counts = [record.predictions, record.labels, record.set_aside, summary.promotions]
+    return [model.verdict.state, *counts, summary.calibrator and summary.calibrator[:12]]
 
 
 def _notes(name: str, model: "ModelStatus") -> Iterator[str]:
@@ -92,7 +92,7 @@ def _notes(name: str, model: "ModelStatus") -> Iterator[str]:
     if any(model.certificates.values()):
         counts = (f"{count:,} {verdict}" for verdict, count in model.certificates.items() if count)
         yield f"certificates: {', '.join(counts)}."
-    for version in model.summary["versions"]:
-        if challenger := version["challenger"]:
-            approve = f"calwatch calibrators approve {challenger['fingerprint'][:12]} -m {name}"
-            yield f"a challenger has won. {challenger['summary']}\n  To promote it now: {approve}"
+    for version in model.summary.versions:
+        if challenger := version.challenger:
+            approve = f"calwatch calibrators approve {challenger.fingerprint[:12]} -m {name}"
+            yield f"a challenger has won. {challenger.summary}\n  To promote it now: {approve}"

@@ -7,6 +7,7 @@ from typing import Literal
 from calwatch.config import Config
 from calwatch.core.events import Event, segment_label
 from calwatch.core.times import as_datetime
+from calwatch.decisions.records import details_of
 from calwatch.decisions.wording.drift import left_alone
 from calwatch.engine.findings import Kind
 
@@ -109,10 +110,11 @@ _REPAIRS = {
 
 def message(event: Event, config: Config, opening: Event | None = None) -> Message:
     wording, model = _WORDINGS[event.kind], config.models.get(event.model)
+    details = details_of(event)
     link = config.public_url and f"{config.public_url.rstrip('/')}/incidents/{event.id}"
     facts = {
         "model": shlex.quote(event.model),
-        "fingerprint": str(event.details.get("fingerprint"))[:12],
+        "fingerprint": str(details.fingerprint)[:12],
         "repair": left_alone(event) or _REPAIRS[model.repair if model else "off"],
     }
     what = wording.what + (f" ({_WORDINGS[opening.kind].what.lower()})" if opening else "")
@@ -123,7 +125,7 @@ def message(event: Event, config: Config, opening: Event | None = None) -> Messa
         "Where": where,
         "Since": None if event.onset is None else _moment(event.onset),
         "Noticed": _moment(event.time),
-        "Reason given": event.details.get("reason"),
+        "Reason given": details.reason,
         "Done": wording.done.format(**facts),
         "To do": wording.to_do.format(**facts),
         "More": link,

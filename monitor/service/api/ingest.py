@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.core.times import HOUR, clock
+from calwatch.decisions.records import details_of
 from calwatch.errors import RefusedError
 from calwatch.ingest.intake import MEMORY, Intake
 from calwatch.ingest.notices import tell_set_aside
@@ -97,4 +98,4 @@ def _store(context: Context, model: Model, table: Table, file: Path) -> Acknowle
 def _told_lately(connection: Connection, model: Model, now: int) -> bool:
     """Batches can come every second, so their bad rows make at most one event an hour."""
     lately = events.search(connection, model.name, ["data_quality"], now - HOUR)
-    return any(e.details.get("source") == batches.NAME and e.time <= now for e in lately)
+    return any(details_of(e).source == batches.NAME and e.time <= now for e in lately)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 from calwatch.config import Config
 from calwatch.core.times import SECOND
 from calwatch.decisions.status import ModelStatus, status
+from calwatch.decisions.summary import stored_figures
 from calwatch.service.metrics.models import calibration, routed, standing
 from calwatch.service.metrics.samples import FamilyText, joined
 from calwatch.store import Store, events, models, schema
@@ -88,7 +89,7 @@ class Exposition:
             figures = before.calibration
         else:
             allowance = self._config.max_series // len(self._config.models)
-            stored = models.figures(connection, model.record.name)
+            stored = stored_figures(connection, model.record.name)
             figures = calibration(model, stored, allowance).lines()
         return _Rendered(model, counts, standing(model, counts).lines(), figures)
 

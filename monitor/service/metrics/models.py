@@ -3,17 +3,21 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, get_args
+from typing import TypeVar, get_args
 
 from calwatch.config import Config
 from calwatch.core.events import segment_dict, segment_label
-from calwatch.core.times import SECOND, instant
+from calwatch.core.times import SECOND
+from calwatch.decisions.records import VersionSummary
 from calwatch.decisions.state import State
 from calwatch.decisions.status import ModelStatus
+from calwatch.decisions.summary import SegmentFigures, VersionFigures
 from calwatch.engine.findings import Kind
+from calwatch.engine.measures import Bucket, Figures
+from calwatch.engine.outcomes import MISSING
 from calwatch.service.metrics.samples import Labels, Samples
 
-Figures = Mapping[str, Any]
+_PerVersion = TypeVar("_PerVersion", VersionSummary, VersionFigures)
 
 MAX_VERSIONS = 4
 _LONGEST_LABEL = 100
@@ -44,10 +48,10 @@ def standing(model: ModelStatus, events: Mapping[str, int]) -> Samples:
         samples.add("events_total", named | {"kind": kind}, events.get(kind, 0))
     for status, count in model.certificates.items():
         samples.add("certificates", named | {"status": status}, count)
-    for version in _shown(model.summary["versions"], model):
-        _add_version(samples, _version_labels(model, version), version)
-    if not model.summary["versions"] and (fingerprint := model.summary["calibrator"]):
-        labels = _version_labels(model, model.summary)
+    for version in _shown(model.summary.versions, model):
+        _add_version(samples, _version_labels(model, version.version), version)
+    if not model.summary.versions and (fingerprint := model.summary.calibrator):
+        labels = _version_labels(model, model.summary.version)
         samples.add("calibrator_info", labels | {"fingerprint": fingerprint}, 1)
     return samples
 
@@ -62,7 +66,7 @@ def routed(config: Config) -> Samples:
     return samples
 
 
-def calibration(model: ModelStatus, figures: Sequence[Figures], allowance: int) -> Samples:
+def calibration(model: ModelStatus, figures: Sequence[VersionFigures], allowance: int) -> Samples:
     """All rows in full, and the segments in at most `allowance` series.
 
     Every segment gets its core figures before any gets its buckets, the worst segments first.
@@ -70,10 +74,10 @@ def calibration(model: ModelStatus, figures: Sequence[Figures], allowance: int) 
     samples, versions = Samples(), _shown(figures, model)
     alarmed = [segment_dict(event.segment) for event in model.incidents]
     for version in versions:
-        labels, room = _version_labels(model, version), allowance // len(versions)
-        for overall in (found for found in version["segments"] if not found["segment"]):
+        labels, room = _version_labels(model, version.version), allowance // len(versions)
+        for overall in (found for found in version.segments if not found.segment):
             _add_segment(samples, labels | {"segment": "all"}, overall, detailed=True)
-        ranked = _worst_first(version["segments"], alarmed)
+        ranked = _worst_first(version.segments, alarmed)
         kept = list(ranked.items())[: room // len(_CORE)]
         detailed = (room - len(kept) * len(_CORE)) // _DETAIL
         for place, (name, segment) in enumerate(kept):
@@ -82,55 +86,59 @@ def calibration(model: ModelStatus, figures: Sequence[Figures], allowance: int) 
     return samples
 
 
-def _shown(versions: Sequence[Figures], model: ModelStatus) -> Sequence[Figures]:
+def _shown(versions: Sequence[_PerVersion], model: ModelStatus) -> list[_PerVersion]:
     """The current version and the newest others."""
-    current = model.summary["version"]
-    return sorted(versions, key=lambda found: found["version"] == current)[-MAX_VERSIONS:]
+    current = model.summary.version
+    return sorted(versions, key=lambda found: found.version == current)[-MAX_VERSIONS:]
 
 
-def _version_labels(model: ModelStatus, version: Figures) -> dict[str, str]:
-    named = {"version": _short(version["version"])} if version["version"] else {}
+def _version_labels(model: ModelStatus, version: str | None) -> dict[str, str]:
+    named = {"version": _short(version)} if version else {}
     return {"model": model.record.name, **named}
 
 
-def _add_version(samples: Samples, labels: dict[str, str], version: Figures) -> None:
-    samples.add("calibrator_info", labels | {"fingerprint": version["calibrator"]}, 1)
-    samples.add("challenger_waiting", labels, version["challenger"] is not None)
-    if version["judged_to"]:
-        samples.add("judged_to_timestamp_seconds", labels, instant(version["judged_to"]) / SECOND)
-    feed = version.get("labels") or {}
-    samples.add("label_coverage_ratio", labels, feed.get("coverage"))
-    samples.add("label_lag_seconds", labels, feed.get("lag_seconds"))
+def _add_version(samples: Samples, labels: dict[str, str], version: VersionSummary) -> None:
+    samples.add("calibrator_info", labels | {"fingerprint": version.calibrator}, 1)
+    samples.add("challenger_waiting", labels, version.challenger is not None)
+    if version.judged_to is not None:
+        samples.add("judged_to_timestamp_seconds", labels, version.judged_to / SECOND)
+    samples.add("label_coverage_ratio", labels, version.labels.coverage)
+    samples.add("label_lag_seconds", labels, version.labels.lag_seconds)
 
 
-def _worst_first(segments: Sequence[Figures], alarmed: Collection[object]) -> dict[str, Figures]:
+def _worst_first(
+    segments: Sequence[SegmentFigures], alarmed: Collection[object]
+) -> dict[str, SegmentFigures]:
     """By label value, of which a scrape may hold no two alike."""
 
-    def badness(found: Figures) -> tuple[bool, float, int]:
+    def badness(found: SegmentFigures) -> tuple[bool, float, int]:
         # Rounded, so that noise does not swap the segments shown at every cycle.
-        return found["segment"] in alarmed, round(found["evidence"] or 0, 1), found["n"]
+        return found.segment in alarmed, round(found.evidence or 0, 1), found.n
 
-    named: dict[str, Figures] = {}
-    for found in sorted((s for s in segments if s["segment"]), key=badness, reverse=True):
-        named.setdefault(_short(segment_label(tuple(found["segment"].items()))), found)
+    named: dict[str, SegmentFigures] = {}
+    for found in sorted((s for s in segments if s.segment), key=badness, reverse=True):
+        segment = tuple((column, value or MISSING) for column, value in found.segment.items())
+        named.setdefault(_short(segment_label(segment)), found)
     return named
 
 
-def _add_segment(samples: Samples, labels: dict[str, str], found: Figures, detailed: bool) -> None:
+def _add_segment(
+    samples: Samples, labels: dict[str, str], found: SegmentFigures, detailed: bool
+) -> None:
     _add_figures(samples, "", _CORE + _MORE * detailed, labels, found)
     if not detailed:
         return
-    if found["region"]:
-        _add_figures(samples, "region_", _RATES, labels, found["region"])
-    for number, bucket in enumerate(found["buckets"]):
+    if found.region:
+        _add_figures(samples, "region_", _RATES, labels, found.region)
+    for number, bucket in enumerate(found.buckets):
         _add_figures(samples, "bucket_", _RATES, labels | {"bucket": str(number)}, bucket)
 
 
 def _add_figures(
-    samples: Samples, prefix: str, names: Sequence[str], labels: Labels, found: Figures
+    samples: Samples, prefix: str, names: Sequence[str], labels: Labels, found: Figures | Bucket
 ) -> None:
     for name in names:
-        samples.add(prefix + name, labels, found["n" if name == "rows" else name])
+        samples.add(prefix + name, labels, getattr(found, "n" if name == "rows" else name))
 
 
 def _short(text: str) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from calwatch.core.events import Event
+from calwatch.decisions.records import details_of
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Outcomes
 from calwatch.report import served
@@ -23,7 +24,7 @@ class IncidentView:
 
     @cached_property
     def resolution(self) -> Event | None:
-        closing = (e for e in self.view.events if e.details.get("resolves") == self.event.id)
+        closing = (e for e in self.view.events if details_of(e).resolves == self.event.id)
         return next(closing, None)
 
     @property
@@ -50,7 +51,7 @@ class IncidentView:
         return Timeline(*found, [event for event in self.view.events if event.time <= end])
 
     def over_time(self) -> list[Chart]:
-        onset = served.due_onset(self.event)
+        onset = details_of(self.event).onset_due
         return self.timeline.charts([self.event.segment], onset) if self.timeline else []
 
     @cached_property
@@ -72,7 +73,7 @@ class IncidentView:
     def _periods(self) -> tuple[int, int]:
         period, event = self.view.model.period, self.event
         last = period.containing(event.time - 1)
-        return min(period.containing(served.due_onset(event) or event.time), last), last
+        return min(period.containing(details_of(event).onset_due or event.time), last), last
 
     def _served(self, first: int, last: int) -> tuple[Grid, Outcomes] | None:
         judge = self.view.judge

@@ -1,7 +1,7 @@
 """All models at a glance, from what the last cycle stored."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from sqlalchemy import Connection
 
@@ -10,7 +10,9 @@ from calwatch.core.events import Event
 from calwatch.core.wording import count
 from calwatch.decisions.state import WORST_FIRST, State
 from calwatch.decisions.status import ModelStatus, status
-from calwatch.store import events, models
+from calwatch.decisions.summary import stored_figures
+from calwatch.engine.measures import Figures
+from calwatch.store import events
 
 _LATEST = 12
 
@@ -21,7 +23,7 @@ class ModelRow:
     status: ModelStatus
     version: str | None
     """One that drifts, or else the one in service."""
-    recent: dict[str, Any] | None
+    recent: Figures | None
     """That version's figures over all its recent rows."""
 
     @property
@@ -30,7 +32,7 @@ class ModelRow:
 
     @property
     def challenged(self) -> bool:
-        return any(version["challenger"] for version in self.status.summary["versions"])
+        return any(version.challenger for version in self.status.summary.versions)
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,10 @@ class Overview:
         rows = []
         for name, model in status(connection, config, now).items():
             drifting = [event.version or None for event in model.incidents if event.kind == "drift"]
-            version = model.summary["version"]
+            version = model.summary.version
             version = drifting[0] if drifting and version not in drifting else version
-            figures = (f for f in models.figures(connection, name) if f["version"] == version)
-            recent = next((each["segments"][0] for each in figures if each["segments"]), None)
+            figures = (f for f in stored_figures(connection, name) if f.version == version)
+            recent = next((each.segments[0] for each in figures if each.segments), None)
             rows.append(ModelRow(name, model, version, recent))
         rows.sort(key=lambda row: WORST_FIRST.index(row.state))
         latest = events.search(connection, limit=_LATEST)

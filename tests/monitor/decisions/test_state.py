@@ -135,6 +135,6 @@ def test_a_small_move_of_weak_scores_claims_no_base_rate():
     moved = random.normal(-3.5, 0.45, len(predictions)) + 0.2 * (predictions.timestamp >= day(8))
     predictions["score"] = 1 / (1 + np.exp(-moved))
     (version,) = calwatch.replay(predictions, labels[:0], maturity="90d").models[0].summary.versions
-    shift = version.labels["score_shift"]
+    shift = version.labels.to_dict()["score_shift"]
     assert (shift["shifted"], shift["implied_base_rate"]) == (True, None)
     assert "share of positives" not in shift["summary"]

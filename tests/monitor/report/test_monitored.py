@@ -94,7 +94,7 @@ def test_delays_are_drawn_only_if_the_period_can_resolve_them(delay, drawn):
     predictions, labels = portfolio(days=40)
     labels["timestamp"] = predictions.timestamp + pd.Timedelta(delay)
     (view,) = _monitored(calwatch.replay(predictions, labels, maturity="5d"))
-    assert view.feed["delay_curve"]
+    assert view.feed.delay_curve
     assert len(view.labels()) == 1 + drawn
 
 
