@@ -41,7 +41,7 @@ class TextFile:
             with open_bytes(self.path) as stream:
                 yield stream
         except (UnicodeError, LookupError, OSError, csv.Error, pa.ArrowInvalid) as error:
-            raise InputError(f"{self.name}: {self._cause(error)}") from None
+            raise self._explained(error) from None
 
     def head(self) -> str:
         with self.open() as stream:
@@ -49,7 +49,7 @@ class TextFile:
             text = codecs.getincrementaldecoder(self.encoding)().decode(stream.read(_HEAD_BYTES))
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         if not text.strip("\ufeff \t\n"):
-            raise InputError(f"{self.name}: the file is empty; export it again")
+            raise headers.empty(self.name)
         return text.removeprefix("\ufeff")
 
     def is_one_line(self) -> bool:
@@ -64,23 +64,28 @@ class TextFile:
                 tail = block
         return tail.rstrip(b"\0").endswith((b"\n", b"\r"))
 
-    def _cause(self, error: Exception) -> str:
+    def _explained(self, error: Exception) -> InputError:
+        """Arrow has one exception for every fault of a CSV file, so its text tells them apart."""
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            return (
-                f'it is not {self.encoding} text. Save it as "CSV UTF-8", or name its encoding'
-                " with --encoding (`encoding` in the config), such as cp1252 or utf-16"
+            return InputError(
+                f'{self.name}: it is not {self.encoding} text. Save it as "CSV UTF-8", or name its'
+                " encoding with --encoding (`encoding` in the config), such as cp1252 or utf-16"
             )
         if "straddl" in str(error) or isinstance(error, csv.Error):
-            return "a quote never closes, or a row is longer than 1 MB; mend the export"
+            return headers.TruncatedError(
+                f"{self.name}: a quote never closes, or a row is longer than 1 MB; mend the export"
+            )
         if "columns, got" in str(error):
-            return "its rows do not have as many cells as its header; mend the export"
+            return InputError(
+                f"{self.name}: its rows do not have as many cells as its header; mend the export"
+            )
         if isinstance(error, LookupError):
-            return f"{error}; name one such as utf-8, cp1252 or utf-16"
-        return f"it is cut short or damaged ({error}); export or copy it again"
+            return InputError(f"{self.name}: {error}; name one such as utf-8, cp1252 or utf-16")
+        return headers.damaged(self.name, str(error))
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvFormat:
     delimiter: str
     skip: int
     """Lines down to and including the header."""
@@ -99,20 +104,20 @@ def open_bytes(path: Path) -> pa.NativeFile:
 def read_delimited(file: TextFile, expected: Collection[str]) -> tuple[list[str], Batches]:
     head = file.head()
     found = [_header(head, delimiter, expected) for delimiter in _DELIMITERS]
-    names, layout = max(found, key=lambda pair: headers.likeness(pair[0], expected))
+    names, form = max(found, key=lambda pair: headers.likeness(pair[0], expected))
     # Headers have spaces in them too, so a space parts cells only where nothing else does.
     known, named = headers.likeness(names, expected)
     if not known and named == 1:
-        names, layout = _header(head, " ", expected)
-    return names, Batches([pa.string()] * layout.width, lambda: _rows(file, layout))
+        names, form = _header(head, " ", expected)
+    return names, Batches([pa.string()] * form.width, lambda: _rows(file, form))
 
 
 def read_lines(file: TextFile) -> Batches:
     """Each line whole, as column c0."""
-    return Batches([pa.string()], lambda: _rows(file, Layout("\x1f", 0, 1, quote=False)))
+    return Batches([pa.string()], lambda: _rows(file, CsvFormat("\x1f", 0, 1, quote=False)))
 
 
-def _header(head: str, delimiter: str, expected: Collection[str]) -> tuple[list[str], Layout]:
+def _header(head: str, delimiter: str, expected: Collection[str]) -> tuple[list[str], CsvFormat]:
     reader = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True)
     rows, ends = zip(
         *((row, reader.line_num) for row in islice(reader, headers.HEAD_ROWS)), strict=True
@@ -126,7 +131,7 @@ def _header(head: str, delimiter: str, expected: Collection[str]) -> tuple[list[
     elif _has_row_names(head.split("\n")[ends[at] :], rows[at + 1 :], len(names), delimiter):
         names = ["", *names]
     padded = delimiter + " " in head.split("\n")[ends[at] - 1]
-    return names, Layout(delimiter, ends[at], len(names), padded=padded)
+    return names, CsvFormat(delimiter, ends[at], len(names), padded=padded)
 
 
 def _has_row_names(
@@ -143,52 +148,50 @@ def _has_row_names(
     return 0 < len(names) == len(rows) and (numbered or lines[0].startswith('"'))
 
 
-def _rows(file: TextFile, layout: Layout) -> Iterator[pa.RecordBatch]:
+def _rows(file: TextFile, form: CsvFormat) -> Iterator[pa.RecordBatch]:
     ragged: deque[tuple[int, str]] = deque()
-    line = layout.skip + 1
+    line = form.skip + 1
     last = None
-    for part in _parse(file, layout, ragged):
+    for part in _parse(file, form, ragged):
         # Arrow leaves ragged rows out of its batches, and may have met some that lie further on.
         skipped = [number for number, _ in list(ragged)]
         lines = np.arange(line, line + len(part) + len(skipped))
         lines = lines[~np.isin(lines, skipped)][: len(part)] if skipped else lines
         line, last = int(lines[-1]) + 1, part
-        yield batch(lines, [_unquoted(c) for c in part.columns] if layout.padded else part.columns)
+        yield batch(lines, [_unquoted(c) for c in part.columns] if form.padded else part.columns)
         if passed := [ragged.popleft() for number in skipped if number < line]:
-            yield _mended(passed, layout, file.name)
+            yield _mended(passed, form, file.name)
     if ragged:
-        ending = _mended(list(ragged), layout, file.name)
+        ending = _mended(list(ragged), form, file.name)
         if ending["fault"][-1].is_valid and not file.ends_in_newline():
-            raise InputError(
-                f"{file.name}: it is cut short in line {ragged[-1][0]}; export or copy it again"
-            )
+            raise headers.cut_short(file.name, ragged[-1][0])
         yield ending
     elif last is not None:
         cell = last.columns[-1][-1].as_py() or ""
-        if cell.endswith(("\n", "\r")) and layout.delimiter in cell:
+        if cell.endswith(("\n", "\r")) and form.delimiter in cell:
             raise _open_quote(file.name, line - 1)
 
 
 def _parse(
-    file: TextFile, layout: Layout, ragged: deque[tuple[int, str]]
+    file: TextFile, form: CsvFormat, ragged: deque[tuple[int, str]]
 ) -> Iterator[pa.RecordBatch]:
     def keep(row: arrow_csv.InvalidRow) -> str:
         ragged.append((row.number, row.text))
         return "skip" if len(ragged) <= _MOST_RAGGED else "error"
 
-    names = [f"c{i}" for i in range(layout.width)]
+    names = [f"c{i}" for i in range(form.width)]
     # Rows are numbered only when one thread parses them.
     read = arrow_csv.ReadOptions(
         use_threads=False,
         block_size=_BLOCK_BYTES,
-        skip_rows=layout.skip,
+        skip_rows=form.skip,
         column_names=names,
         encoding=file.encoding,
     )
     parse = arrow_csv.ParseOptions(
-        delimiter=layout.delimiter,
-        quote_char=layout.quote,
-        newlines_in_values=bool(layout.quote),
+        delimiter=form.delimiter,
+        quote_char=form.quote,
+        newlines_in_values=bool(form.quote),
         ignore_empty_lines=False,
         invalid_row_handler=keep,
     )
@@ -211,30 +214,32 @@ def _unquoted(column: pa.Array) -> pa.Array:
     return pyarrow.compute.replace_substring_regex(column, r'^ +"(.*)"$', r"\1")
 
 
-def _mended(ragged: list[tuple[int, str]], layout: Layout, name: str) -> pa.RecordBatch:
+def _mended(ragged: list[tuple[int, str]], form: CsvFormat, name: str) -> pa.RecordBatch:
     """Rows of the wrong width. Blank ones and those with spare empty cells are sound."""
     rows, faults = [], []
     for line, text in ragged:
         if text.count('"') % 2 and ("\n" in text or "\r" in text):
             raise _open_quote(name, line)
-        cells = _cells(text, layout)
+        cells = _cells(text, form)
         filled = max((i + 1 for i, cell in enumerate(cells) if cell.strip()), default=0)
-        if filled == 0 or filled <= layout.width <= len(cells):
+        if filled == 0 or filled <= form.width <= len(cells):
             faults.append("")
         else:
-            faults.append(f"it has {len(cells)} cells where the header has {layout.width}")
-            cells[layout.width - 1 :] = [layout.delimiter.join(cells[layout.width - 1 :])]
-        rows.append((cells + [""] * layout.width)[: layout.width])
+            faults.append(f"it has {len(cells)} cells where the header has {form.width}")
+            cells[form.width - 1 :] = [form.delimiter.join(cells[form.width - 1 :])]
+        rows.append((cells + [""] * form.width)[: form.width])
     columns = [texts(column) for column in zip(*rows, strict=True)]
     return batch(np.array([line for line, _ in ragged]), columns, faults)
 
 
-def _cells(text: str, layout: Layout) -> list[str]:
+def _cells(text: str, form: CsvFormat) -> list[str]:
     try:
-        return next(csv.reader([text], delimiter=layout.delimiter, skipinitialspace=True))
+        return next(csv.reader([text], delimiter=form.delimiter, skipinitialspace=True))
     except csv.Error:
         return [text]
 
 
 def _open_quote(name: str, line: int) -> InputError:
-    return InputError(f"{name}: a quote opens in line {line} and never closes; mend that line")
+    return headers.TruncatedError(
+        f"{name}: a quote opens in line {line} and never closes; mend that line"
+    )

@@ -1,6 +1,8 @@
-"""Finding the header row, and a column in it."""
+"""Finding the header row and a column in it, and the errors that callers tell apart."""
 
 import difflib
+import errno
+import os
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
@@ -15,6 +17,28 @@ _NAME = re.compile(r"\s*[^\W\d]")
 
 class NoIdsError(InputError):
     """The table lacks the column `id`, which some callers can do without."""
+
+
+class TruncatedError(InputError):
+    """The file ends too soon, as one does that is still being written."""
+
+
+class DiskFullError(InputError):
+    """The temporary folder has no room to read the file."""
+
+
+def damaged(name: str, cause: str) -> InputError:
+    """The error for a library's failure to read a file. DuckDB gives only text to go by."""
+    kind = DiskFullError if os.strerror(errno.ENOSPC) in cause else TruncatedError
+    return kind(f"{name}: it is cut short or damaged ({cause}); export or copy it again")
+
+
+def cut_short(name: str, line: int) -> TruncatedError:
+    return TruncatedError(f"{name}: it is cut short in line {line}; export or copy it again")
+
+
+def empty(name: str) -> TruncatedError:
+    return TruncatedError(f"{name}: the file is empty; export it again")
 
 
 def plain(header: str) -> str:

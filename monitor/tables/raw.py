@@ -122,10 +122,7 @@ class RawTable:
                 raise self._batches.error from None
             damage = (duckdb.InvalidInputException, duckdb.IOException)
             if isinstance(error, damage) or type(error) is duckdb.Error:
-                cause = str(error).splitlines()[0]
-                raise InputError(
-                    f"{self.name}: it is cut short or damaged ({cause}); export or copy it again"
-                ) from None
+                raise headers.damaged(self.name, str(error).splitlines()[0]) from None
             raise
 
     def close(self) -> None:
@@ -259,7 +256,7 @@ def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[s
         raise _not_json_lines(raw)
     raw._register(read_lines(file), f"{raw.view}_lines")
     if (line := _open_json_lines(raw)) and not file.ends_in_newline():
-        raise InputError(f"{raw.name}: it is cut short in line {line}; export or copy it again")
+        raise headers.cut_short(raw.name, line)
     return None
 
 
@@ -272,7 +269,7 @@ def _magic(path: Path, name: str) -> bytes:
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}; check the path") from None
     if not magic:
-        raise InputError(f"{name}: the file is empty; export it again")
+        raise headers.empty(name)
     return magic
 
 

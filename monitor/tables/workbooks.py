@@ -34,7 +34,8 @@ def read_workbook(
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             chosen = _load(book, _sheet(book, name, sheet, expected))
     except CalamineError as error:
-        raise InputError(f"{name}: the workbook cannot be read ({error}); save it again") from None
+        message = f"{name}: the workbook cannot be read ({error}); save it again"
+        raise headers.TruncatedError(message) from None
     if chosen.start is None:
         raise InputError(f"{name}: the sheet is empty; export it again")
     rows = iter(chosen.iter_rows())
