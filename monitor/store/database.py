@@ -13,6 +13,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, Interfa
 
 from calwatch.config.values import Secret
 from calwatch.errors import ConfigError, StoreError
+from calwatch.store.schema import metadata
 
 REVISION = "0002"
 """The newest Alembic revision. Knowing it spares most commands the import of Alembic."""
@@ -97,13 +98,16 @@ class Store:
                 f"the store {self.name} has schema {found}, from a newer calwatch than this one"
                 f" (schema {REVISION}); upgrade calwatch. The store was not changed"
             )
-        from calwatch.migrations import upgrade
-
         if self.engine.dialect.name == "sqlite":
             with self.engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
-            upgrade(connection)
+            if _revision(connection) is None:  # even now that no other process can make it
+                _create(connection)
+            else:
+                from calwatch.migrations import upgrade
+
+                upgrade(connection)
 
 
 def public_name(url: URL) -> str:
@@ -138,6 +142,12 @@ def _revision(connection: Connection) -> str | None:
     if not inspect(connection).has_table("calwatch_schema"):
         return None
     return connection.scalar(text("SELECT version_num FROM calwatch_schema"))  # type: ignore[no-any-return]
+
+
+def _create(connection: Connection) -> None:
+    metadata.create_all(connection, checkfirst=False)
+    connection.exec_driver_sql("CREATE TABLE calwatch_schema (version_num VARCHAR(32) PRIMARY KEY)")
+    connection.exec_driver_sql(f"INSERT INTO calwatch_schema VALUES ('{REVISION}')")
 
 
 def _engine(secret: Secret) -> Engine:

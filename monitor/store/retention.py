@@ -50,7 +50,8 @@ def retire(
     }
     mark = "?" if connection.dialect.name == "sqlite" else "%s"
     connection.exec_driver_sql(
-        f"INSERT INTO retired VALUES ({model:d}{f', {mark}' * 4}) ON CONFLICT DO NOTHING",
+        f"""INSERT INTO retired (model, digest, label, corrected_at, time_check)
+        VALUES ({model:d}{f", {mark}" * 4}) ON CONFLICT DO NOTHING""",
         [(digest, *remains[digest]) for digest in sorted(remains)],
     )
     last: str = rows[-1].id

@@ -15,6 +15,8 @@ from sqlalchemy import (
     Text,
 )
 
+from calwatch.tables.columns import COLUMNS
+
 metadata = MetaData()
 
 Serial = BigInteger().with_variant(Integer, "sqlite")
@@ -31,7 +33,7 @@ models = Table(
     Column("name", Text, primary_key=True),
     Column("number", Integer, nullable=False, unique=True),  # the name in `predictions`
     Column("layout", Document, nullable=False),  # the settings that shaped the roll-ups
-    Column("generation", Integer, nullable=False),  # how often the history has been met anew
+    Column("generation", Integer, nullable=False),  # how often the history has been judged anew
     Column("vocabulary", Document, nullable=False),  # the segment values that they tell apart
     Column("predictions", BigInteger, nullable=False),
     Column("labels", BigInteger, nullable=False),
@@ -57,13 +59,12 @@ predictions = Table(
     metadata,
     Column("model", Integer, primary_key=True),
     Column("id", Key, primary_key=True),
-    Column("ts", BigInteger),
-    Column("score", Double),
-    Column("version", Text),
+    *(
+        Column(column.target, SQL_TYPES[column.domain.sql_type])
+        for column in COLUMNS
+        if column.target not in ("id", "observable", "label")
+    ),
     Column("segments", Text),  # a JSON object
-    Column("anchor", BigInteger),  # the date that maturity counts from, if not `ts`
-    Column("amount", Double),
-    Column("served", Double),
     Column("blocked", SmallInteger),  # 1 where the outcome was not observable
     Column("label", SmallInteger),
     Column("labelled_at", BigInteger),
@@ -165,11 +166,11 @@ set_aside = Table(
     metadata,
     Column("model", Text, primary_key=True),
     Column("digest", Text, primary_key=True),  # of the row, so that sending it twice counts once
-    Column("feed", Text, nullable=False),
+    Column("feed", Text, nullable=False),  # predictions or labels
     Column("source", Text, nullable=False),
-    Column("line", BigInteger, nullable=False),
+    Column("line", BigInteger, nullable=False),  # 0 in a warehouse
     Column("reason", Text, nullable=False),
-    Column("content", Text, nullable=False),
+    Column("content", Text, nullable=False),  # its cells, as a JSON object
     Column("recorded", BigInteger, nullable=False),
     Column("state", Text, nullable=False),  # new, told (an event has), or cleared (by a person)
     Index("set_aside_by_state", "model", "state"),
@@ -187,7 +188,7 @@ retired = Table(
     sqlite_with_rowid=False,
 )
 
-# In warehouse mode, what the predictions of one slot of time have added to the roll-ups.
+# In warehouse mode, what the predictions of one slot of time have contributed to the roll-ups.
 shares = Table(
     "shares",
     metadata,

@@ -4,18 +4,23 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import text
+from sqlalchemy import NullPool, create_engine, text
 
-import calwatch.cycle  # noqa: F401  (declares every table)
 from calwatch.config.values import Secret
 from calwatch.errors import ConfigError, StoreError
 from calwatch.migrations import configuration
 from calwatch.store import Store, models
 from calwatch.store.database import REVISION
 from calwatch.store.schema import metadata
+from tests.monitor.store.released import schema_0001
 
 
-def test_migrations_yield_the_declared_schema(store_url):
+@pytest.mark.parametrize("released", [True, False])
+def test_new_and_migrated_stores_have_the_declared_schema(store_url, released):
+    if released:
+        url = store_url.replace("postgresql:", "postgresql+psycopg:")
+        with create_engine(url, poolclass=NullPool).begin() as connection:
+            schema_0001.create(connection)
     with Store(Secret(store_url)) as store, store.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "calwatch_schema"})
         assert compare_metadata(context, metadata) == []

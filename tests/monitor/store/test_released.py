@@ -13,6 +13,7 @@ from calwatch.certificates import intake
 from calwatch.cli.demo import lender
 from calwatch.core.times import instant
 from calwatch.store.database import REVISION
+from calwatch.store.schema import predictions as stored
 from tests.sites import Site, day, portfolio
 
 FOLDER = Path(__file__).parent / "released"
@@ -47,6 +48,18 @@ def test_a_released_store_opens_whole_and_carries_on(packed, tmp_path, cli):
     assert [e.details["resolves"] for e in later if e.kind == "resolved"] == [drift["id"]]
     status = site.status()
     assert (status["predictions"], status["labels"], status["set_aside"]) == (4000, 4000, 0)
+
+
+def test_many_first_rows_land_in_the_right_columns_of_a_migrated_store(tmp_path, monkeypatch):
+    (tmp_path / "calwatch.db").write_bytes(gzip.decompress((FOLDER / "0001.db.gz").read_bytes()))
+    monkeypatch.setattr("calwatch.ingest.first_rows.MANY_ROWS", 0)
+    other = {"predictions": "inbox/other.csv", "maturity": "1d", "segments": ["channel"]}
+    site = deployed(tmp_path).configure({"models": {"other": other}}, segments=["channel"])
+    site.drop("other.csv", f"id,timestamp,score,channel,amount\nnew,{day(0)},0.5,web,7\n")
+    site.cycle(SAVED_AT)
+    with site.read() as connection:
+        row = connection.execute(stored.select().where(stored.c.id == "new")).one()
+    assert (row.segments, row.anchor, row.amount) == ('{"channel":"web"}', None, 7)
 
 
 def save(folder):

@@ -77,7 +77,8 @@ def test_a_rebuild_gives_up_history_only_on_request(site, full, cli):
         failure = run_cycle(store, site.config, instant(day(31))).failures["m"]
     assert "calwatch rebuild" in failure
     assert "--drop-history" in cli("rebuild", code=2).stderr
-    assert figures(site) == before
+    counts, rollups, (*earlier, failed) = figures(site)
+    assert ((counts, rollups, earlier), failed.cause) == (before, "cycle_failed")
 
     (event,) = cli("rebuild", "--drop-history", "--json")["events"]
     assert event["cause"] == "history_dropped"
