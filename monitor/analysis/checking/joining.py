@@ -20,6 +20,7 @@ from calwatch.analysis.checking.settings import Settings
 from calwatch.core.times import DAY, clock
 from calwatch.engine.sums import Column
 from calwatch.errors import InputError
+from calwatch.ingest.merge_rule import contradicts, dated, first_predictions, timeline
 from calwatch.tables import Source, Staged, literal, stage, workspace
 from calwatch.tables.sql import first_row
 
@@ -178,14 +179,11 @@ def _keep_first_predictions(db: Database, name: str) -> int:
     """An id's first prediction stands, with the last label beside it or a repeat of it."""
     if not _has_repeats(db, "p"):
         return 0
-    from calwatch.ingest.merge_rule import contradicts
-
     misreads.refuse_contradictions(db, name, contradicts("a", "f"))
     db.execute(f"""
         CREATE TABLE firsts AS
-        SELECT f.id, f.line, arg_max(a.label, a.line) AS label
-        FROM (SELECT min(line) AS line FROM p WHERE id NOT NULL GROUP BY id HAVING count(*) > 1)
-            JOIN p f USING (line) JOIN p a ON a.id = f.id
+        SELECT id, f.position AS line, arg_max(a.label, a.line) AS label
+        FROM ({first_predictions("SELECT *, line AS position FROM p")}) f JOIN p a USING (id)
         WHERE {contradicts("a", "f")} IS NOT TRUE GROUP BY ALL;
         UPDATE p SET label = firsts.label FROM firsts WHERE p.line = firsts.line""")
     later = "DELETE FROM p USING firsts WHERE p.id = firsts.id AND p.line > firsts.line"
@@ -193,16 +191,13 @@ def _keep_first_predictions(db: Database, name: str) -> int:
 
 
 def _keep_last_labels(db: Database) -> int:
-    """The latest label stands. One with no time takes that of the latest before it."""
+    """Returns the number of labels that a later one supersedes."""
     if not _has_repeats(db, "l"):
         return 0
-    superseded = """
-        DELETE FROM l WHERE line IN (
-            SELECT line FROM (
-                SELECT id, line, coalesce(ts, max(ts) OVER (PARTITION BY id ORDER BY line)) AS ts
-                FROM l SEMI JOIN (SELECT id FROM l GROUP BY id HAVING count(*) > 1) USING (id))
-            QUALIFY row_number() OVER (PARTITION BY id ORDER BY ts DESC NULLS LAST, line DESC) > 1
-        )"""
+    repeated = """SELECT *, line AS position FROM l
+        SEMI JOIN (SELECT id FROM l GROUP BY id HAVING count(*) > 1) USING (id)"""
+    superseded = f"""DELETE FROM l USING ({timeline(dated(repeated))}) t
+        WHERE t.latest AND l.id = t.id AND l.line <> t.position"""
     return int(first_row(db, superseded)[0])
 
 
