@@ -78,6 +78,8 @@ class Knots:
         return mapped
 
     def describe(self) -> str:
+        if len(self.x) == 2:
+            return f"slope {np.ptp(self.y) / np.ptp(self.x):.3g} between 2 knots"
         return f"curve of {len(self.x)} knots"
 
 

@@ -6,17 +6,18 @@ import numpy as np
 
 from calwatch.engine.calibrator import Affine, Knots
 from calwatch.engine.drift.directions import Term, moved
-from calwatch.engine.drift.window import add_up
 from calwatch.engine.logodds import Floats, Ints, logit
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes, add_up
 
-_LEAST_SLOPE = 0.05
-"""Even where the data ask for a plateau, a higher score keeps a higher probability."""
+_LEAST_SLOPE = 0.05  # Even on a plateau, a higher score keeps a higher probability.
+_KNOTS = 48  # About one for each bin of the scores' usual range.
+_LEAST_OUTCOMES = 15.0  # Of each class in a step of an isotonic curve, so that no rate is 0 or 1.
+_OUTCOMES_PER_ROOT = 1.5  # Times the root of the rarer class's count: steps grow with the rows.
 
-_KNOTS = 48
 
-
-def from_terms(terms: Sequence[Term], sums: Sums, curve: Floats, weights: Floats) -> Affine | Knots:
+def from_terms(
+    terms: Sequence[Term], sums: Outcomes, curve: Floats, weights: Floats
+) -> Affine | Knots:
     """`curve` holds the entries' log-odds before this step, and `weights` their information."""
     kinds = {term.direction.kind for term in terms}
     if kinds <= {"base_rate"}:
@@ -24,14 +25,15 @@ def from_terms(terms: Sequence[Term], sums: Sums, curve: Floats, weights: Floats
     x = np.array([curve.min(), curve.max()])
     if kinds <= {"base_rate", "slope"}:
         return Knots(x, moved(sums, x, terms))
-    x = np.linspace(x[0], x[1], _KNOTS)
-    nearest = np.rint((curve - x[0]) / (x[1] - x[0])).astype(np.int64)
-    mass = add_up(nearest, weights, _KNOTS) + 1e-9
+    # Knots lie where the scores do, so that none falls on the ramp at the edge of a bump.
+    nearest = np.unique(np.rint((curve - x[0]) / np.ptp(x) * _KNOTS), return_inverse=True)[1]
+    mass = add_up(nearest, weights)
+    x = add_up(nearest, weights * curve) / mass
     steep = _rising(moved(sums, x, terms) - _LEAST_SLOPE * x, mass)
     return _fewest_knots(x, steep + _LEAST_SLOPE * x)
 
 
-def isotonic(sums: Sums, curve: Floats, offsets: Floats) -> Knots:
+def isotonic(sums: Outcomes, curve: Floats, offsets: Floats) -> Knots:
     """Isotonic regression, drawn through the middle of each of its steps.
 
     Unlike the steps themselves, such a line ties no scores, so a target's preimage is stable.
@@ -48,13 +50,13 @@ def isotonic(sums: Sums, curve: Floats, offsets: Floats) -> Knots:
     return Knots(x, np.maximum.accumulate(y - _LEAST_SLOPE * x) + _LEAST_SLOPE * x)
 
 
-def _groups(sums: Sums, curve: Floats) -> Ints:
-    """Pool neighbours until each group has both outcomes often, so that no rate is 0 or 1."""
+def _groups(sums: Outcomes, curve: Floats) -> Ints:
+    """Pool neighbours until each group has both outcomes often."""
     bins = ((curve - curve.min()) / (np.ptp(curve) + 1e-9) * _KNOTS).astype(np.int64)
     outcomes = np.array(
         [np.bincount(bins, n) for n in (sums.positives, sums.rows - sums.positives)]
     )
-    enough = max(15.0, 1.5 * np.sqrt(outcomes.sum(axis=1).min()))
+    enough = max(_LEAST_OUTCOMES, _OUTCOMES_PER_ROOT * np.sqrt(outcomes.sum(axis=1).min()))
     group, closed, held = [], 0, np.zeros(2)
     for counts in outcomes.T:
         group.append(closed)
@@ -67,9 +69,9 @@ def _groups(sums: Sums, curve: Floats) -> Ints:
 def _rising(values: Floats, weights: Floats) -> Floats:
     if (np.diff(values) >= 0.0).all():
         return values
-    from sklearn.isotonic import isotonic_regression
+    from scipy.optimize import isotonic_regression
 
-    return np.asarray(isotonic_regression(values, sample_weight=weights))
+    return np.asarray(isotonic_regression(values, weights=weights).x)
 
 
 def _fewest_knots(x: Floats, y: Floats) -> Knots:

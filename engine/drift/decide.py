@@ -4,101 +4,103 @@ import math
 from dataclasses import replace
 from functools import cache
 
-from calwatch.engine.drift.alarms import answer_alarm, check_limits, neglected, resolve_healed
-from calwatch.engine.drift.challenge import open_trial
+from calwatch.engine.drift.alarms import answer_alarm, check_limits, neglected, resolve
+from calwatch.engine.drift.challenger import open_trial
 from calwatch.engine.drift.detector import log_ratios
 from calwatch.engine.drift.directions import Basis, families, moved, pooled_directions
+from calwatch.engine.drift.findings import Decision
 from calwatch.engine.drift.incidents import without_inverted
 from calwatch.engine.drift.likelihood import losses, mean, residuals
-from calwatch.engine.drift.period import Period
+from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.repair import run_trial
-from calwatch.engine.drift.watch import Decision, Watch
+from calwatch.engine.drift.state import DriftState
 from calwatch.engine.drift.window import MEMORY, Evidence
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 
-_CHURN_HALF_LIFE = 0.5  # Years.
+_CHANGE_HALF_LIFE = 0.5  # Years after which a change of calibrator counts as half a recent one.
+_USUAL_PERIODS = 30  # Over which a period's usual rows are averaged: longer than most lulls.
 
 
-def decide(watch: Watch, period: int, evidence: Evidence, policy: Policy) -> Decision:
+def decide(state: DriftState, period: int, evidence: Evidence, policy: Policy) -> Decision:
     """Take in one more period. Periods must come in rising order, but may skip."""
     if not len(evidence(period)):
-        return Decision(watch)
-    watch = _advance(watch, period, evidence(period), policy)
+        return Decision(state)
+    state = _advance(state, period, evidence(period), policy)
     # These shocks were learnt before the period, as a bet must be placed before its outcome.
-    now = period_of(watch, period, evidence, policy)
+    now = due_period(state, period, evidence, policy)
 
-    healed = resolve_healed(watch, now, trusted(watch, now))
-    watch, now = healed.watch, trusted(healed.watch, now)
+    before = resolve(state, now, trusted(state, now))
+    now = trusted(before.state, now)
     if not len(now.sums):
-        return Decision(watch, healed.findings)
+        return before
 
-    watch, basis = _observe(watch, now)
-    alarm = answer_alarm(watch, now, basis)
-    breach = check_limits(alarm.watch, now)
-    watch, findings = breach.watch, healed.findings + alarm.findings + breach.findings
+    state, basis = _observe(before.state, now)
+    alarm, alarm_request = answer_alarm(state, now, basis)
+    breach, breach_request = check_limits(alarm.state, now)
+    state, findings = breach.state, before.findings + alarm.findings + breach.findings
 
-    if not _may_repair(watch, policy):
-        return Decision(replace(watch.withdrawn(), trial=None), findings)
-    if charge := alarm.charge or breach.charge or neglected(watch):
-        watch = open_trial(watch, now, charge, healed.watch.level)
-    if watch.trial is None:
-        return Decision(watch, findings)
-    decision = run_trial(watch, watch.trial, now)
+    if not _may_repair(state, policy):
+        return Decision(replace(state, proposal=None, trial=None), findings)
+    if request := alarm_request or breach_request or neglected(state):
+        unaware = replace(state, level=before.state.level)  # This period is to be its test.
+        state = replace(state, trial=open_trial(unaware, now, request))
+    if state.trial is None:
+        return Decision(state, findings)
+    decision = run_trial(state, state.trial, now)
     return replace(decision, findings=findings + decision.findings)
 
 
-def _advance(watch: Watch, period: int, sums: Sums, policy: Policy) -> Watch:
-    level = watch.level
-    if watch.level_of is not None:
-        new = watch.calibrator.log_odds(sums.logit, sums.columns)
-        old = watch.level_of.log_odds(sums.logit, sums.columns)
-        level = level.less(mean(new - old, residuals(sums, (new + old) / 2.0)[1]))
-    years = (period - watch.seen[-1]) / policy.periods_per_year if watch.seen else 0.0
-    return replace(
-        watch,
-        seen=(*watch.seen, period)[-MEMORY:],
-        churn=watch.churn * 0.5 ** (years / _CHURN_HALF_LIFE),
-        volume=watch.volume
-        + (float(sums.rows.sum()) - watch.volume) / min(len(watch.seen) + 1, 30),
-        exposure=watch.exposure * math.exp(-years),
-        level=level,
-        level_of=None,
-        asked=None,
-    )
+def due_period(state: DriftState, period: int, evidence: Evidence, policy: Policy) -> DuePeriod:
+    shocks = state.contrasts.shocks(*state.level.shock(policy.periods_per_year), families(policy))
+    return DuePeriod(period, evidence, state.seen, shocks, policy)
 
 
-def period_of(watch: Watch, period: int, evidence: Evidence, policy: Policy) -> Period:
-    shocks = watch.contrasts.shocks(*watch.level.shock(policy.periods_per_year), families(policy))
-    return Period(period, evidence, watch.seen, shocks, policy)
-
-
-def trusted(watch: Watch, now: Period) -> Period:
+def trusted(state: DriftState, now: DuePeriod) -> DuePeriod:
     """The same period without the rows whose scores look inverted."""
     evidence = now.evidence
-    if any(incident.kind == "inverted" for incident in watch.incidents):
-        evidence = cache(lambda period: without_inverted(now.evidence(period), watch.incidents))
-    return replace(now, evidence=evidence, seen=watch.seen)
+    if any(incident.kind == "inverted" for incident in state.incidents):
+        evidence = cache(lambda period: without_inverted(now.evidence(period), state.incidents))
+    return replace(now, evidence=evidence, seen=state.seen)
 
 
-def _observe(watch: Watch, now: Period) -> tuple[Watch, Basis]:
-    sums, per_year = now.sums, now.policy.periods_per_year
-    log_odds = watch.calibrator.log_odds(sums.logit, sums.columns)
-    spread = watch.spread.including(log_odds, residuals(sums, log_odds)[1])
-    basis = Basis.over(sums, log_odds, pooled_directions(spread, now.policy), now.policy.watched)
-    ratios = log_ratios(sums, moved(sums, log_odds, watch.known), basis, now.shocks, now.policy)
-    watch = replace(
-        watch,
-        spread=spread,
-        exposure=watch.exposure + float(losses(sums, log_odds).sum()),
-        detector=watch.detector.observe(now.number, basis, ratios),
-        level=watch.level.observe(now.number, sums, log_odds, per_year),
-        contrasts=watch.contrasts.observe(sums, log_odds, basis, per_year),
+def _advance(state: DriftState, period: int, sums: Outcomes, policy: Policy) -> DriftState:
+    level = state.level
+    if state.level_of is not None:
+        new = state.calibrator.log_odds(sums.logit, sums.columns)
+        old = state.level_of.log_odds(sums.logit, sums.columns)
+        level = level.less(mean(new - old, residuals(sums, (new + old) / 2.0)[1]))
+    years = (period - state.seen[-1]) / policy.periods_per_year if state.seen else 0.0
+    surplus_rows = float(sums.rows.sum()) - state.usual_rows
+    return replace(
+        state,
+        seen=(*state.seen, period)[-MEMORY:],
+        recent_changes=state.recent_changes * 0.5 ** (years / _CHANGE_HALF_LIFE),
+        usual_rows=state.usual_rows + surplus_rows / min(len(state.seen) + 1, _USUAL_PERIODS),
+        recent_loss=state.recent_loss * math.exp(-years),
+        level=level,
+        level_of=None,
     )
-    return watch, basis
 
 
-def _may_repair(watch: Watch, policy: Policy) -> bool:
-    if not policy.repair or any(incident.kind == "inverted" for incident in watch.incidents):
+def _observe(state: DriftState, now: DuePeriod) -> tuple[DriftState, Basis]:
+    sums, per_year = now.sums, now.policy.periods_per_year
+    log_odds = state.calibrator.log_odds(sums.logit, sums.columns)
+    spread = state.spread.including(log_odds, residuals(sums, log_odds)[1])
+    basis = Basis.over(sums, log_odds, pooled_directions(spread, now.policy), now.policy.watched)
+    ratios = log_ratios(sums, moved(sums, log_odds, state.known), basis, now.shocks, now.policy)
+    state = replace(
+        state,
+        spread=spread,
+        recent_loss=state.recent_loss + float(losses(sums, log_odds).sum()),
+        detector=state.detector.observe(now.number, basis, ratios),
+        level=state.level.observe(now.number, sums, log_odds, per_year),
+        contrasts=state.contrasts.observe(sums, log_odds, basis, per_year),
+    )
+    return state, basis
+
+
+def _may_repair(state: DriftState, policy: Policy) -> bool:
+    if not policy.repair or any(incident.kind == "inverted" for incident in state.incidents):
         return False
-    return not watch.incidents or any(incident.repairable for incident in watch.incidents)
+    return not state.incidents or any(incident.repairable for incident in state.incidents)

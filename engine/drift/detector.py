@@ -14,16 +14,21 @@ from calwatch.engine.drift.likelihood import likeliest_shock, residuals
 from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.logodds import Floats, expit
-from calwatch.engine.sums import Segment, Sums
+from calwatch.engine.outcomes import Outcomes, Segment
+from calwatch.engine.stored import StoredFloats
 
 BEYOND = np.array([0.05, 0.2, 0.38, 0.7, 1.6])
 """The sizes that are bet on, in log-odds beyond the tolerance. Each is tried up and down."""
 
 STAKES = np.tile([0.05, 0.35, 0.4, 0.15, 0.05], 2) / 2.0
+"""Most is on sizes that take a few periods to show; smaller matter less, larger show anyway."""
 
 _SIGNS = np.repeat([1.0, -1.0], len(BEYOND))
-_ABSENT_KEPT = 500
-_BELIED = 10.0
+_CONCESSION = 1 / 7  # Of a bet's size beyond the tolerance, by which its null lies within it.
+_ABSENT_KEPT = 500  # Directions with no rows whose bets are kept, which bounds the state.
+_SLOPE_BINS = 64.0  # Per log-odds. Merging entries this near changes a ratio by under 1 in 10,000.
+_CAP, _CAP_UNDER_SHOCKS = 0.8, 0.4  # Of the alarm level, per period. Shocks' tails may be heavy.
+_WEEKLY = 53.0  # Periods a year. With fewer, one odd period of a calm stream may be an alarm.
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,8 @@ class Bets:
     """One direction's bets, one for each size."""
 
     segment: Segment
-    wealth: Floats
-    since: Floats
+    wealth: StoredFloats
+    since: StoredFloats
     """The period in which each last started afresh."""
 
 
@@ -69,7 +74,7 @@ class Detector:
 
 
 def log_ratios(
-    sums: Sums, log_odds: Floats, basis: Basis, shocks: Shocks, policy: Policy
+    sums: Outcomes, log_odds: Floats, basis: Basis, shocks: Shocks, policy: Policy
 ) -> Floats:
     """One period's log-likelihood ratio for each direction (rows) and size (columns).
 
@@ -85,15 +90,14 @@ def log_ratios(
 
     costs = _curvature(sums.rows, log_odds, np.array([wrong, tolerable])[:, :, None])
     cost = np.array([basis.totals(row) for row in costs[0] - costs[1]]).T
-    excess = basis.totals(surplus)
-    score = np.outer(excess, wrong - tolerable)
+    score = np.outer(basis.totals(surplus), wrong - tolerable)
     score[1], cost[1] = _slope(sums, log_odds, surplus, basis.dense[1], policy.tolerance)
 
     damping = 1.0 / (1.0 + shocks.of(basis.directions) * full * left)
     ratios = (score - left[:, None] * cost) * damping[:, None]
-    # Probabilities next to 0 or 1 foresee no variance, however many outcomes belie them.
-    scale = np.maximum(full, np.abs(excess) / _BELIED)
-    return np.asarray(np.minimum(ratios, _caps(scale, left * damping, policy)))
+    calm_cap = 2.0 * _CAP if policy.periods_per_year < _WEEKLY else _CAP
+    cap = _CAP_UNDER_SHOCKS if shocks.shared else calm_cap
+    return np.asarray(np.minimum(ratios, cap * policy.alarm_level))
 
 
 def hypotheses(tolerance: float) -> tuple[Floats, Floats]:
@@ -103,7 +107,7 @@ def hypotheses(tolerance: float) -> tuple[Floats, Floats]:
     error is that large, since only those of one sign could win. So bolder bets concede less.
     """
     beyond = np.tile(BEYOND, 2)
-    conceded = np.maximum(tolerance - beyond / 7.0, tolerance / 2.0)
+    conceded = np.maximum(tolerance - beyond * _CONCESSION, tolerance / 2.0)
     return _SIGNS * (tolerance + beyond), _SIGNS * conceded
 
 
@@ -114,10 +118,10 @@ def _curvature(rows: Floats, log_odds: Floats, moves: Floats) -> Floats:
 
 
 def _slope(
-    sums: Sums, log_odds: Floats, surplus: Floats, along: Floats, tolerance: float
+    sums: Outcomes, log_odds: Floats, surplus: Floats, along: Floats, tolerance: float
 ) -> tuple[Floats, Floats]:
     """A slope moves each entry by its own amount, so entries that are alike are merged first."""
-    bins = ((log_odds - log_odds.min()) * 64.0).astype(np.int64)
+    bins = ((log_odds - log_odds.min()) * _SLOPE_BINS).astype(np.int64)
     totals = np.array([np.bincount(bins, sums.rows * v) for v in (1.0, along, log_odds)])
     used = totals[0] > 0.0
     rows, (along, log_odds) = totals[0, used], totals[1:, used] / totals[0, used]
@@ -126,15 +130,3 @@ def _slope(
     tolerable = np.clip(wrong, -bound, bound)
     costs = _curvature(rows, log_odds, np.array([wrong, tolerable])).sum(axis=2)
     return (wrong - tolerable) @ np.bincount(bins, surplus)[used], costs[0] - costs[1]
-
-
-def _caps(information: Floats, kept: Floats, policy: Policy) -> Floats:
-    """`kept` is the share of the information that shocks leave. Their tails may be heavy."""
-    wrong, tolerable = hypotheses(policy.tolerance)
-    distance = np.outer(np.sqrt(information * kept), np.abs(wrong - tolerable))
-    kept = kept[:, None]
-    typical = distance**2 / 2.0 + 1.5 * (1.0 + kept) * distance
-    share = 0.35 + 0.55 * kept
-    if policy.periods_per_year < 53.0:  # One odd day is no alarm; a calm stream's odd week is.
-        share = share + 0.9 * kept**4
-    return np.asarray(np.minimum(typical, share * policy.alarm_level))

@@ -1,6 +1,7 @@
 """From an alarm to its causes: where, since when, and how large."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,56 +10,44 @@ from calwatch.engine.drift.directions import Basis, Direction, Term, moved
 from calwatch.engine.drift.incidents import Incident
 from calwatch.engine.drift.likelihood import likeliest_shock, residuals
 from calwatch.engine.drift.measurement import Sample
-from calwatch.engine.drift.period import Period, Window
-from calwatch.engine.drift.ranking import Ranking, mirror_gain
-from calwatch.engine.drift.regression import Estimate, Regression
-from calwatch.engine.drift.window import coarse, inside
-from calwatch.engine.sums import Segment, Sums
+from calwatch.engine.drift.period import DuePeriod
+from calwatch.engine.drift.ranking import RankTest, mirror_gain
+from calwatch.engine.drift.regression import ENTRY_PENALTY, Estimate, Regression
+from calwatch.engine.drift.window import coarse
+from calwatch.engine.outcomes import Segment
 
-_WAIT_IF_UNCLEAR, _WAIT_IF_INVERTED = 4, 6  # Periods.
-_CLEAR_OVERALL, _CLEAR_SEGMENT = 2.0, 4.0  # Nats by which one account must beat the next.
-_MOST_ROWS = 0.6
-"""A segment with more than this share of the rows may be repaired through the pooled curve."""
+_BELIEVED = 4.0  # Nats, or odds of about 50 to 1, at which a segment is taken to be the cause.
+_ALIKE = 0.5  # Nats, or one standard error, within which two onsets fit alike.
 
-
-@dataclass(frozen=True)
-class Cause:
-    segment: Segment
-    terms: tuple[Estimate, ...]
-    """The weightiest first."""
-
-    @property
-    def profit(self) -> float:
-        return sum(term.gain - term.fee for term in self.terms)
+_Causes = Mapping[Segment, list[Estimate]]
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     sample: Sample
-    causes: list[Cause]
-    """Those that no open incident covers."""
-    known: tuple[Term, ...]
+    causes: _Causes = field(default_factory=dict)
+    """The terms of each segment that is wrong and has no open incident; the weightiest first."""
+    known: tuple[Term, ...] = ()
     """What the detector should take as given from now on."""
-    accused: frozenset[str]
-    """The families of the directions that are evidently wrong."""
-    inverted: Segment | None
-    worth_waiting: int
-    """For how many periods in all the alarm may be held, as more rows could change the verdict."""
+    families: frozenset[str] = frozenset()
+    """Those of the directions that are evidently wrong."""
+    inverted: Segment | None = None
+    unclear: bool = False
+    """Whether the scores may be inverted, or another cause fits about as well as the segment."""
 
 
 def find_onset(
-    now: Period, calibrator: Calibrator, known: tuple[Term, ...], leader: Direction, since: int
+    now: DuePeriod, calibrator: Calibrator, known: tuple[Term, ...], leader: Direction, since: int
 ) -> int:
     """The period from which an error of one size is likeliest, in `leader` or in the base rate.
 
     A bet can owe its lead to old luck, when what raised the alarm is a later general change.
     """
-    directions = [leader, Direction("base_rate")]
-    periods = [period for period in now.since(since) if len(now.evidence(period))]
+    directions, periods = [leader, Direction("base_rate")], now.since(since)
     shared, own = now.shocks.shared, now.shocks.of(directions)
     scores = []
     for period in reversed(periods):
-        sums = coarse(now.evidence(period), watched_columns(now))
+        sums = coarse(now.evidence(period), now.columns)
         log_odds = calibrator.log_odds(sums.logit, sums.columns)
         along = np.array([direction.along(sums, log_odds) for direction in directions])
         log_odds = moved(sums, log_odds, known)
@@ -68,15 +57,11 @@ def find_onset(
     score, information = np.cumsum(scores, axis=0).transpose(1, 0, 2)
     fit = (score**2 / (information + 1.0) / 2.0).max(axis=1)
     # Of onsets that fit alike take the latest: rows from before a change would spoil its repair.
-    return periods[-1 - int(np.argmax(fit > fit.max() - 0.5))]
-
-
-def watched_columns(now: Period) -> tuple[str, ...]:
-    return tuple(sorted(now.sums.columns))
+    return periods[-1 - int(np.argmax(fit > fit.max() - _ALIKE))]
 
 
 def diagnose(
-    now: Period,
+    now: DuePeriod,
     calibrator: Calibrator,
     incidents: tuple[Incident, ...],
     pooled: list[Direction],
@@ -85,89 +70,75 @@ def diagnose(
 ) -> Diagnosis:
     sample = Sample.of(now, now.since(onset), calibrator)
     regression = regression_on(now, now.since(onset), calibrator, pooled)
-    basis = regression.basis
     covered = {incident.segment for incident in incidents}
-    given = [
-        i
-        for i, direction in enumerate(basis.directions)
-        if direction.segment in covered and direction.kind in ("base_rate", "segment")
-    ]
+    causes = _causes(regression, sample, covered, leader)
+    inverted, suspect = _inversion(now, sample, [(), *causes], regression.basis)
+    if inverted is not None:
+        return Diagnosis(sample, inverted=inverted)
+
+    new = [s for s, terms in causes.items() if s not in covered and any(map(sample.shows, terms))]
+    first = new[:1] if not incidents else []
+    sure = {s: causes[s] for s in new if s in first or any(_is_sure(t, now) for t in causes[s])}
+    # A cause that is not yet sure is left for the detector to find.
+    known = tuple(
+        Term(term.direction, term.size)
+        for segment, terms in causes.items()
+        for term in terms
+        if (segment in sure or segment not in new) and (term.gain > _BELIEVED or not segment)
+    )
+    families = {leader.family, *(terms[0].direction.family for terms in sure.values())}
+    close = any(segment and regression.margin(segment) < _BELIEVED for segment in first)
+    return Diagnosis(sample, sure, known, frozenset(families), unclear=suspect or close)
+
+
+def regression_on(
+    now: DuePeriod, periods: list[int], calibrator: Calibrator, directions: list[Direction]
+) -> Regression:
+    pooled = now.pooled(periods, now.columns)
+    log_odds = calibrator.log_odds(pooled.sums.logit, pooled.sums.columns)
+    basis = Basis.over(pooled.sums, log_odds, directions, now.policy.watched)
+    return Regression(pooled.sums, log_odds, basis, now.shocks, pooled.effective_periods)
+
+
+def _causes(
+    regression: Regression, sample: Sample, covered: set[Segment], leader: Direction
+) -> _Causes:
+    """The terms that explain the errors, by segment, with an offset for each open incident."""
+    directions = regression.basis.directions
+    given = [i for i, d in enumerate(directions) if d.segment in covered and d.is_offset]
     terms = regression.explain(given).terms
     base_rate = next((term for term in terms if term.direction.kind == "base_rate"), None)
     if base_rate and () not in covered and not sample.shows(base_rate):
         # Segments that moved apart can pass for one that moved twice as far, against all rows.
-        terms = regression.explain(given, barred=[0]).terms
-    terms = terms or regression.explain([basis.directions.index(leader)]).terms
-
-    causes = _by_segment(terms)
-    new = [c for c in causes if c.segment not in covered and any(map(sample.shows, c.terms))]
-    sure = [c for c in new if _is_sure(c, now) or (c is new[0] and not incidents)]
-    # A cause that is not yet sure is left for the detector to find.
-    settled = [term for c in causes if c in sure or c not in new for term in c.terms]
-    known = [Term(t.direction, t.size) for t in settled if t.gain > 3.0 or not t.direction.segment]
-    accused = {leader.family, *(cause.terms[0].direction.family for cause in sure)}
-    accused |= {term.direction.family for term in terms if term.gain > term.fee + 4.0}
-
-    inverted, suspect = _inversion(now, sample.window, [c.segment for c in causes], basis)
-    worth_waiting = 0
-    if inverted is None and suspect:
-        worth_waiting = _WAIT_IF_INVERTED
-    elif inverted is None and sure and not incidents and basis.groups:
-        clear = _CLEAR_SEGMENT if sure[0].segment else _CLEAR_OVERALL
-        worth_waiting = _WAIT_IF_UNCLEAR * (regression.margin(sure[0].segment) < clear)
-    return Diagnosis(sample, sure, tuple(known), frozenset(accused), inverted, worth_waiting)
-
-
-def regression_on(
-    now: Period, periods: list[int], calibrator: Calibrator, pooled: list[Direction]
-) -> Regression:
-    window = now.window(periods, watched_columns(now))
-    assert window is not None, "the latest period has rows"
-    log_odds = calibrator.log_odds(window.sums.logit, window.sums.columns)
-    basis = Basis.over(window.sums, log_odds, pooled, now.policy.watched)
-    return Regression(window.sums, log_odds, basis, now.shocks, window.worth)
-
-
-def _by_segment(terms: list[Estimate]) -> list[Cause]:
-    grouped: dict[Segment, list[Estimate]] = {}
-    for term in sorted(terms, key=lambda term: term.fee - term.gain):
-        grouped.setdefault(term.direction.segment, []).append(term)
-    causes = [Cause(segment, tuple(each)) for segment, each in grouped.items()]
-    return sorted(causes, key=lambda cause: -cause.profit)
+        terms = regression.explain(given, barred=[directions.index(base_rate.direction)]).terms
+    terms = terms or regression.explain([directions.index(leader)]).terms
+    causes: dict[Segment, list[Estimate]] = {}
+    for term in sorted(terms, key=lambda term: term.penalty - term.gain):
+        causes.setdefault(term.direction.segment, []).append(term)
+    return causes
 
 
 def _inversion(
-    now: Period, window: Window, named: list[Segment], basis: Basis
+    now: DuePeriod, sample: Sample, named: list[Segment], basis: Basis
 ) -> tuple[Segment | None, bool]:
     """The segment whose scores look inverted, if any; and whether one might.
 
     One segment's inverted scores can pass for a wrong slope in all rows, so each is looked at.
     """
-    sums, named = window.sums, [(), *named]
-    falling = (d.segment for d in basis.directions if Ranking.of([sums], d.segment).slope < 0.0)
+    sums, alarm = sample.pooled.sums, now.policy.alarm_level
+    falling = (d.segment for d in basis.directions if RankTest.of([sums], d.segment).slope < 0.0)
     mirrors, suspect = {}, False
     for segment in dict.fromkeys([*named, *falling]):
-        mirror = mirror_gain(sums.where(inside(sums, segment) > 0))
-        if segment not in named and mirror < now.policy.alarm_level:
-            continue
-        ranking = Ranking.of(map(now.evidence, now.since(window.first)), segment)
-        if ranking.inverted or (ranking.suspect and mirror > now.policy.alarm_level):
-            mirrors[segment] = mirror
-        suspect |= ranking.suspect or (ranking.sigmas < 0.0 and mirror > 2.0)
+        mirror = mirror_gain(sums.where(sums.inside(segment)))
+        if segment in named or mirror > alarm:
+            ranks = RankTest.of(map(now.evidence, now.since(sample.pooled.first)), segment)
+            if ranks.inverted or (mirror > alarm and not ranks.forwards):
+                mirrors[segment] = mirror
+            suspect |= ranks.suspect or mirror > 0.0
     return max(mirrors, key=mirrors.__getitem__, default=None), suspect
 
 
-def _is_sure(cause: Cause, now: Period) -> bool:
+def _is_sure(term: Estimate, now: DuePeriod) -> bool:
     """A further cause must be as evident as an alarm of its own."""
-    return any(
-        (max(abs(term.size) - now.policy.tolerance, 0.0) / term.error) ** 2 / 2.0
-        > now.policy.alarm_level + term.fee - 1.5
-        for term in cause.terms
-    )
-
-
-def repairable(segment: Segment, sums: Sums, now: Period) -> bool:
-    """Moving everyone for the sake of a minority would only spread the error."""
-    if now.policy.may_price(segment):
-        return True
-    return bool(inside(sums, segment) @ sums.rows > _MOST_ROWS * sums.rows.sum())
+    evidence = (max(abs(term.size) - now.policy.tolerance, 0.0) / term.error) ** 2 / 2.0
+    return evidence > now.policy.alarm_level + term.penalty - ENTRY_PENALTY

@@ -9,9 +9,8 @@ import numpy as np
 
 from calwatch.engine.drift.likelihood import mean
 from calwatch.engine.drift.policy import Policy
-from calwatch.engine.drift.window import inside, number
 from calwatch.engine.logodds import Floats, Ints, logit
-from calwatch.engine.sums import Segment, Sums
+from calwatch.engine.outcomes import Outcomes, Segment, number
 
 Kind = Literal["base_rate", "slope", "decision_region", "bucket", "segment"]
 
@@ -25,6 +24,11 @@ _SHARES: dict[Kind, float] = {
     "bucket": 0.05,
     "segment": 0.25,
 }
+"""Of the false alarms: the commoner or costlier a kind of error, the more."""
+
+_LEAST_DEVIATION = 0.7  # Log-odds. Scores that hardly differ would invite bets on absurd slopes.
+_SLOPE_REACH = 4.0  # Standard deviations beyond which a stray score moves no further.
+_SPREAD_MEMORY = 50.0  # Information kept from earlier periods: enough to steady a thin period.
 _BUCKET_EDGES = (-FAR, -1.4, -0.7, 0.0, 0.7, 1.4, FAR)  # In standard deviations of the log-odds.
 
 
@@ -52,9 +56,13 @@ class Direction:
             return repr(tuple(column for column, _ in self.segment))
         return "base_rate" if self.kind == "base_rate" else "shape"
 
-    def along(self, sums: Sums, log_odds: Floats) -> Floats:
+    @property
+    def is_offset(self) -> bool:
+        return self.kind in ("base_rate", "segment")
+
+    def along(self, sums: Outcomes, log_odds: Floats) -> Floats:
         if self.segment:
-            return inside(sums, self.segment)
+            return sums.inside(self.segment).astype(np.float64)
         if self.kind == "slope":
             return (np.clip(log_odds, self.low, self.high) - self.pivot) / self.spread
         if self.kind == "base_rate":
@@ -78,7 +86,7 @@ class Term:
     size: float
 
 
-def moved(sums: Sums, log_odds: Floats, terms: Sequence[Term]) -> Floats:
+def moved(sums: Outcomes, log_odds: Floats, terms: Sequence[Term]) -> Floats:
     return sum((term.size * term.direction.along(sums, log_odds) for term in terms), log_odds)
 
 
@@ -92,11 +100,10 @@ class Spread:
 
     @property
     def deviation(self) -> float:
-        """Floored, or scores that hardly differ would invite bets on absurd slopes."""
-        return float(np.sqrt(max(self.square - self.centre**2, 0.7**2)))
+        return float(np.sqrt(max(self.square - self.centre**2, _LEAST_DEVIATION**2)))
 
     def including(self, log_odds: Floats, information: Floats) -> "Spread":
-        kept, new = min(0.8 * self.weight, 50.0), float(information.sum())
+        kept, new = min(self.weight, _SPREAD_MEMORY), float(information.sum())
         return Spread(
             kept + new,
             (kept * self.centre + new * mean(log_odds, information)) / (kept + new),
@@ -107,7 +114,7 @@ class Spread:
 def pooled_directions(spread: Spread, policy: Policy) -> list[Direction]:
     """The base rate, then the slope, then the bumps."""
     centre, deviation = spread.centre, spread.deviation
-    reach = 4.0 * deviation
+    reach = _SLOPE_REACH * deviation
     found = [
         Direction("base_rate"),
         Direction("slope", (), centre - reach, centre + reach, centre, deviation),
@@ -133,7 +140,7 @@ class Basis:
     @classmethod
     def over(
         cls,
-        sums: Sums,
+        sums: Outcomes,
         log_odds: Floats,
         pooled: Sequence[Direction],
         crossings: Sequence[tuple[str, ...]],

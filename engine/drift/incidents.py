@@ -1,22 +1,25 @@
 """An incident from its opening to the evidence that ends it."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift import limits
 from calwatch.engine.drift.directions import Term, moved
-from calwatch.engine.drift.period import Period
+from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.drift.policy import Policy
-from calwatch.engine.drift.ranking import Ranking
-from calwatch.engine.drift.window import inside
-from calwatch.engine.findings import Finding
-from calwatch.engine.sums import Segment, Sums
+from calwatch.engine.drift.ranking import RankTest
+from calwatch.engine.outcomes import Outcomes, Segment
 
-HEALED = 4.0
-"""The evidence, in nats, that ends an incident."""
+RECOVERED = 4.0  # Nats that end an incident: odds of about 50 to 1.
+_MOST_PER_PERIOD = 3.0  # Nats, so that it takes two periods.
+_IF_UNREPAIRED = 0.6  # Of the evidence. An error left to itself is likelier hovering than gone.
+_TOLERANCES, _TOLERANCES_IF_UNREPAIRED = 2.0, 1.5  # The least fault that must be ruled out.
+_LEAST_FAULT = 0.06  # Log-odds. A smaller error could not be told from none in any useful time.
+_FAULT_RANGE = 0.2  # Log-odds. Above the least by more, a half-repaired fault would pass as gone.
+_MOST_ROWS = 0.6  # Of all rows. A segment with more may be repaired through the pooled curve.
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Incident:
     onset: int
     fault: tuple[Term, ...] = ()
     repairable: bool = True
-    healing: float = 0.0
+    recovery: float = 0.0
     """The CUSUM of evidence that the fault has gone."""
 
     @property
@@ -38,38 +41,39 @@ class Incident:
     def watched(self, policy: Policy) -> bool:
         return not self.segment or tuple(column for column, _ in self.segment) in policy.watched
 
-    def under(self, now: Period) -> "Incident":
+    def acted_on(self, changed: int | None) -> bool:
+        """Whether a calibrator that came into force after period `changed` is newer than this."""
+        return changed is not None and changed >= self.opened
+
+    def under(self, now: DuePeriod) -> Self:
         """The user may have allowed or forbidden its segment's repair since it opened."""
-        if self.kind != "drift":
-            return self
-        if now.policy.may_price(self.segment):
-            return replace(self, repairable=True)
-        minority = inside(now.sums, self.segment) @ now.sums.rows < now.sums.rows.sum() / 2.0
-        return replace(self, repairable=False) if minority else self
+        # Once repairable, a majority stays so; or the chance of one period could stop a repair.
+        may = repairable(self.segment, now.sums, now.policy, 0.5 if self.repairable else 1.0)
+        return replace(self, repairable=may) if self.kind == "drift" else self
 
     def followed(
-        self, now: Period, calibrator: Calibrator, changed: int | None, known: tuple[Term, ...]
-    ) -> "Incident":
+        self, now: DuePeriod, calibrator: Calibrator, changed: int | None, known: tuple[Term, ...]
+    ) -> Self:
         """After one more period under `calibrator`, which came into force after `changed`."""
         if self.kind == "inverted":
-            sigmas = Ranking.of([now.sums], self.segment).sigmas
+            sigmas = RankTest.of([now.sums], self.segment).sigmas
             evidence = sigmas * abs(sigmas) / 2.0
         elif self.kind == "limit":
-            evidence = limits.recovery(now, calibrator, changed) * HEALED
-        elif changed is not None and changed >= self.opened:
-            evidence = self._against_fault(now, calibrator, known, 2.0)
+            evidence = limits.recovery(now, calibrator, changed) * RECOVERED
+        elif self.acted_on(changed):
+            evidence = self._against_fault(now, calibrator, known, _TOLERANCES)
         else:
-            # With nothing done about it, an error is likelier to be hovering than gone.
-            evidence = 0.6 * self._against_fault(now, calibrator, known, 1.5)
-        return replace(self, healing=max(self.healing + min(evidence, 0.75 * HEALED), 0.0))
+            gone = self._against_fault(now, calibrator, known, _TOLERANCES_IF_UNREPAIRED)
+            evidence = _IF_UNREPAIRED * gone
+        return replace(self, recovery=max(self.recovery + min(evidence, _MOST_PER_PERIOD), 0.0))
 
     def _against_fault(
-        self, now: Period, calibrator: Calibrator, known: tuple[Term, ...], tolerances: float
+        self, now: DuePeriod, calibrator: Calibrator, known: tuple[Term, ...], tolerances: float
     ) -> float:
         """Tests no error against half the fault, or this many tolerances if that is more."""
         size = max(abs(term.size) for term in self.fault) + 1e-9
-        least = tolerances * max(now.policy.tolerance, 0.03)
-        scale = float(np.clip(size / 2.0, least, least + 0.2)) / size
+        least = max(tolerances * now.policy.tolerance, _LEAST_FAULT)
+        scale = float(np.clip(size / 2.0, least, least + _FAULT_RANGE)) / size
         lesser = [Term(term.direction, term.size * scale) for term in self.fault]
         # What is wrong with a segment is that incident's affair, and must not keep this one open.
         others = [] if self.segment else [term for term in known if term.direction.segment]
@@ -78,20 +82,16 @@ class Incident:
         healthy, faulty = (moved(sums, log_odds, terms) for terms in (others, others + lesser))
         return now.advantage(sums, healthy, faulty)
 
-    def resolution(self, policy: Policy) -> Finding:
-        summary = {
-            "drift": "The outcomes agree with the probabilities again, within the tolerance.",
-            "limit": "The figures are back within their limits.",
-            "inverted": "Higher scores go with more positives again.",
-        }[self.kind]
-        if not self.watched(policy):
-            summary = "This segment is no longer watched."
-        details = {"opened_period": self.opened}
-        return Finding("resolved", self.cause, summary, self.segment, self.key, self.onset, details)
+
+def repairable(segment: Segment, sums: Outcomes, policy: Policy, share: float = _MOST_ROWS) -> bool:
+    """Moving everyone for the sake of a minority would only spread the error."""
+    if all(column in policy.repair_segments for column, _ in segment):
+        return True
+    return bool(sums.inside(segment) @ sums.rows > share * sums.rows.sum())
 
 
-def without_inverted(sums: Sums, incidents: tuple[Incident, ...]) -> Sums:
+def without_inverted(sums: Outcomes, incidents: tuple[Incident, ...]) -> Outcomes:
     for incident in incidents:
         if incident.kind == "inverted" and len(sums):
-            sums = sums.where(inside(sums, incident.segment) == 0)
+            sums = sums.where(~sums.inside(incident.segment))
     return sums

@@ -14,16 +14,24 @@ import numpy as np
 
 from calwatch.engine.drift.likelihood import likeliest_shock, residuals
 from calwatch.engine.logodds import Floats
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.stored import StoredFloats
 
 # A filter's state is (level, swing, pace of the swing, shock); a reading sees all but the pace.
 _SEEN = np.array([1.0, 1.0, 0.0, 1.0])
 _LASTING = np.array([1.0, 1.0, 0.0, 0.0])
 
-_CALM_PRIOR = 0.3
-_SURPRISE = (0.5, 6.0)  # The variance of a jump or of a period far off; it follows their size.
-_OUTLIER_CHANCE = 0.01
-_QUANTILE, _QUANTILE_IF_CALM = 0.75, 0.4
+_CALM_PRIOR = 0.3  # The chance that a stream has no shocks. Under half, so a new one is doubted.
+_SURPRISE = (0.5, 6.0)  # Squared log-odds: the least and most variance of a jump or an outlier.
+_OUTLIER_CHANCE = 0.01  # Per period.
+_MOST_JUMP_CHANCE = 0.1  # Per period. Below that, the level jumps once a year.
+_START_VARIANCE, _SEASON_VARIANCE = 0.01, 0.1  # Squared log-odds of the first level, and swing.
+_LINGER_DAYS = 14.0  # A shock that fades in d days keeps at least d / 14 from period to period.
+_QUANTILE, _QUANTILE_IF_CALM = 0.75, 0.4  # Of the shocks' posterior size; see `Level.shock`.
+_CALM_READINGS, _CALM_CHANCE = 3, 0.32  # The fewest periods, and a chance just above the prior.
+
+KEEPS_MOVING = 0.9  # The chance of a trend, season or spell at which it is taken as a fact.
+FORGETTING = 0.1  # Of a posterior, per year, goes back to its prior: a stream's habits may change.
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ class _Movement:
     spell_days: float = 1e9
 
 
+# The prior. Most models stand still between jumps; the rest wander, have spells, trend or cycle.
 _STILL = _Movement(0.56)
 _MOVING = (
     _Movement(0.03, wander=0.5),
@@ -77,17 +86,16 @@ _PRIOR, _SIZE, _DAYS, _WANDER, _BEND, _PACE, _CYCLES, _SPELL, _SPELL_DAYS = np.a
 
 @dataclass(frozen=True)
 class Level:
-    weights: Floats
-    means: Floats
-    covariances: Floats
+    weights: StoredFloats
+    means: StoredFloats
+    covariances: StoredFloats
     period: int | None = None
     readings: int = 0
 
     @classmethod
     def unknown(cls) -> "Level":
-        variances = np.array(
-            [np.full(len(_PRIOR), 0.01), 0.1 * (_CYCLES > 0) + _SPELL**2, _PACE**2, _SIZE**2]
-        )
+        swing = _SEASON_VARIANCE * (_CYCLES > 0) + _SPELL**2
+        variances = np.array([np.full(len(_PRIOR), _START_VARIANCE), swing, _PACE**2, _SIZE**2])
         return cls(_PRIOR, np.zeros((len(_PRIOR), 4)), variances.T[:, None] * np.eye(4))
 
     @property
@@ -103,12 +111,12 @@ class Level:
         kept = _kept(1.0 / periods_per_year)
         long_run = _SIZE**2 * (1.0 + kept) / (1.0 - kept)
         order = np.argsort(long_run, kind="stable")
-        calm = self.readings >= 3 and self.weights[_SIZE == 0.0].sum() > _CALM_PRIOR + 0.02
+        calm = self.readings >= _CALM_READINGS and self.weights[_SIZE == 0.0].sum() > _CALM_CHANCE
         quantile = _QUANTILE_IF_CALM if calm else _QUANTILE
         chosen = order[np.searchsorted(np.cumsum(self.weights[order]), quantile)]
         return float(_SIZE[chosen]), float(long_run[chosen])
 
-    def fresh(self, periods_per_year: float) -> float:
+    def new_shock(self, periods_per_year: float) -> float:
         """The variance of the part of a period's shock that the period before did not foretell."""
         return float(self.weights @ (_SIZE**2 * (1.0 - _kept(1.0 / periods_per_year) ** 2)))
 
@@ -123,7 +131,7 @@ class Level:
         """The same knowledge about probabilities that were moved by `offset`."""
         return replace(self, means=self.means - [offset, 0.0, 0.0, 0.0])
 
-    def observe(self, period: int, sums: Sums, log_odds: Floats, per_year: float) -> "Level":
+    def observe(self, period: int, sums: Outcomes, log_odds: Floats, per_year: float) -> "Level":
         years = (1 if self.period is None else period - self.period) / per_year
         transition, noise = _dynamics(years)
         means = (transition @ self.means[:, :, None])[:, :, 0]
@@ -131,7 +139,7 @@ class Level:
         reading, variance = _read(sums, log_odds, float(self.weights @ means @ _SEEN))
 
         # Three accounts of the reading: as usual, a period far off, a jump of the level.
-        jump = min(years, 0.1)
+        jump = min(years, _MOST_JUMP_CHANCE)
         chances = np.array([1.0 - _OUTLIER_CHANCE - jump, _OUTLIER_CHANCE, jump])
         links = np.repeat((covariances @ _SEEN)[:, None], 3, axis=1)
         errors = (reading - means @ _SEEN)[:, None]
@@ -152,13 +160,13 @@ class Level:
         covariances -= step[:, :, None] * step[:, None, :]
         covariances[:, 0, 0] += accounts[:, 2] * surprise[:, 0]
 
-        forget = min(0.1 * years, 0.5)  # A stream may change its character.
+        forget = min(FORGETTING * years, 1.0)
         weights = ((1.0 - forget) * self.weights + forget * _PRIOR) * likelihood
         symmetric = (covariances + covariances.transpose(0, 2, 1)) / 2.0
         return Level(weights / weights.sum(), means + step, symmetric, period, self.readings + 1)
 
 
-def _read(sums: Sums, log_odds: Floats, expected: float) -> tuple[float, float]:
+def _read(sums: Outcomes, log_odds: Floats, expected: float) -> tuple[float, float]:
     """A period's offset and its sampling variance; finite even with no positives at all."""
     near = expected + likeliest_shock(sums, log_odds + expected, 1.0)
     surplus, information = residuals(sums, log_odds + near)
@@ -169,7 +177,7 @@ def _read(sums: Sums, log_odds: Floats, expected: float) -> tuple[float, float]:
 def _kept(years: float) -> Floats:
     """The share of a shock that is left after this long. Slow ones outlast even long periods."""
     faded = np.exp(-years * 365.25 / np.maximum(_DAYS, 1e-9))
-    return np.asarray(np.maximum(faded, _DAYS / 14.0))
+    return np.asarray(np.maximum(faded, _DAYS / _LINGER_DAYS))
 
 
 @lru_cache(maxsize=64)

@@ -1,20 +1,20 @@
 """The user's own limits on ECE and the base-rate gap."""
 
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Literal
 
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.drift.period import Period
-from calwatch.engine.logodds import expit
+from calwatch.engine.drift.period import DuePeriod
+from calwatch.engine.measures import measure_sums
+from calwatch.engine.outcomes import Outcomes
 
-_CLEAR = 0.8
-"""A figure must fall below this share of its limit to count as recovered."""
+_CLEAR = 0.8  # Of its limit. A figure above this may only be hovering.
+_IF_CLEAR, _IF_HOVERING = 3, 8  # Windows of `min_rows` within the limit that end a breach.
 
 
 @dataclass(frozen=True)
-class Reading:
-    name: str
+class LimitReading:
+    name: Literal["base_rate_gap", "ece"]
     value: float
     limit: float
     rows: int
@@ -25,45 +25,42 @@ class Reading:
         return abs(self.value) / max(self.limit, 1e-12)
 
 
-def worst(now: Period, calibrator: Calibrator, changed: int | None) -> Reading | None:
+def breach(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> LimitReading | None:
+    reading = _worst(now, calibrator, changed)
+    return reading if reading and reading.share > 1.0 else None
+
+
+def recovery(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> float:
+    """How far this period goes towards ending a breach: 1 is all the way."""
+    reading = _worst(now, calibrator, changed)
+    if reading is None:
+        return float(now.policy.limits is None)
+    if reading.share > 1.0:
+        return -1.0
+    # Windows overlap when one period has too few rows, and then say less that is new.
+    new = float(now.sums.rows.sum()) / reading.rows
+    return new / (_IF_CLEAR if reading.share < _CLEAR else _IF_HOVERING)
+
+
+def _worst(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> LimitReading | None:
     """The figure nearest to its limit, on the fewest whole periods that have enough rows."""
     limits = now.policy.limits
     if limits is None:
         return None
-    parts, count = [], 0.0
-    for period in reversed(now.seen if changed is None else now.since(changed + 1)):
-        sums = now.evidence(period)
-        parts.append([calibrator.log_odds(sums.logit, sums.columns), sums.rows, sums.positives])
-        count += sums.rows.sum()
+    parts, count = [], 0
+    for period in (p for p in reversed(now.seen) if changed is None or p > changed):
+        if len(sums := now.evidence(period)):
+            parts.append(sums.under(calibrator))
+        count += int(sums.rows.sum())
         if count >= max(limits.min_rows, 1):
             break
     else:
         return None
-    log_odds, rows, positives = np.concatenate(parts, axis=1)
-    surplus = positives - rows * expit(log_odds)
-    edges = np.quantile(log_odds, np.arange(1, 10) / 10, weights=rows, method="inverted_cdf")
-    by_bucket = np.bincount(np.searchsorted(edges, log_odds, side="right"), surplus)
-    figures = [
-        ("base_rate_gap", surplus.sum(), limits.base_rate_gap),
-        ("ece", np.abs(by_bucket).sum(), limits.ece),
-    ]
-    readings = [
-        Reading(name, float(total / count), limit, int(count), period)
-        for name, total, limit in figures
-        if limit is not None
-    ]
+    latest = Outcomes.concatenate(parts)
+    found = measure_sums(latest, latest.probability)[0].figures
+    readings = []
+    if limits.base_rate_gap is not None and found.gap is not None:
+        readings += [LimitReading("base_rate_gap", found.gap, limits.base_rate_gap, count, period)]
+    if limits.ece is not None and found.ece is not None:
+        readings += [LimitReading("ece", found.ece, limits.ece, count, period)]
     return max(readings, key=lambda reading: reading.share, default=None)
-
-
-def recovery(now: Period, calibrator: Calibrator, changed: int | None) -> float:
-    """How far this period goes towards ending a breach: 1 is all the way."""
-    if now.policy.limits is None:
-        return 1.0
-    reading = worst(now, calibrator, changed)
-    if reading is None:
-        return 0.0
-    if reading.share > 1.0:
-        return -1.0
-    # Windows overlap when one period has too few rows, and then say less that is new.
-    fresh = float(now.sums.rows.sum()) / reading.rows
-    return fresh * (0.34 if reading.share < _CLEAR else 0.125)

@@ -12,38 +12,47 @@ import numpy as np
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift.directions import Direction
 from calwatch.engine.drift.likelihood import fit_logistic
-from calwatch.engine.drift.period import Period, Window
+from calwatch.engine.drift.period import DuePeriod, PooledPeriods
 from calwatch.engine.drift.regression import Estimate
 from calwatch.engine.drift.shocks import Shocks
-from calwatch.engine.logodds import Floats
+from calwatch.engine.logodds import Floats, expit
+from calwatch.engine.measures import Figures, measure_sums
 from calwatch.engine.measures.intervals import Z95
+from calwatch.engine.outcomes import Segment
 
-_RIDGE = 0.01
-"""Per squared log-odds: just enough to keep a size finite where the outcomes are all alike."""
+_RIDGE = 0.01  # Per squared log-odds: just enough to keep a size finite with outcomes all alike.
+_CLEAR_ERRORS = 3.0  # Standard errors beyond the tolerance at which a segment is plainly wrong.
 
-_CLEAR_ERRORS = 3.0
-"""Standard errors beyond the tolerance at which a segment is wrong, whatever the others do."""
+
+@dataclass(frozen=True)
+class Measurement:
+    """Of one segment's rows in some periods."""
+
+    errors: tuple[Estimate, ...]
+    """The most evident first, then any others whose intervals exclude 0."""
+    figures: Figures
+    first_period: int
+    last_period: int
 
 
 @dataclass(frozen=True)
 class Sample:
     """The rows of some periods, each counted once, under one calibrator."""
 
-    window: Window
+    pooled: PooledPeriods
     log_odds: Floats
     shocks: Shocks
     tolerance: float
 
     @classmethod
-    def of(cls, now: Period, periods: list[int], calibrator: Calibrator) -> "Sample":
-        window = replace(now, shocks=Shocks()).window(periods, tuple(sorted(now.sums.columns)))
-        assert window is not None, "the latest period has rows"
-        log_odds = calibrator.log_odds(window.sums.logit, window.sums.columns)
-        return cls(window, log_odds, now.shocks, now.policy.tolerance)
+    def of(cls, now: DuePeriod, periods: list[int], calibrator: Calibrator) -> "Sample":
+        pooled = replace(now, shocks=Shocks()).pooled(periods, now.columns)
+        log_odds = calibrator.log_odds(pooled.sums.logit, pooled.sums.columns)
+        return cls(pooled, log_odds, now.shocks, now.policy.tolerance)
 
     def measure(self, direction: Direction) -> Estimate:
         """The error in this direction alone. A slope is fitted with an intercept."""
-        sums, passing = self.window.sums, float(self.shocks.of([direction])[0])
+        sums, passing = self.pooled.sums, float(self.shocks.of([direction])[0])
         if direction.kind == "slope":
             design = np.array([np.ones(len(sums)), self.log_odds - direction.pivot])
             design[1] /= direction.spread
@@ -51,8 +60,8 @@ class Sample:
             design = direction.along(sums, self.log_odds)[None]
             passing += self.shocks.shared
         sizes, inverse, _ = fit_logistic(sums, self.log_odds, design, np.full(len(design), _RIDGE))
-        error = np.sqrt(inverse[-1, -1] + passing / self.window.worth)
-        return Estimate(direction, float(sizes[-1]), float(error), fee=0.0)
+        error = np.sqrt(inverse[-1, -1] + passing / self.pooled.effective_periods)
+        return Estimate(direction, float(sizes[-1]), float(error), penalty=0.0)
 
     def shows(self, term: Estimate) -> bool:
         """Whether a term of a joint fit is an error on its own rows too.
@@ -64,8 +73,11 @@ class Sample:
             least = max(self.tolerance, min(least, self.tolerance + _CLEAR_ERRORS * own.error))
         return bool(own.size * np.sign(term.size) > least)
 
-    def errors(self, terms: Sequence[Estimate]) -> tuple[Estimate, ...]:
-        """The most evident of the terms that show, then any whose intervals exclude 0."""
+    def measurement(self, segment: Segment, terms: Sequence[Estimate]) -> Measurement:
         own = [self.measure(term.direction) for term in terms if self.shows(term)]
         own.sort(key=lambda term: -term.gain)
-        return (*own[:1], *(term for term in own[1:] if abs(term.size) > Z95 * term.error))
+        errors = (*own[:1], *(term for term in own[1:] if abs(term.size) > Z95 * term.error))
+        sums = replace(self.pooled.sums, calibrated=expit(self.log_odds))
+        sums = sums.where(sums.inside(segment))
+        figures = measure_sums(sums, sums.probability)[0].figures
+        return Measurement(errors, figures, self.pooled.first, self.pooled.last)

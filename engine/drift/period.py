@@ -4,20 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calwatch.engine.drift.likelihood import loss_given_shocks, residuals
+from calwatch.engine.drift.likelihood import loss_given_shocks
 from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.shocks import Shocks
-from calwatch.engine.drift.window import Evidence, coarse, pool
+from calwatch.engine.drift.window import Evidence, coarse
 from calwatch.engine.logodds import Floats
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes, pool
 
 
 @dataclass(frozen=True)
-class Window:
-    """Some periods' roll-ups, pooled with weights."""
+class PooledPeriods:
+    """Some periods' roll-ups, added up with weights."""
 
-    sums: Sums
-    worth: float
+    sums: Outcomes
+    effective_periods: float
     """How many periods of equal weight would average out shocks as well."""
     first: int
     last: int
@@ -25,7 +25,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Period:
+class DuePeriod:
     number: int
     evidence: Evidence
     seen: tuple[int, ...]
@@ -34,19 +34,21 @@ class Period:
     policy: Policy
 
     @property
-    def sums(self) -> Sums:
+    def sums(self) -> Outcomes:
         return self.evidence(self.number)
 
-    def since(self, first: int) -> list[int]:
-        return [period for period in self.seen if period >= first]
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(sorted(self.sums.columns))
 
-    def window(
+    def since(self, first: int) -> list[int]:
+        """The periods from `first` on that have rows."""
+        return [period for period in self.seen if period >= first and len(self.evidence(period))]
+
+    def pooled(
         self, periods: list[int], columns: tuple[str, ...], half_life: float = np.inf
-    ) -> Window | None:
+    ) -> PooledPeriods:
         """A busy period counts for less than its rows, since all of them share its shock."""
-        periods = [period for period in periods if len(self.evidence(period))]
-        if not periods:
-            return None
         parts = [coarse(self.evidence(period), columns) for period in periods]
         rows = np.array([part.rows.sum() for part in parts])
         rate = (parts[-1].positives.sum() + 0.5) / (rows[-1] + 1.0)
@@ -54,24 +56,11 @@ class Period:
         weights *= rows.sum() / (weights @ rows)
         weights *= 0.5 ** (np.arange(len(periods))[::-1] / half_life)
         mass = weights * rows
-        worth = float(mass.sum() ** 2 / (mass @ mass))
-        return Window(
-            pool(parts, columns, weights), worth, periods[0], periods[-1], int(rows.sum())
-        )
+        effective = float(mass.sum() ** 2 / (mass @ mass))
+        sums = pool(parts, columns, weights)
+        return PooledPeriods(sums, effective, periods[0], periods[-1], int(rows.sum()))
 
-    def advantage(self, sums: Sums, of: Floats, over: Floats, most: float = 0.8) -> float:
-        """By how many nats one set of log-odds beats another, once shocks are allowed for.
-
-        It is at most `most` of the alarm level, so that no one period settles anything.
-        """
-        shared, own = self.shocks.shared, self.shocks.largest_own
-        gain = loss_given_shocks(sums, over, shared) - loss_given_shocks(sums, of, shared)
-        _, information = residuals(sums, (of + over) / 2.0)
-        total = information.sum()
-        shift = information @ (of - over) / total
-        contrast = information @ (of - over - shift) ** 2
-        overall = shift**2 * total / (1.0 + shared * total)
-        kept = (overall + contrast / (1.0 + own * total / 4.0)) / (overall + contrast + 1e-12)
-        distance = np.sqrt(kept * (overall + contrast))
-        cap = min(distance**2 / 2.0 + 2.5 * distance, most * self.policy.alarm_level)
-        return float(np.clip(gain * kept, -cap, cap))
+    def advantage(self, sums: Outcomes, of: Floats, over: Floats) -> float:
+        """By how many nats one set of log-odds beats another, once shocks are allowed for."""
+        shared = self.shocks.shared
+        return loss_given_shocks(sums, over, shared) - loss_given_shocks(sums, of, shared)

@@ -3,11 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from calwatch.engine.sums import Segment
-
 
 @dataclass(frozen=True)
-class Limits:
+class FixedLimits:
     """Fixed limits on the latest `min_rows` or more rows."""
 
     ece: float | None = None
@@ -27,7 +25,7 @@ class Policy:
     decision_region: tuple[float, float] | None = None
     repair: bool = True
     repair_segments: tuple[str, ...] = ()
-    limits: Limits | None = None
+    limits: FixedLimits | None = None
     lag: float = 1.0
     """The periods that a prediction typically takes to come due."""
 
@@ -40,7 +38,3 @@ class Policy:
     def watched(self) -> tuple[tuple[str, ...], ...]:
         """A column that may be repaired is always watched."""
         return tuple(dict.fromkeys([*self.segments, *((c,) for c in self.repair_segments)]))
-
-    def may_price(self, segment: Segment) -> bool:
-        """Whether a probability may depend on being in this segment."""
-        return all(column in self.repair_segments for column, _ in segment)

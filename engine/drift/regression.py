@@ -10,18 +10,19 @@ from calwatch.engine.drift.directions import Basis, Kind, Term
 from calwatch.engine.drift.likelihood import fit_logistic, residuals
 from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.logodds import Floats
-from calwatch.engine.sums import Segment, Sums
+from calwatch.engine.measures.intervals import Z95
+from calwatch.engine.outcomes import Outcomes, Segment
 
-_RIDGE = 1.0
-_MOST_TERMS = 12
-_ENTRY_FEE = 1.5
+ENTRY_PENALTY = 1.5  # Nats that the base rate must gain to enter; between AIC's 1 and 2 sigmas' 2.
+_RIDGE = 1.0  # Per squared log-odds: a standard normal prior on each size.
+_MOST_TERMS = 12  # Tried in one fit, which bounds its time.
 
 
 @dataclass(frozen=True)
 class Estimate(Term):
     error: float
     """The standard error, shocks included."""
-    fee: float
+    penalty: float
     """The gain that a direction must bring to be believed; more for one among many."""
 
     @property
@@ -29,12 +30,20 @@ class Estimate(Term):
         """In nats, given the other terms."""
         return (self.size / self.error) ** 2 / 2.0
 
+    @property
+    def reported(self) -> list[float]:
+        """The size and the ends of its 95% interval: in log-odds, or as a calibration slope."""
+        sizes = [self.size + errors * self.error for errors in (0.0, -Z95, Z95)]
+        if self.direction.kind == "slope":
+            return [1.0 + size / self.direction.spread for size in sizes]
+        return sizes
+
 
 @dataclass(frozen=True)
 class Explanation:
     terms: list[Estimate]
     shortfalls: dict[Kind, float]
-    """For each kind of direction that was left out: by how many nats its best missed the fee."""
+    """For each kind of direction left out: by how many nats its best missed the penalty."""
     fitted: Floats
     """Each entry's log-odds, the shared shock included."""
     converged: bool
@@ -44,16 +53,16 @@ class Explanation:
 class Regression:
     """`sums` pools periods that count as `periods` independent ones."""
 
-    sums: Sums
+    sums: Outcomes
     log_odds: Floats
     basis: Basis
     shocks: Shocks
     periods: float
-    surcharge: Floats | float = 0.0
+    extra_penalty: Floats | float = 0.0
 
     def explain(self, given: Sequence[int] = (), barred: Sequence[int] = ()) -> Explanation:
-        """Add directions to `given` while they pay their fee, dropping any that cease to."""
-        fees, own = self._fees, self._own
+        """Add directions to `given` while they gain more than their penalty; drop any that stop."""
+        penalties, own = self._penalties, self._own
         chosen, tried = list(given), list(given)
         sizes = np.zeros(1 + len(chosen))
         while True:
@@ -62,46 +71,46 @@ class Regression:
             fitted = self.log_odds + sizes @ design
             errors = np.sqrt(inverse.diagonal()[1:] + own[chosen])
             gains = (sizes[1:] / errors) ** 2 / 2.0
-            profits = (gains - fees[chosen])[len(given) :]
-            if len(profits) and profits.min() < 0.0:
-                weakest = len(given) + int(profits.argmin())
+            net_gains = (gains - penalties[chosen])[len(given) :]
+            if len(net_gains) and net_gains.min() < 0.0:
+                weakest = len(given) + int(net_gains.argmin())
                 del chosen[weakest]
                 sizes = np.delete(sizes, 1 + weakest)
                 continue
-            offers = self._offers(design, fitted, inverse) - fees
-            offers[[*tried, *barred]] = -np.inf
-            if offers.max() <= 0.0 or len(tried) >= len(given) + _MOST_TERMS:
+            prospects = self._prospects(design, fitted, inverse) - penalties
+            prospects[[*tried, *barred]] = -np.inf
+            if prospects.max() <= 0.0 or len(tried) >= len(given) + _MOST_TERMS:
                 break
-            chosen.append(int(offers.argmax()))
+            chosen.append(int(prospects.argmax()))
             tried.append(chosen[-1])
             sizes = np.append(sizes, 0.0)
         terms = [
-            Estimate(self.basis.directions[i], float(size), float(error), float(fees[i]))
+            Estimate(self.basis.directions[i], float(size), float(error), float(penalties[i]))
             for i, size, error in zip(chosen, sizes[1:], errors, strict=True)
         ]
-        order = np.argsort(offers, kind="stable").tolist()
-        shortfalls = {self.basis.directions[i].kind: -offers[i] for i in order if i not in tried}
+        order = np.argsort(prospects, kind="stable").tolist()
+        shortfalls = {self.basis.directions[i].kind: -prospects[i] for i in order if i not in tried}
         return Explanation(terms, shortfalls, fitted, converged)
 
     def margin(self, segment: Segment) -> float:
-        """By how many nats this segment, as the sole cause, beats any other. () is all rows."""
+        """By how many nats this segment, as the sole cause, beats any other."""
         design = np.ones((1, len(self.sums)))
         shock, inverse, _ = self._solve(design, np.zeros(1))
-        offers = self._offers(design, self.log_odds + shock, inverse) - self._fees
-        mine = np.array([direction.segment == segment for direction in self.basis.directions])
-        return float(offers[mine].max() - offers[~mine].max())
+        net = self._prospects(design, self.log_odds + shock, inverse) - self._penalties
+        its = np.array([direction.segment == segment for direction in self.basis.directions])
+        return float(net[its].max() - net[~its].max())
 
     @cached_property
-    def _fees(self) -> Floats:
+    def _penalties(self) -> Floats:
         return np.asarray(
-            _ENTRY_FEE + self.surcharge + np.log(self.basis.priors[0] / self.basis.priors)
+            ENTRY_PENALTY + self.extra_penalty + np.log(self.basis.priors[0] / self.basis.priors)
         )
 
     @cached_property
     def _own(self) -> Floats:
         return self.shocks.of(self.basis.directions) / self.periods
 
-    def _offers(self, design: Floats, fitted: Floats, inverse: Floats) -> Floats:
+    def _prospects(self, design: Floats, fitted: Floats, inverse: Floats) -> Floats:
         """What each direction would gain if it were added: a score test."""
         surplus, information = residuals(self.sums, fitted)
         overlap = np.array([self.basis.totals(information * row) for row in design])

@@ -1,36 +1,25 @@
 """Judging calibrators on periods that came after their fit."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.drift.ladder import Challenger
 from calwatch.engine.drift.likelihood import losses, mean, residuals
-from calwatch.engine.drift.period import Period
+from calwatch.engine.drift.period import DuePeriod
+from calwatch.engine.drift.selection import Challenger
 from calwatch.engine.logodds import Floats, logit
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 
-_REGION_SLACK = 0.5
-"""A loss of fewer nats than this in the decision region is noise."""
-
-
-@dataclass(frozen=True)
-class Proposal:
-    calibrator: Calibrator
-    method: str
-    summary: str
-    details: Mapping[str, Any]
-    shift: float
-    """The largest move in log-odds, over the rows seen, from the calibrator in force."""
+_REGION_SLACK = 0.5  # Nats. A smaller loss in the decision region is noise.
+_MOST_PER_PERIOD = 0.8  # Of the alarm level, so that no one period counts as an alarm would.
 
 
 @dataclass(frozen=True)
-class Score:
-    """A contender's record since it last trailed the champion."""
+class TrialRecord:
+    """How a challenger has done since it last trailed the baseline."""
 
     gain: float = 0.0
     """In nats, with shocks allowed for."""
@@ -38,80 +27,15 @@ class Score:
     loss: float = 0.0
     loss_in_force: float = 0.0
     rows: float = 0.0
-    first_period: int | None = None
-    last_period: int | None = None
+    first_period: int = 0
+    last_period: int = 0
 
     @property
-    def vetoed(self) -> bool:
+    def lost_in_region(self) -> bool:
         return self.region_gain < -_REGION_SLACK
 
-    def beats(self, bar: float) -> bool:
-        return self.gain > bar and self.loss < self.loss_in_force and not self.vetoed
-
-
-@dataclass(frozen=True)
-class Contest:
-    """One period's rows, on which contenders meet the champion.
-
-    The champion is the calibrator in force, or the proposal that waits to replace it.
-    """
-
-    now: Period
-    sums: Sums
-    champion: Calibrator
-    in_force: Calibrator
-
-    @cached_property
-    def loss_in_force(self) -> float:
-        return self.loss(self.in_force)
-
-    def loss(self, calibrator: Calibrator) -> float:
-        return float(losses(self.sums, self._log_odds(calibrator)).sum())
-
-    def distance(self, one: Calibrator, other: Calibrator) -> float:
-        """The root mean square of the difference in log-odds."""
-        these, those = self._log_odds(one), self._log_odds(other)
-        return float(np.sqrt(mean((these - those) ** 2, residuals(self.sums, these)[1])))
-
-    def add(self, score: Score, calibrator: Calibrator) -> Score:
-        if score.gain <= 0.0:
-            score = Score(first_period=self.now.number)
-        log_odds = self._log_odds(calibrator)
-        return Score(
-            score.gain + self.now.advantage(self.sums, log_odds, self._to_beat),
-            score.region_gain + self._in_region(log_odds),
-            score.loss + float(losses(self.sums, log_odds).sum()),
-            score.loss_in_force + self.loss_in_force,
-            score.rows + float(self.sums.rows.sum()),
-            score.first_period,
-            self.now.number,
-        )
-
-    @cached_property
-    def _to_beat(self) -> Floats:
-        return self._log_odds(self.champion)
-
-    def _log_odds(self, calibrator: Calibrator) -> Floats:
-        return calibrator.log_odds(self.sums.logit, self.sums.columns)
-
-    def _in_region(self, log_odds: Floats) -> float:
-        """The gain on rows that either calibrator puts in the decision region."""
-        if self.now.policy.decision_region is None:
-            return 0.0
-        low, high = logit(self.now.policy.decision_region)
-        both = np.array([log_odds, self._to_beat])
-        keep = ((both >= low) & (both <= high)).any(axis=0)
-        if not keep.any():
-            return 0.0
-        return self.now.advantage(self.sums.where(keep), log_odds[keep], self._to_beat[keep])
-
-
-@dataclass(frozen=True)
-class Rival:
-    """A calibrator that was in force before."""
-
-    calibrator: Calibrator
-    score: Score = field(default_factory=Score)
+    def beats(self, nats: float) -> bool:
+        return self.gain > nats and self.loss < self.loss_in_force and not self.lost_in_region
 
 
 @dataclass(frozen=True)
@@ -119,14 +43,82 @@ class Trial:
     """Each period's challenger is fitted on the rows since `onset` and judged on the next."""
 
     onset: int
-    accused: tuple[str, ...] = ()
-    """The families of the directions that have been found wrong."""
+    families: tuple[str, ...] = ()
+    """Those of the directions that alarms have named."""
     challenger: Challenger | None = None
-    score: Score = field(default_factory=Score)
+    record: TrialRecord = field(default_factory=TrialRecord)
     patience: int = 0
     """While an incident awaits its first repair: the periods left before failure is reported."""
     refining: bool = False
-    """A repair has won since the incident opened, so only a worthwhile gain justifies another."""
+    """A repair has won since the incident opened, so only a worthwhile move justifies another."""
 
-    def won(self) -> "Trial":
-        return replace(self, score=Score(), patience=0, refining=True)
+    def won(self) -> Self:
+        return replace(self, record=TrialRecord(), patience=0, refining=True)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A challenger that has won, and waits to be put in force."""
+
+    challenger: Challenger
+    record: TrialRecord
+    shift: float
+    """The largest move in log-odds, over the latest rows, from the calibrator in force."""
+
+    @property
+    def calibrator(self) -> Calibrator:
+        return self.challenger.calibrator
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    """One period's rows, on which calibrators are compared with the baseline."""
+
+    now: DuePeriod
+    sums: Outcomes
+    baseline: Calibrator
+    in_force: Calibrator
+
+    def log_odds(self, calibrator: Calibrator) -> Floats:
+        return calibrator.log_odds(self.sums.logit, self.sums.columns)
+
+    def loss(self, calibrator: Calibrator) -> float:
+        return float(losses(self.sums, self.log_odds(calibrator)).sum())
+
+    def distance(self, one: Calibrator, other: Calibrator) -> float:
+        """The root mean square of the difference in log-odds."""
+        these, those = self.log_odds(one), self.log_odds(other)
+        return float(np.sqrt(mean((these - those) ** 2, residuals(self.sums, these)[1])))
+
+    def gain(self, calibrator: Calibrator) -> float:
+        return self.now.advantage(self.sums, self.log_odds(calibrator), self._to_beat)
+
+    def capped(self, gain: float) -> float:
+        most = _MOST_PER_PERIOD * self.now.policy.alarm_level
+        return min(max(gain, -most), most)
+
+    def add(self, record: TrialRecord, calibrator: Calibrator) -> TrialRecord:
+        if record.gain <= 0.0:
+            record = TrialRecord(first_period=self.now.number)
+        return TrialRecord(
+            record.gain + self.capped(self.gain(calibrator)),
+            record.region_gain + self.capped(self._gain_in_region(self.log_odds(calibrator))),
+            record.loss + self.loss(calibrator),
+            record.loss_in_force + self.loss(self.in_force),
+            record.rows + float(self.sums.rows.sum()),
+            record.first_period,
+            self.now.number,
+        )
+
+    @cached_property
+    def _to_beat(self) -> Floats:
+        return self.log_odds(self.baseline)
+
+    def _gain_in_region(self, log_odds: Floats) -> float:
+        """On the rows that either calibrator puts in the decision region."""
+        if self.now.policy.decision_region is None:
+            return 0.0
+        low, high = logit(self.now.policy.decision_region)
+        both = np.array([log_odds, self._to_beat])
+        keep = ((both >= low) & (both <= high)).any(axis=0)
+        return self.now.advantage(self.sums.where(keep), log_odds[keep], self._to_beat[keep])

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from calwatch.engine.logodds import Floats, Ints
+from calwatch.engine.stored import StoredFloats
 
 LENGTH = 96
 MOST_AGES = 48
@@ -24,17 +25,17 @@ class Cohorts:
     """The latest LENGTH cohorts, oldest first."""
 
     newest: int
-    counts: Floats
+    counts: StoredFloats
     """Positives by cohort and by their label's age in steps, up to the maturity."""
-    rows: Floats
-    raw: Floats
+    rows: StoredFloats
+    raw: StoredFloats
     """The positives that the raw scores predict. Unlike `expected`, no repair moves it."""
-    expected: Floats
-    sound: Floats
+    expected: StoredFloats
+    sound: StoredFloats
     """0 for a cohort that was not followed from its start, or whose labels met an outage."""
-    delivered: Floats
+    delivered: StoredFloats
     """1 for a step in which the feed brought any label."""
-    overdue: Floats
+    overdue: StoredFloats
     """The positives that a step brought for cohorts past the maturity."""
 
     @classmethod

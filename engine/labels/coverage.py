@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from calwatch.engine.logodds import Floats, expit, logit
+from calwatch.engine.stored import StoredFloats
 
 _MEMORY = 100.0
 _RUN = 3
@@ -37,7 +38,7 @@ class Count:
 @dataclass(frozen=True)
 class Coverage:
     usual: Count = Count()
-    jumps: Floats = field(default_factory=lambda: np.array([4.0, 2.0]))
+    jumps: StoredFloats = field(default_factory=lambda: np.array([4.0, 2.0]))
     """The weighted squares of the changes in the unlabelled log-odds, and the weights."""
     last: Count | None = None
     run: Count = Count()

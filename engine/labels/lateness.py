@@ -7,6 +7,7 @@ import numpy as np
 
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
 from calwatch.engine.logodds import Floats
+from calwatch.engine.stored import StoredFloats
 
 _SIGMAS = 3.0
 
@@ -19,9 +20,9 @@ def _pair() -> Floats:
 class Lateness:
     """Fading sums. Each pair is (positives, negatives)."""
 
-    on_time: Floats = field(default_factory=_pair)
-    late: Floats = field(default_factory=_pair)
-    expected: Floats = field(default_factory=_pair)
+    on_time: StoredFloats = field(default_factory=_pair)
+    late: StoredFloats = field(default_factory=_pair)
+    expected: StoredFloats = field(default_factory=_pair)
     """Among all due rows, labelled or not."""
     periods: float = 0.0
 

@@ -8,6 +8,7 @@ import numpy as np
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.measures.intervals import Z95
+from calwatch.engine.stored import StoredFloats
 
 _BINS_PER_LOGIT = 4
 _CHANCE = 27.9
@@ -23,8 +24,8 @@ _NEGLIGIBLE_PSI = 0.005
 class Histogram:
     """Rows by their raw log-odds, with each bin at its rows' mean."""
 
-    logit: Floats = field(default_factory=lambda: np.zeros(0))
-    rows: Floats = field(default_factory=lambda: np.zeros(0))
+    logit: StoredFloats = field(default_factory=lambda: np.zeros(0))
+    rows: StoredFloats = field(default_factory=lambda: np.zeros(0))
 
     @property
     def size(self) -> float:

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.engine.logodds import Floats, Ints
+from calwatch.engine.logodds import Ints
+from calwatch.engine.stored import StoredFloats
 
 FEWEST_ROWS = 40
 _SPIKE, _BESIDE = 0.5, 0.2
@@ -16,7 +17,7 @@ _SPIKE, _BESIDE = 0.5, 0.2
 class Profile:
     """Rows by group and by bin of the raw score."""
 
-    rows: Floats
+    rows: StoredFloats
     lowest: int
     """The first column's bin. That column and the last are empty."""
 

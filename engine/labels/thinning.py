@@ -13,6 +13,7 @@ import numpy as np
 
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts, shock_variance
 from calwatch.engine.logodds import Floats, Ints
+from calwatch.engine.stored import StoredFloats
 
 _WIDEST = 24
 _SIGMAS = 4.3
@@ -40,9 +41,9 @@ class Windows:
     """For each recent delivery, how the cohorts that it knew have grown since."""
 
     widths: Ints
-    surplus: Floats
-    variance: Floats
-    ratio: Floats
+    surplus: StoredFloats
+    variance: StoredFloats
+    ratio: StoredFloats
     """The flow since, over the flow that was to be expected."""
 
     @classmethod

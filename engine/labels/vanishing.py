@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.engine.drift.ranking import Ranking, mirror_gain
+from calwatch.engine.drift.ranking import RankTest, mirror_gain
 from calwatch.engine.logodds import Floats, Ints, expit
+from calwatch.engine.stored import StoredFloats
 from calwatch.engine.sums import BINS_PER_LOGIT, Sums
 
 _LEAK = 0.1
@@ -36,7 +37,7 @@ class Ceiling:
 
 @dataclass(frozen=True)
 class Vanishing:
-    cuts: Floats = field(default_factory=lambda: np.zeros(0))
+    cuts: StoredFloats = field(default_factory=lambda: np.zeros(0))
     """A row for each cut that has evidence, flattened; the columns are named above."""
     ceiling: Ceiling | None = None
 
@@ -89,7 +90,7 @@ def backwards(sums: Sums) -> bool:
     below = sums.where(
         sums.logit <= np.quantile(sums.logit, 0.9, weights=sums.positives, method="inverted_cdf")
     )
-    return Ranking.of([below]).sigmas < -_INVERTED or mirror_gain(below) > _INVERTED**2 / 2
+    return RankTest.of([below]).sigmas < -_INVERTED or mirror_gain(below) > _INVERTED**2 / 2
 
 
 def _ratios(rows: Floats, positives: Floats, floor: Ints) -> Floats:

@@ -6,7 +6,6 @@ from calwatch.core.events import Event
 from calwatch.decisions.dossier import Dossier, Occasion
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.track import Track
-from calwatch.engine import drift
 from calwatch.engine.findings import Finding
 
 
@@ -69,7 +68,7 @@ def _inherit_incidents(judge: Judge, track: Track, former: Track, spared: int) -
     changed = former.watch.changed
     for incident in (each for each in former.watch.incidents if each.watched(judge.policy)):
         if changed is not None and incident.opened <= changed and incident.key in former.incidents:
-            track.watch = drift.inherit(track.watch, incident, spared)
+            track.watch = track.watch.inherited(incident, spared)
             track.incidents[track.watch.incidents[-1].key] = former.incidents.pop(incident.key)
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Protocol
 from calwatch.config import Model
 from calwatch.core.events import Event, event_from
 from calwatch.decisions.track import Track
-from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.findings import Finding
 from calwatch.errors import InputError
@@ -139,7 +138,7 @@ class Dossier:
         """Install a calibrator that did not win a trial, and start its evidence afresh."""
         self.install(version, calibrator, origin, why, when)
         if track := self.tracks.get(version):
-            track.watch = drift.adopt(track.watch, calibrator, track.judged)
+            track.watch = track.watch.adopted(calibrator, track.judged)
 
     def _admit(self, calibrator: Calibrator) -> None:
         for column in set(calibrator.offsets) - set(self.model.segment_columns):

@@ -10,6 +10,7 @@ from calwatch.decisions import labels, money, versions
 from calwatch.decisions.dossier import Dossier, Occasion
 from calwatch.decisions.policy import needs_approval, policy_of
 from calwatch.decisions.track import Track
+from calwatch.decisions.wording import drift as words
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.findings import Finding
@@ -68,8 +69,8 @@ class Judge:
     def update(self, track: Track) -> list[Finding]:
         """Refit a challenger that has been held back, and restate each drift at its size now."""
         decision = drift.update(track.watch, self.evidence(track), self.policy)
-        track.watch = decision.watch
-        return [self._backdated(finding, track) for finding in decision.findings]
+        track.watch = decision.state
+        return [self._backdated(words.finding(each), track) for each in decision.findings]
 
     def dispose(self, track: Track, when: Occasion) -> None:
         """Promote a winning challenger, or say once why it must wait for a person."""
@@ -88,12 +89,11 @@ class Judge:
         """Put the challenger that the track proposes in force."""
         proposal = track.watch.proposal
         assert proposal is not None
-        why = self._with_case(
-            Finding("promoted", proposal.method, proposal.summary), track, proposal
-        )
+        promoted = Finding("promoted", proposal.challenger.method, words.won(proposal))
+        why = self._with_case(promoted, track, proposal)
         origin: Origin = "approval" if approved else "repair"
         self.dossier.install(track.version, proposal.calibrator, origin, why, when)
-        track.watch = drift.promote(track.watch, track.judged)
+        track.watch = track.watch.repaired(proposal.calibrator, track.judged)
 
     def watched(self) -> list[Track]:
         return [track for track in self.dossier.tracks.values() if not self._retired(track)]
@@ -181,7 +181,9 @@ class Judge:
         calibrator = own or (given[-1] if given else Calibrator())
         if own is None:
             dossier.begin(version, calibrator, when.effective)
-        track = Track(version, drift.start(calibrator), first, last, first - 1, first - 1)
+        track = Track(
+            version, drift.DriftState.start(calibrator), first, last, first - 1, first - 1
+        )
         dossier.tracks[version] = track
         if own is None and not is_first:
             summary = (
@@ -222,12 +224,13 @@ class Judge:
         if not len(evidence(due)):
             return
         decision = drift.decide(track.watch, due, evidence, self.policy)
-        track.watch, track.evidence_to = decision.watch, due
-        for finding in decision.findings:
-            if finding.kind != "rolled_back":
-                self.dossier.tell(track.version, self._backdated(finding, track), when.time, due)
-            elif decision.rollback and repair and self._free(track):
-                self.dossier.impose(track.version, decision.rollback, "rollback", finding, when)
+        track.watch, track.evidence_to = decision.state, due
+        for finding in map(words.finding, decision.findings):
+            self.dossier.tell(track.version, self._backdated(finding, track), when.time, due)
+        if (back := decision.rollback) and repair and self._free(track):
+            why = words.rolled_back(back)
+            self.dossier.install(track.version, back.calibrator, "rollback", why, when)
+            track.watch = track.watch.repaired(back.calibrator, due)
 
     def _backdated(self, finding: Finding, track: Track) -> Finding:
         """The engine dates an onset by due time; people want to know which predictions are hit."""
@@ -251,11 +254,9 @@ class Judge:
         periods = [period for period in self.recent(track) if period >= onset]
         before, after = track.watch.calibrator, proposal.calibrator
         effect = money.effect(self.history, track.version, periods, track.closed, before, after)
-        case = {"method": proposal.method, "shift": proposal.shift, "money": effect}
+        case = {**words.case(proposal), "money": effect}
         summary = f"{finding.summary} {effect['summary']}" if effect else finding.summary
-        return replace(
-            finding, summary=summary, details={**proposal.details, **case, **finding.details}
-        )
+        return replace(finding, summary=summary, details={**case, **finding.details})
 
     def _free(self, track: Track) -> bool:
         return not (self.dossier.paused or track.feed.holds_repairs)

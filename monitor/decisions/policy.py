@@ -10,11 +10,12 @@ from calwatch.core.wording import segment_name
 from calwatch.decisions.dossier import Dossier
 from calwatch.decisions.money import decision_region
 from calwatch.decisions.track import Track
-from calwatch.engine.drift import Limits, Policy, Proposal
-from calwatch.engine.drift.window import pool
+from calwatch.decisions.wording.drift import won
+from calwatch.engine.drift import FixedLimits, Policy, Proposal
 from calwatch.engine.findings import Finding
 from calwatch.engine.logodds import expit
 from calwatch.engine.measures import measure_sums
+from calwatch.engine.outcomes import pool
 from calwatch.engine.sums import Segment, Sums
 from calwatch.rollups.history import History
 
@@ -39,7 +40,7 @@ def policy_of(model: Model) -> Policy:
         decision_region=decision_region(model),
         repair=model.repair != "off",
         repair_segments=model.repair_segments,
-        limits=Limits(**model.limits.model_dump()) if model.limits else None,
+        limits=FixedLimits(**model.limits.model_dump()) if model.limits else None,
     )
 
 
@@ -86,7 +87,7 @@ def needs_approval(
         "calibrator": proposal.calibrator.describe(),
         "certificates": impact and impact.to_dict(),
     }
-    summary = f"A challenger waits for approval because {why}. {proposal.summary}"
+    summary = f"A challenger waits for approval because {why}. {won(proposal)}"
     return Finding("awaiting_approval", cause, summary, details=details)
 
 

@@ -14,6 +14,7 @@ from calwatch.decisions.judge import Judge
 from calwatch.decisions.records import LabelFigures, Summary, VersionSummary, WaitingChallenger
 from calwatch.decisions.state import ModelVerdict, verdict, worst
 from calwatch.decisions.track import Track
+from calwatch.decisions.wording import drift as words
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.measures import Figures, Measured, measure_sums
@@ -70,7 +71,7 @@ def recent_figures(judge: Judge) -> list[dict[str, Any]]:
     found = []
     for track in judge.watched():
         periods = judge.recent(track)
-        evidence = drift.standing(track.watch, judge.policy).by_segment
+        evidence = track.watch.evidence(judge.policy)
         segments = [
             {
                 "segment": segment_dict(measured.segment),
@@ -104,7 +105,6 @@ def label_figures(judge: Judge, track: Track) -> LabelFigures:
 
 def _version_summary(judge: Judge, track: Track) -> VersionSummary:
     period = judge.dossier.model.period
-    standing = drift.standing(track.watch, judge.policy)
     proposal, (state, cause) = track.watch.proposal, verdict(judge, track)
     return VersionSummary(
         version=track.version or None,
@@ -112,8 +112,8 @@ def _version_summary(judge: Judge, track: Track) -> VersionSummary:
         cause=cause,
         calibrator=track.watch.calibrator.fingerprint(),
         judged_to=None if track.evidence_to is None else period.end(track.evidence_to),
-        evidence=standing.evidence,
-        shock_sd=standing.shock_sd,
+        evidence=track.watch.evidence(judge.policy)[None],
+        shock_sd=track.watch.level.shock(judge.policy.periods_per_year)[0],
         challenger=WaitingChallenger(**_challenger(proposal, period)) if proposal else None,
         labels=label_figures(judge, track),
     )
@@ -121,10 +121,8 @@ def _version_summary(judge: Judge, track: Track) -> VersionSummary:
 
 def _challenger(proposal: drift.Proposal, period: Period) -> dict[str, Any]:
     return {
-        **dated(proposal.details, period),
+        **dated(words.case(proposal), period),
         "fingerprint": proposal.calibrator.fingerprint(),
         "description": proposal.calibrator.describe(),
-        "method": proposal.method,
-        "shift": proposal.shift,
-        "summary": proposal.summary,
+        "summary": words.won(proposal),
     }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from calwatch.core.events import Event
 from calwatch.decisions.labels import Feed
-from calwatch.engine.drift import Watch
+from calwatch.engine.drift import DriftState, storage
 
 
 class Totals(NamedTuple):
@@ -20,7 +20,7 @@ class Totals(NamedTuple):
 @dataclass
 class Track:
     version: str
-    watch: Watch
+    watch: DriftState
     first: int
     """The period of the version's first prediction."""
     last: int
@@ -43,7 +43,7 @@ class Track:
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
-            "watch": self.watch.to_dict(),
+            "watch": storage.dump(self.watch),
             "feed": self.feed.to_dict(),
             "incidents": {key: event.to_dict() for key, event in self.incidents.items()},
         }
@@ -51,7 +51,7 @@ class Track:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         parts: dict[str, Any] = {
-            "watch": Watch.from_dict(stored["watch"]),
+            "watch": storage.load(stored["watch"]),
             "feed": Feed.from_dict(stored["feed"]),
             "incidents": {key: Event.from_dict(body) for key, body in stored["incidents"].items()},
             "totals": tuple(Totals(*each) for each in stored.get("totals", ())),

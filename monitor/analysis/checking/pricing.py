@@ -46,7 +46,7 @@ def price(rule: money.Rule | None, rows: Rows, shifts: Sequence[Shift]) -> dict[
 
 def folds(rows: Rows) -> Ints:
     """They follow from the rows' content, so the order in the file changes nothing."""
-    from calwatch.engine.measures.fitting import FOLDS
+    from calwatch.engine.first_calibrator import FOLDS
 
     keys = [rows.amount, *(column.codes for column in rows.columns.values()), rows.label]
     order = np.lexsort([*(key for key in keys if key is not None), rows.score])
@@ -76,7 +76,7 @@ def _changes(rows: Rows, shifts: Sequence[Shift]) -> Iterator[tuple[str, Floats,
 
 
 def _refitted(rows: Rows, fold: Ints, group: NDArray[np.uint8]) -> Floats:
-    from calwatch.engine.measures.fitting import first_calibrator
+    from calwatch.engine.first_calibrator import first_calibrator
 
     result = np.empty(len(rows))
     for number in np.flatnonzero(np.bincount(group)):

@@ -105,7 +105,7 @@ def gate(
 
 
 def _fit(rows: Rows) -> tuple[Rows, Versioned]:
-    from calwatch.engine.measures.fitting import first_calibrator
+    from calwatch.engine.first_calibrator import first_calibrator
 
     version = rows.columns.get("version")
     if version and len(version.values) > 1:

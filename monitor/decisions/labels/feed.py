@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
+
+from pydantic import TypeAdapter
 
 from calwatch.decisions.labels import wording
 from calwatch.decisions.labels.flow import Flow
@@ -12,7 +15,6 @@ from calwatch.decisions.labels.release import Release
 from calwatch.decisions.labels.state import State
 from calwatch.decisions.labels.view import View
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.drift.codec import decode, encode
 from calwatch.engine.findings import Finding
 from calwatch.engine.labels.cohorts import LENGTH
 from calwatch.engine.labels.coverage import Coverage
@@ -52,11 +54,17 @@ class Feed:
         return replace(self, accepting=True) if wording.LABEL_FEED in self.open else self
 
     def to_dict(self) -> dict[str, Any]:
-        return encode(self)  # type: ignore[no-any-return]
+        return dict(_adapter().dump_python(self, mode="json"))
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return decode(cls, stored)  # type: ignore[no-any-return]
+    def from_dict(cls, stored: dict[str, Any]) -> "Feed":
+        return _adapter().validate_python(stored)
+
+
+@cache
+def _adapter() -> TypeAdapter[Feed]:
+    """Built on first use, which a command that reads no state is spared."""
+    return TypeAdapter(Feed)
 
 
 @dataclass(frozen=True)

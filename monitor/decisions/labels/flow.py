@@ -16,6 +16,7 @@ from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.thinning import Dip, Windows
 from calwatch.engine.labels.warning import Lead
 from calwatch.engine.logodds import Floats
+from calwatch.engine.stored import StoredFloats
 
 _REREAD_AT = (1, 2, 4, 8, 16, 32)
 """The ages at which a cohort's predictions are counted again, as some may have come late."""
@@ -30,7 +31,7 @@ class Flow:
     assessed: int
     fingerprint: str
     """Of the calibrator behind the cohorts' expected positives."""
-    curve: Floats | None = None
+    curve: StoredFloats | None = None
     """It stops short of the maturity until enough rows are due."""
     stamped: bool = False
     outage: Outage | None = None

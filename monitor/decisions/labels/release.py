@@ -11,10 +11,10 @@ from calwatch.decisions.labels.flow import Flow
 from calwatch.decisions.labels.losses import HARMLESS
 from calwatch.decisions.labels.pulse import Pulse
 from calwatch.decisions.labels.view import Due, Span, View, joined, within
-from calwatch.engine.drift.window import pool
 from calwatch.engine.labels.coverage import Count, Coverage
 from calwatch.engine.labels.lateness import Lateness, slowed, tail
 from calwatch.engine.labels.vanishing import Vanishing, backwards
+from calwatch.engine.outcomes import pool
 
 _ONE_CLASS_SUSPECT, _ONE_CLASS = 5.0, 20.0
 _LOOKS = (1, 2, 4, 16)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from calwatch.decisions.wording import drift as words
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.drift import storage
 from calwatch.engine.logodds import expit
-from calwatch.engine.sums import Column, Sums
+from calwatch.engine.outcomes import Column, Outcomes
 
 CHANNELS = {"app": 0.3, "shop": 0.2, "web": 0.5}
 COUNTRIES = dict(
@@ -16,7 +18,7 @@ COUNTRIES = dict(
 )
 SEGMENTS = (("channel",), ("country",))
 APP = (("channel", "app"),)
-EMPTY = Sums(np.zeros(0), np.zeros(0), np.zeros(0))
+EMPTY = Outcomes(np.zeros(0), np.zeros(0), np.zeros(0))
 
 
 def daily(**settings):
@@ -37,7 +39,7 @@ def period(random, rows, truth=lambda z, app: z, scores=(-6.0, 0.5)):
     n = counts[channel, country, bins]
     positives = random.binomial(n, expit(truth(z[bins], 1.0 * (channel == 0))))
     columns = {"channel": _column(CHANNELS, channel), "country": _column(COUNTRIES, country)}
-    return Sums(z[bins], 1.0 * n, 1.0 * positives, columns)
+    return Outcomes(z[bins], 1.0 * n, 1.0 * positives, columns)
 
 
 def _column(values, codes):
@@ -62,7 +64,7 @@ class Monitor:
     policy: drift.Policy
     promotes: bool = True
     restarts: bool = False
-    watch: drift.Watch = field(default_factory=lambda: drift.start(Calibrator()))
+    watch: drift.DriftState = field(default_factory=lambda: drift.DriftState.start(Calibrator()))
     periods: list = field(default_factory=list)
     findings: list = field(default_factory=list)
     proposals: list = field(default_factory=list)
@@ -76,17 +78,18 @@ class Monitor:
     def _close(self, now):
         waiting = self.watch.proposal
         decision = drift.decide(self.watch, now, self.periods.__getitem__, self.policy)
-        self.watch = decision.watch
-        self.findings += [(now, finding) for finding in decision.findings]
+        self.watch = decision.state
+        self.findings += [(now, words.finding(each)) for each in decision.findings]
         if self.watch.proposal not in (None, waiting):
             self.proposals.append((now, self.watch.proposal))
         if decision.rollback is not None:
-            self.watch = drift.adopt(self.watch, decision.rollback, now)
+            self.findings.append((now, words.rolled_back(decision.rollback)))
+            self.watch = self.watch.repaired(decision.rollback.calibrator, now)
         elif self.watch.proposal and self.promotes:
-            self.watch = drift.promote(self.watch, now)
+            self.watch = self.watch.repaired(self.watch.proposal.calibrator, now)
         if self.restarts:
-            stored = json.dumps(self.watch.to_dict(), allow_nan=False, sort_keys=True)
-            self.watch = drift.Watch.from_dict(json.loads(stored))
+            stored = json.dumps(storage.dump(self.watch), allow_nan=False, sort_keys=True)
+            self.watch = storage.load(json.loads(stored))
 
     @property
     def kinds(self):

@@ -3,12 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from calwatch.engine import drift
 from calwatch.engine.drift.detector import BEYOND, STAKES, Detector, log_ratios
 from calwatch.engine.drift.directions import Basis, Spread, pooled_directions
 from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.logodds import expit
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 from tests.engine.drift.simulation import Monitor, daily, history, period, step, weekly
 
 SPREAD = Spread(1.0, -2.5, 7.25)
@@ -37,17 +36,14 @@ def literal_ratio(rows, direction, sign, beyond, policy):
     """docs/method.md, row by row."""
     size = policy.tolerance + beyond
     conceded = max(policy.tolerance - beyond / 7, policy.tolerance / 2)
-    ratio = information = surplus = 0.0
+    ratio = 0.0
     for z, cell, positive in rows:
         x = literal_x(direction, z, cell)
         wrong = sign * size * x
         for move, side in ((wrong, 1), (min(max(wrong, -conceded), conceded), -1)):
             p = 1 / (1 + math.exp(-z - move))
             ratio += side * math.log(p if positive else 1 - p)
-        information += x**2 / (2 + 2 * math.cosh(z))
-        surplus += x * (positive - 1 / (1 + math.exp(-z)))
-    distance = (size - conceded) * math.sqrt(max(information, abs(surplus) / 10))
-    return min(ratio, distance**2 / 2 + 3 * distance, 1.8 * policy.alarm_level)
+    return min(ratio, 1.6 * policy.alarm_level)
 
 
 @pytest.mark.parametrize("tolerance", [0.0, 0.1])
@@ -79,7 +75,7 @@ def test_no_bet_is_expected_to_win_within_half_the_tolerance(error):
     policy, logit, rows = daily(segments=()), np.array([-3.1, -1.4]), np.array([14.0, 8.0])
     expected = 0.0
     for counts in np.ndindex(15, 9):
-        sums = Sums(logit, rows, np.array(counts, dtype=float))
+        sums = Outcomes(logit, rows, np.array(counts, dtype=float))
         ratios = log_ratios(sums, logit, basis_of(sums, policy), Shocks(), policy)
         expected += binom.pmf(counts, rows, expit(logit + error)).prod() * np.exp(ratios)
     assert expected.max() <= 1.0 + 1e-9
@@ -106,9 +102,8 @@ def test_under_shocks_the_ratio_is_near_that_of_the_likelihood_integrated_over_t
 def test_a_calibrated_year_is_silent():
     monitor = Monitor(daily()).run(history(step(0.0, 0), 365, rows=1500))
     assert monitor.kinds == []
-    standing = drift.standing(monitor.watch, monitor.policy)
-    assert standing.shock_sd == 0.0
-    assert standing.evidence < 1.0
+    assert monitor.watch.level.shock(365.25)[0] == 0.0
+    assert monitor.watch.evidence(monitor.policy)[None] < 1.0
 
 
 def test_shocks_are_learnt_and_only_the_lasting_step_is_reported():
@@ -116,7 +111,7 @@ def test_shocks_are_learnt_and_only_the_lasting_step_is_reported():
     periods = history(lambda z, app, t: z + shock[t] + 0.55 * (t >= 180), 240, rows=1500)
     monitor = Monitor(daily()).run(periods)
     assert 180 < monitor.only("drift")[1] < 210
-    assert drift.standing(monitor.watch, monitor.policy).shock_sd == pytest.approx(0.35, abs=0.1)
+    assert monitor.watch.level.shock(365.25)[0] == pytest.approx(0.35, abs=0.1)
     assert monitor.move([-3.0]) == pytest.approx(0.55, abs=0.2)
 
 

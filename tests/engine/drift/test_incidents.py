@@ -1,8 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from calwatch.engine import drift
-from calwatch.engine.drift import Limits
+from calwatch.engine.drift import FixedLimits
 from tests.engine.drift.simulation import APP, Monitor, daily, history, step, weekly
 
 
@@ -24,7 +25,7 @@ def test_a_shift_in_one_channel_is_not_also_ten_countries_alarms(seed):
     assert monitor.only("drift")[0].segment == APP
     assert monitor.only("rejected")[0].cause == "segment_not_repairable"
     assert monitor.proposals == []
-    assert drift.standing(monitor.watch, monitor.policy).by_segment[APP] >= 1.0
+    assert monitor.watch.evidence(monitor.policy)[APP] >= 1.0
 
 
 def test_a_change_of_slope_is_reported_as_shape():
@@ -62,6 +63,15 @@ def test_inverted_scores_are_a_data_fault_and_are_never_repaired(rows):
     assert monitor.proposals == []
 
 
+@pytest.mark.parametrize("since", [0, 20])
+def test_one_minus_a_score_that_hardly_ranks_is_inverted_too(since):
+    periods = history(lambda z, app, t: -2.8 + 0.1 * (z + 3.0), 40, 300, scores=(-3.6, -2.0))
+    periods[since:] = [replace(sums, raw=-sums.logit) for sums in periods[since:]]
+    monitor = Monitor(daily()).run(periods)
+    assert [finding.cause for _, finding in monitor.findings] == ["scores_inverted"]
+    assert monitor.proposals == []
+
+
 def test_scores_inverted_in_one_segment_name_it():
     periods = history(lambda z, app, t: np.where(app * (t >= 10), -z, z), 30)
     monitor = Monitor(daily(repair_segments=("channel",))).run(periods)
@@ -73,8 +83,8 @@ def test_scores_inverted_in_one_segment_name_it():
 @pytest.mark.parametrize(
     ("limits", "cause"),
     [
-        (Limits(base_rate_gap=0.015, min_rows=20_000), "base_rate_gap_limit"),
-        (Limits(ece=0.02, min_rows=20_000), "ece_limit"),
+        (FixedLimits(base_rate_gap=0.015, min_rows=20_000), "base_rate_gap_limit"),
+        (FixedLimits(ece=0.02, min_rows=20_000), "ece_limit"),
     ],
 )
 def test_a_users_limit_trips_as_drift_does(limits, cause):
@@ -87,5 +97,5 @@ def test_a_users_limit_trips_as_drift_does(limits, cause):
 
 
 def test_a_limit_waits_for_its_minimum_count():
-    policy = weekly(tolerance=1.0, limits=Limits(base_rate_gap=0.01, min_rows=18_000))
+    policy = weekly(tolerance=1.0, limits=FixedLimits(base_rate_gap=0.01, min_rows=18_000))
     assert Monitor(policy).run(history(step(0.5, 0), 8)).only("drift")[1] == 4

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
+from calwatch.decisions.wording import drift as words
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Beta, Calibrator, Stairs
-from calwatch.engine.drift.ladder import FitError, climb
-from calwatch.engine.drift.period import Period
+from calwatch.engine.drift.period import DuePeriod
+from calwatch.engine.drift.selection import NoFit, select
 from calwatch.engine.drift.shocks import Shocks
-from calwatch.engine.drift.trial import Contest, Score
+from calwatch.engine.drift.trial import HoldOut, TrialRecord
 from calwatch.engine.logodds import expit, logit
 from tests.engine.drift.simulation import Monitor, daily, history, period, step, weekly
 
@@ -15,9 +16,9 @@ GRID = np.linspace(-5.0, -1.0, 9)
 
 def challenger(truth, rows=200_000, policy=None, **shape):
     sums = period(np.random.default_rng(0), rows, truth, **shape)
-    now = Period(0, lambda _: sums, (0,), Shocks(), policy or daily())
-    window = now.window([0], now.policy.repair_segments)
-    return climb(now, window, Calibrator(), Calibrator(), ()), sums
+    now = DuePeriod(0, lambda _: sums, (0,), Shocks(), policy or daily())
+    window = now.pooled([0], now.policy.repair_segments)
+    return select(window, now.policy, now.shocks, Calibrator(), Calibrator()), sums
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,7 @@ def challenger(truth, rows=200_000, policy=None, **shape):
         ("isotonic", lambda z, app: z + 0.45 * np.sin(2.0 * z)),
     ],
 )
-def test_the_ladder_is_climbed_as_far_as_the_truth_needs(method, truth):
+def test_the_method_chosen_is_as_rich_as_the_truth_needs(method, truth):
     found, _ = challenger(truth, rows=1_000_000)
     assert found.method == method
     busy = GRID[1:]
@@ -40,8 +41,8 @@ def test_the_ladder_is_climbed_as_far_as_the_truth_needs(method, truth):
 def test_few_rows_support_no_isotonic_curve_and_the_record_says_so():
     found, _ = challenger(lambda z, app: z + 1.0 + 0.45 * np.sin(2.0 * z), rows=800)
     assert found.method == "prior_shift"
-    assert found.passed_over["isotonic"].startswith("needs 2,000 rows")
-    assert "too little" in found.passed_over["platt"]
+    assert found.passed_over["isotonic"].reason == "few_rows"
+    assert found.passed_over["platt"].reason == "gains_little"
 
 
 def test_platt_scaling_agrees_with_scikit_learn_on_the_rows():
@@ -65,15 +66,14 @@ def test_a_correction_grows_no_further_beyond_the_scores_seen():
 
 @pytest.mark.parametrize("truth", [lambda z, app: z - 50.0, lambda z, app: 1e3 * (z + 2.1)])
 def test_separated_outcomes_give_no_fit(truth):
-    with pytest.raises(FitError, match="separates"):
-        challenger(truth)
+    assert challenger(truth)[0] == NoFit()
 
 
 def test_a_score_that_has_stopped_ranking_is_not_flattened():
     monitor = Monitor(daily()).run(history(lambda z, app, t: z if t < 10 else 0 * z - 2.0, 40))
     assert monitor.kinds == ["drift"]
     assert np.ptp(monitor.move(GRID)) < 1e-9
-    assert "flat" in monitor.proposals[0][1].details["passed_over"]["platt"]
+    assert "flat" in words.case(monitor.proposals[0][1])["passed_over"]["platt"]
 
 
 def test_outcomes_that_stop_are_reported_and_not_repaired():
@@ -106,7 +106,7 @@ def test_small_segments_borrow_from_the_whole():
 
 def test_a_proposal_records_the_rows_it_was_fitted_on_and_the_later_ones_it_won_on():
     when, proposal = Monitor(daily()).run(history(step(0.6, 10), 14)).proposals[0]
-    details = proposal.details
+    details = words.case(proposal)
     assert details["fitted_on"]["first_period"] == 10
     assert details["tested_on"] == {"first_period": 11, "last_period": when, "rows": 4000}
     assert details["gain"] == pytest.approx(details["log_loss_before"] - details["log_loss_after"])
@@ -117,8 +117,10 @@ def test_a_proposal_records_the_rows_it_was_fitted_on_and_the_later_ones_it_won_
 @pytest.mark.parametrize(("region", "wins"), [(None, True), ((0.01, 0.04), False)])
 def test_a_gain_overall_does_not_excuse_a_loss_in_the_decision_region(region, wins):
     sums = period(np.random.default_rng(0), 50_000, lambda z, app: z + 0.6 * (z > -3.0))
-    now = Period(0, lambda _: sums, (0,), Shocks(), daily(decision_region=region))
-    score = Contest(now, sums, Calibrator(), Calibrator()).add(Score(), Calibrator().shifted(0.5))
+    now = DuePeriod(0, lambda _: sums, (0,), Shocks(), daily(decision_region=region))
+    score = HoldOut(now, sums, Calibrator(), Calibrator()).add(
+        TrialRecord(), Calibrator().shifted(0.5)
+    )
     assert score.gain > 1.0
     assert score.beats(1.0) is wins
 
@@ -136,7 +138,7 @@ def test_under_shocks_a_repair_that_has_only_cost_is_undone():
     for sums in history(lambda z, app, t: z + shock[t] + 1.0 * (t >= 60), 120):
         if not monitor.run([sums]).watch.proposal:
             continue
-        monitor.watch = drift.promote(monitor.watch, len(monitor.periods) - 1)
+        monitor.watch = monitor.watch.repaired(monitor.watch.baseline, len(monitor.periods) - 1)
         break
     monitor.run(history(step(-0.3, 0), 2))
     assert monitor.only("rolled_back")[0].cause == "repairs_did_harm"
@@ -166,7 +168,7 @@ def test_seasons_are_followed_closely_with_few_changes():
     "first", [Beta(0.8, 1.1, -0.3), Stairs([-4, -3, -2], [-4.4, -3.4, -2.5, -1.4])]
 )
 def test_a_repair_builds_on_the_users_own_calibrator(first):
-    monitor = Monitor(daily(), watch=drift.start(Calibrator((first,))))
+    monitor = Monitor(daily(), watch=drift.DriftState.start(Calibrator((first,))))
     monitor.run(history(lambda z, app, t: first(z) + 0.6 * (t >= 10), 25))
     repaired = monitor.watch.calibrator.predict_proba(expit(GRID + 0.1))
     assert logit(repaired) == pytest.approx(first(GRID + 0.1) + 0.6, abs=0.1)

@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from calwatch.decisions.wording import drift as words
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.drift import storage
 from calwatch.engine.drift.window import MEMORY
-from calwatch.engine.sums import Column, Sums
+from calwatch.engine.outcomes import Column, Outcomes
 from tests.engine.drift.simulation import EMPTY, Monitor, daily, history, step
 
 
@@ -24,12 +26,12 @@ def test_a_restart_after_every_period_changes_nothing(promotes):
     assert len(steady.proposals) >= 3
     assert restarted.findings == steady.findings
     assert restarted.proposals == steady.proposals
-    assert restarted.watch == steady.watch
+    assert storage.dump(restarted.watch) == storage.dump(steady.watch)
 
 
 def test_a_state_from_a_later_release_is_refused():
-    with pytest.raises(ValueError, match="schema 2"):
-        drift.Watch.from_dict({**drift.start(Calibrator()).to_dict(), "schema": 2})
+    with pytest.raises(ValueError, match="schema 3"):
+        storage.load(storage.dump(drift.DriftState.start(Calibrator())) | {"schema": 3})
 
 
 def test_a_waiting_proposal_keeps_its_fingerprint_and_its_one_incident():
@@ -55,7 +57,7 @@ def test_a_waiting_proposal_is_withdrawn_when_the_fault_goes_away():
 
 def test_a_persons_choice_is_never_rolled_back():
     monitor = Monitor(daily()).run(history(step(0.0, 0), 10))
-    monitor.watch = drift.adopt(monitor.watch, Calibrator().shifted(0.7), 9)
+    monitor.watch = monitor.watch.adopted(Calibrator().shifted(0.7), 9)
     monitor.promotes = False
     monitor.run(history(step(0.0, 0), 15, seed=1))
     assert monitor.kinds == ["drift"]
@@ -64,14 +66,14 @@ def test_a_persons_choice_is_never_rolled_back():
 
 def test_neither_the_state_nor_the_look_back_grows_with_history():
     periods = history(step(0.6, 5), 2 * MEMORY + 20, rows=1000)
-    watch, sizes, reach = drift.start(Calibrator()), [], 0
+    watch, sizes, reach = drift.DriftState.start(Calibrator()), [], 0
     for now in range(len(periods)):
         asked = []
-        watch = drift.decide(watch, now, lambda p: asked.append(p) or periods[p], daily()).watch  # noqa: B023
-        watch = drift.promote(watch, now) if watch.proposal else watch
+        watch = drift.decide(watch, now, lambda p: asked.append(p) or periods[p], daily()).state  # noqa: B023
+        watch = watch.repaired(watch.baseline, now) if watch.proposal else watch
         reach = max(reach, now - min(asked))
         if now in (MEMORY, len(periods) - 1):
-            sizes.append(len(json.dumps(watch.to_dict())))
+            sizes.append(len(json.dumps(storage.dump(watch))))
     assert reach == MEMORY - 1
     assert sizes[1] < 1.1 * sizes[0]
 
@@ -103,7 +105,7 @@ def odd_periods(draw):
         values, codes = np.unique(random.choice(["", "NA", "x"], len(logit)), return_inverse=True)
         columns = {name: Column(tuple(values.tolist()), codes) for name in ("channel", "country")}
         for _ in range(draw(st.integers(1, 8))):
-            periods.append(Sums(logit, 1.0 * rows, 1.0 * random.binomial(rows, rates), columns))
+            periods.append(Outcomes(logit, 1.0 * rows, 1.0 * random.binomial(rows, rates), columns))
     return periods
 
 
@@ -116,15 +118,17 @@ def test_odd_periods_give_finite_findings_and_a_monotone_calibrator(periods, tol
         segments=(("channel", "country"),),
         repair_segments=("channel",),
         decision_region=(0.0, 0.1),
-        limits=drift.Limits(0.3, 0.3, 50),
+        limits=drift.FixedLimits(0.3, 0.3, 50),
     )
     monitor = Monitor(policy).run(periods)
-    records = [each.details for _, each in monitor.findings + monitor.proposals]
+    records = [each.details for _, each in monitor.findings]
+    records += [words.case(proposal) for _, proposal in monitor.proposals]
     waiting = Monitor(policy, promotes=False).run(periods).watch
     records += [
-        each.details for each in drift.update(waiting, periods.__getitem__, policy).findings
+        words.finding(each).details
+        for each in drift.update(waiting, periods.__getitem__, policy).findings
     ]
-    json.dumps([monitor.watch.to_dict(), records], allow_nan=False)
+    json.dumps([storage.dump(monitor.watch), records], allow_nan=False)
     assert (np.diff(monitor.watch.calibrator.predict_proba(np.linspace(0, 1, 101))) >= 0).all()
 
 
@@ -156,13 +160,13 @@ def test_an_incident_ends_when_its_column_is_no_longer_watched():
 def test_an_update_proposes_and_reports_what_is_wrong_now(size, now):
     monitor = Monitor(daily(), promotes=False).run(history(lambda z, app, t: z + size(t), 60))
     decision = drift.update(monitor.watch, monitor.periods.__getitem__, monitor.policy)
-    (restated,), (opened, _) = decision.findings, monitor.only("drift")
+    (restated,), (opened, _) = map(words.finding, decision.findings), monitor.only("drift")
     assert (restated.incident, restated.onset) == (opened.incident, opened.onset)
     assert restated.details["size"] == pytest.approx(now, abs=0.1)
-    proposal = decision.watch.proposal
+    proposal = decision.state.proposal
     assert proposal.calibrator.curve(np.array([-3.0])) + 3.0 == pytest.approx(now, abs=0.06)
-    assert proposal.details["fitted_on"]["last_period"] == 59
-    assert drift.update(decision.watch, monitor.periods.__getitem__, monitor.policy) == decision
+    assert proposal.challenger.last_period == 59
+    assert drift.update(decision.state, monitor.periods.__getitem__, monitor.policy) == decision
 
 
 def test_an_update_with_nothing_open_changes_nothing():
