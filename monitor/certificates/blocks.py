@@ -17,6 +17,7 @@ from calwatch.errors import StoreError
 from calwatch.store.schema import certificate_changes, certificate_states, certificate_terms
 
 SIZE = 16_384
+"""Certificates in a block. It is part of the stored format."""
 
 CHANGE = np.dtype([("place", "<u2"), ("reason", "u1"), ("probability", "<f8")])
 

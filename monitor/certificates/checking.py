@@ -16,7 +16,9 @@ from calwatch.engine.certificates.verdicts import Kind, Reason, Status, headroom
 
 AFFECTED: tuple[Status, ...] = ("invalid", "at_risk", "reopened")
 
-_BATCH = 16_384
+BATCH = 16_384
+"""Certificates judged at a time: enough for numpy to pay, and a few megabytes."""
+
 _REASONS = {int(reason): reason for reason in Reason}
 _KINDS = [kind.name.lower() for kind in Kind]
 _WORDS = {
@@ -107,7 +109,7 @@ class Checker:
 
     def check(self, certificates: Iterable[Certificate]) -> Iterator[CheckedCertificate]:
         stream = iter(certificates)
-        while batch := [self.makers.completed(each) for each in islice(stream, _BATCH)]:
+        while batch := [self.makers.completed(each) for each in islice(stream, BATCH)]:
             yield from self._check(batch)
 
     def explain(self, certificate: Certificate, reason: Reason, probability: float) -> str:

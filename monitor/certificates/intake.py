@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -22,35 +22,43 @@ from calwatch.store import Store
 from calwatch.store.schema import certificate_originals, certificates
 
 _SHOWN = 100
+"""The refused records whose reasons are kept."""
 
 
 @dataclass
 class Added:
+    """What became of the records that were sent to the ledger."""
+
     new: int = 0
     amended: int = 0
     """Already there, and now with other metadata."""
     repeated: int = 0
     refused: int = 0
     refusals: list[RefusedRecord] = field(default_factory=list)
-    """The first hundred."""
     counts: Counter[Status] = field(default_factory=Counter)
     provenance: Counter[Provenance] = field(default_factory=Counter)
     """These two are of the new and the amended."""
 
-    def to_dict(self) -> dict[str, Any]:
+    @property
+    def by_status(self) -> dict[Status, int]:
+        return {status: self.counts[status] for status in STATUSES}
+
+    def to_dict(self) -> dict[str, object]:
         return {
             "added": self.new,
             "amended": self.amended,
             "repeated": self.repeated,
             "refused": self.refused,
-            "refusals": [{"place": r.place, "reason": r.reason} for r in self.refusals],
-            "counts": {status: self.counts[status] for status in STATUSES},
+            "refusals": list(map(asdict, self.refusals)),
+            "counts": self.by_status,
             "provenance": dict(self.provenance),
         }
 
 
 @dataclass(frozen=True)
 class _Kept:
+    """A certificate with its number in the ledger, and the time when it was added."""
+
     number: int
     added: int
     certificate: Certificate
@@ -70,42 +78,47 @@ def columns_of(connection: Connection, model: Model) -> tuple[str, ...]:
     )
 
 
-def add_in_turns(store: Store, model: Model, records: Iterable[Record], now: int) -> Added:
-    """A transaction for each block, so that a long file keeps no other writer waiting."""
-    added, stream = Added(), iter(records)
-    while batch := list(islice(stream, blocks.SIZE)):
+def add_by_block(store: Store, model: Model, records: Iterable[Record], now: int) -> Added:
+    """As `add`, with a transaction for each block, so that no other writer waits for long."""
+    added = Added()
+    for batch in _batches(records):
         with store.write(model.name) as connection:
-            add(connection, model, batch, now, added)
+            _add_batch(connection, model, batch, now, added)
     return added
 
 
-def add(
-    connection: Connection,
-    model: Model,
-    records: Iterable[Record],
-    now: int,
-    so_far: Added | None = None,
-) -> Added:
+def add(connection: Connection, model: Model, records: Iterable[Record], now: int) -> Added:
     """Keep and judge each certificate. Sending one again changes only what is newly given."""
+    added = Added()
+    for batch in _batches(records):
+        _add_batch(connection, model, batch, now, added)
+    return added
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    stream = iter(records)
+    return iter(lambda: list(islice(stream, blocks.SIZE)), [])
+
+
+def _add_batch(
+    connection: Connection, model: Model, batch: Sequence[Record], now: int, added: Added
+) -> None:
     serving, makers = versions.in_force(connection, model), versions.makers(connection, model)
     current = versions.current(connection, model.name)
-    added, stream = so_far or Added(), iter(records)
-    while batch := list(islice(stream, blocks.SIZE)):
-        refusals = [record for record in batch if isinstance(record, RefusedRecord)]
-        added.refused += len(refusals)
-        added.refusals += refusals[: _SHOWN - len(added.refusals)]
-        sound = [record for record in batch if isinstance(record, Certificate)]
-        new, amended = _sorted_out(connection, model.name, sound, current, makers, now)
-        added.new, added.amended = added.new + len(new), added.amended + len(amended)
-        added.repeated += len(sound) - len(new) - len(amended)
-        _write_rows(connection, model.name, new, amended)
-        for block, members in groupby([*amended, *new], lambda kept: kept.number // blocks.SIZE):
-            added.counts += _write_block(connection, model.name, block, list(members), serving, now)
-        added.provenance.update(makers.provenance(kept.certificate) for kept in (*amended, *new))
-    return added
+    refusals = [record for record in batch if isinstance(record, RefusedRecord)]
+    added.refused += len(refusals)
+    added.refusals += refusals[: _SHOWN - len(added.refusals)]
+    sound = [record for record in batch if isinstance(record, Certificate)]
+    new, amended = _new_and_amended(connection, model.name, sound, current, makers, now)
+    added.new, added.amended = added.new + len(new), added.amended + len(amended)
+    added.repeated += len(sound) - len(new) - len(amended)
+    _write_rows(connection, model.name, new, amended)
+    for block, members in groupby([*amended, *new], lambda kept: kept.number // blocks.SIZE):
+        added.counts += _write_block(connection, model.name, block, list(members), serving, now)
+    added.provenance.update(makers.provenance(kept.certificate) for kept in (*amended, *new))
 
 
-def _sorted_out(
+def _new_and_amended(
     connection: Connection,
     model: str,
     arrivals: Sequence[Certificate],

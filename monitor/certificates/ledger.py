@@ -6,7 +6,6 @@ Each function takes an open connection, so that a promotion and its verdicts are
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
@@ -49,7 +48,7 @@ class Impact:
         """Of the standing plans; old and broken ones do not water it down."""
         return self.invalidated / max(self.standing, self.invalidated, 1)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {
             "live": self.live,
             **{str(status): count for status, count in self.counts.items()},

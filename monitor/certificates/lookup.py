@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from sqlalchemy import Connection, select, union
@@ -24,23 +23,13 @@ class VerdictChange:
     """A verdict that a certificate was given."""
 
     time: int
-    fingerprint: str | None
+    calibrator: str | None
+    """The fingerprint of the one that gave it."""
     status: Status
     reason: str
     probability: float | None
-    headroom: float | None
+    headroom_logit: float | None
     grade: str | None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "time": iso(self.time),
-            "calibrator": self.fingerprint,
-            "status": self.status,
-            "reason": self.reason,
-            "probability": self.probability,
-            "headroom_logit": self.headroom,
-            "grade": self.grade,
-        }
 
 
 @dataclass(frozen=True)
@@ -51,10 +40,10 @@ class StoredCertificate:
     history: tuple[VerdictChange, ...]
     original: str
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return self.checked.to_dict() | {
             "live": self.live,
-            "history": [change.to_dict() for change in self.history],
+            "history": [asdict(change) | {"time": iso(change.time)} for change in self.history],
             # Python writes NaN and Infinity bare, which strict JSON does not allow.
             "original": json.loads(self.original, parse_constant=str, parse_float=_number),
         }

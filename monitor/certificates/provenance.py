@@ -22,7 +22,7 @@ _CLOSE = 1e-6
 
 
 class KnownCalibrators:
-    """The calibrators that certificates may have been made against."""
+    """Finds the calibrator that a certificate was made against, by its fingerprint."""
 
     def __init__(self, calibrators: Iterable[Calibrator]) -> None:
         known = [Calibrator(), *calibrators]

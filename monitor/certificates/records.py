@@ -131,7 +131,7 @@ UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def _stated(record: Certificate | Metadata) -> dict[str, Any]:
+def _stated(record: Certificate | Metadata) -> dict[str, object]:
     return {name: v for name, v in zip(record._fields, record, strict=True) if v is not None}
 
 

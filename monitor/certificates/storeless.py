@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from calwatch.certificates.checking import CheckedCertificate, Checker, Masterscale
 from calwatch.certificates.columns import bands_of
@@ -26,7 +25,7 @@ def check(records: Iterable[Certificate | RefusedRecord], checker: Checker) -> l
     return [record if isinstance(record, RefusedRecord) else next(verdicts) for record in found]
 
 
-def as_dict(outcome: CheckedRecord) -> dict[str, Any]:
+def as_dict(outcome: CheckedRecord) -> dict[str, object]:
     """A refused record keeps its place, so that the results line up with the input."""
     if isinstance(outcome, CheckedCertificate):
         return outcome.to_dict()

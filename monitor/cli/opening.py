@@ -1,4 +1,4 @@
-"""The config and its store, for the commands that are about one model."""
+"""Opening the config and its store, for the commands that need them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +8,23 @@ from typing import TYPE_CHECKING
 from calwatch.cli.overwriting import inputs_of, refuse_overwriting
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from calwatch.config import Config, Model
     from calwatch.store import Store
+
+
+@contextmanager
+def opened_store(config: Path, output: Path | None = None) -> Iterator[tuple["Store", "Config"]]:
+    """The store, once it is sure that `output` would overwrite none of the config's files."""
+    from calwatch.config import load
+    from calwatch.store import Store
+
+    settings = load(config)
+    if output:
+        refuse_overwriting([output], inputs_of(config, settings))
+    with Store(settings.store) as store:
+        yield store, settings
 
 
 @contextmanager
@@ -25,3 +40,11 @@ def opened(
     refuse_overwriting([output], inputs_of(config, settings))
     with Store(settings.store) as store:
         yield store, settings, chosen
+
+
+@contextmanager
+def reading_model(
+    config: Path, model: str | None, output: Path | None = None
+) -> Iterator[tuple["Connection", "Model"]]:
+    with opened(config, model, output) as (store, _, chosen), store.read() as connection:
+        yield connection, chosen

@@ -4,13 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection
 
-from calwatch.core.events import Event
 from calwatch.core.times import YEAR, iso
-from calwatch.core.wording import count
-from calwatch.decisions import failures
-from calwatch.store import marks
 
 if TYPE_CHECKING:
     from calwatch.decisions.judge import Judge
@@ -21,6 +16,7 @@ State = Literal["waiting", "ok", "warning", "drift", "no_data"]
 WORST_FIRST: tuple[State, ...] = ("drift", "no_data", "warning", "ok", "waiting")
 
 _GAPS_REMEMBERED = 60
+"""The latest periods of a feed from which its usual pause is learnt."""
 _CLEARLY = 1.5
 """Times its usual pause after which a feed has stopped."""
 _TELLING_ROWS = 50
@@ -38,20 +34,6 @@ def worst(verdicts: Iterable[ModelVerdict]) -> ModelVerdict:
     ranked = sorted(verdicts, key=lambda each: WORST_FIRST.index(each.state))
     causes = dict.fromkeys(each.cause for each in ranked if each.cause)
     return ModelVerdict(ranked[0].state if ranked else "waiting", " ".join(causes) or None)
-
-
-def with_sources(
-    connection: Connection, model: str, judged: ModelVerdict, incidents: Iterable[Event]
-) -> ModelVerdict:
-    """The last cycle's verdict, unless cycles now fail or files cannot be read."""
-    if failure := failures.among(incidents):
-        return ModelVerdict("no_data", failure.summary)
-    if not (refused := marks.unread_files(connection, model)):
-        return judged
-    cause = f"{count(len(refused), 'file')} cannot be read. {refused[0].reason.rstrip('.')}."
-    return worst(
-        [ModelVerdict("no_data" if judged.state == "waiting" else "warning", cause), judged]
-    )
 
 
 def verdict(judge: "Judge", track: "Track") -> ModelVerdict:

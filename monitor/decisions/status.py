@@ -1,5 +1,6 @@
 """Where each model stands. It reads what the last cycle stored, and computes nothing."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,11 +10,13 @@ from calwatch.certificates import ledger
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.core.times import iso
+from calwatch.core.wording import count
+from calwatch.decisions import failures
 from calwatch.decisions.records import Summary
-from calwatch.decisions.state import ModelVerdict, with_sources
+from calwatch.decisions.state import ModelVerdict, worst
 from calwatch.engine.certificates.verdicts import Status
 from calwatch.errors import InputError
-from calwatch.store import events, models
+from calwatch.store import events, marks, models
 from calwatch.store.models import ModelRecord
 
 
@@ -63,9 +66,23 @@ def status(
             own,
             ledger.counts(connection, name, now),
             record.is_overdue(config.every, now),
-            with_sources(connection, name, judged, own),
+            _with_sources(connection, name, judged, own),
         )
     return found
+
+
+def _with_sources(
+    connection: Connection, model: str, judged: ModelVerdict, incidents: Iterable[Event]
+) -> ModelVerdict:
+    """The last cycle's verdict, unless cycles now fail or files cannot be read."""
+    if failure := failures.among(incidents):
+        return ModelVerdict("no_data", failure.summary)
+    if not (refused := marks.unread_files(connection, model)):
+        return judged
+    cause = f"{count(len(refused), 'file')} cannot be read. {refused[0].reason.rstrip('.')}."
+    return worst(
+        [ModelVerdict("no_data" if judged.state == "waiting" else "warning", cause), judged]
+    )
 
 
 def _summary(record: ModelRecord, model: Model) -> Summary:

@@ -54,7 +54,7 @@ def last_moment(end: int) -> str:
 
 
 def _details(event: Event) -> object:
-    # Imported here, since the report on a check has no events and should not load the store.
+    # Imported here, since the report on a check has no events and need not load pydantic.
     from calwatch.decisions.records import details_of
 
     return details_of(event)

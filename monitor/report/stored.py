@@ -35,7 +35,7 @@ def load(
             f"models.{model.name}: its roll-ups were rebuilt after the last cycle; {remedy}"
         )
     judge = Judge(stored.load(connection, model, record, now), rollups.history(connection, model))
-    verdicts: dict[str, int] = {**standing.certificates}  # type: ignore[dict-item]
+    verdicts = {str(status): number for status, number in standing.certificates.items()}
     rooms = ledger.headrooms(connection, model.name, now)
     counts = {
         "Predictions": record.predictions,

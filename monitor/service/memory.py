@@ -1,12 +1,11 @@
 """Keeping the daemon's peak memory at that of its largest job, and not the sum of them."""
 
 import ctypes
+import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import pyarrow as pa
 
 _room = threading.Lock()
 # glibc keeps what a thread frees for that same thread, unless it is told to give it back.
@@ -15,8 +14,12 @@ _trim = getattr(_libc, "malloc_trim", None)
 _M_ARENA_MAX = -8
 
 
-def share_heap() -> None:
-    """Have threads share two heaps, and so what they free. Call it before any is started."""
+def configure_allocators() -> None:
+    """Have threads and libraries share two heaps, so that each can reuse what another frees.
+
+    Call it before pyarrow is imported and before any thread is started.
+    """
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if _libc and _trim:
         _libc.mallopt(_M_ARENA_MAX, 2)
 
@@ -32,6 +35,8 @@ def heavy_work() -> Iterator[None]:
 
 
 def release_memory() -> None:
+    import pyarrow as pa
+
     pa.default_memory_pool().release_unused()
     if _trim:
         _trim(0)

@@ -3,8 +3,9 @@ from typing import Annotated
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
+from calwatch.cli.events import moment
+from calwatch.cli.opening import opened_store
 from calwatch.cli.output import print_json, print_table, say
-from calwatch.cli.telling import moment
 from calwatch.core.times import clock
 from calwatch.errors import CalwatchError, ConfigError, InputError
 
@@ -43,11 +44,9 @@ def list_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
 
     Example: calwatch alerts list
     """
-    from calwatch.config import load
-    from calwatch.store import Store, outbox
+    from calwatch.store import outbox
 
-    settings = load(config)
-    with Store(settings.store) as store, store.read() as connection:
+    with opened_store(config) as (store, settings), store.read() as connection:
         waiting = [(settings.route_name(a.route), a) for a in outbox.waiting(connection)]
     if as_json:
         alerts = [
@@ -84,11 +83,9 @@ def drop(
 
     Example: calwatch alerts drop webhook-1 4be1c6a07f3d92e85a10
     """
-    from calwatch.config import load
-    from calwatch.store import Store, outbox
+    from calwatch.store import outbox
 
-    settings = load(config)
-    with Store(settings.store) as store, store.write("outbox:") as connection:
+    with opened_store(config) as (store, settings), store.write("outbox:") as connection:
         queued = [a for a in outbox.waiting(connection) if settings.route_name(a.route) == route]
         chosen = [alert for alert in queued if event in (None, alert.event.id)]
         if not chosen:

@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
+from calwatch.cli.opening import opened_store
 from calwatch.cli.output import print_json, say
-from calwatch.cli.overwriting import inputs_of, refuse_overwriting
 
 Backup = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.")]
 
@@ -16,13 +16,9 @@ def backup(file: Backup, config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = 
 
     Example: calwatch backup backups/calwatch-monday.db
     """
-    from calwatch.config import load
-    from calwatch.store import Store
     from calwatch.store.backup import back_up
 
-    settings = load(config)
-    refuse_overwriting([file], inputs_of(config, settings))
-    with Store(settings.store) as store:
+    with opened_store(config, output=file) as (store, _):
         _report(back_up(store, file), f"Wrote {file}", as_json)
 
 
@@ -32,11 +28,9 @@ def restore(file: Backup, config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson =
 
     Example: calwatch restore backups/calwatch-monday.db
     """
-    from calwatch.config import load
-    from calwatch.store import Store
     from calwatch.store.backup import restore
 
-    with Store(load(config).store) as store:
+    with opened_store(config) as (store, _):
         _report(restore(store, file), f"Restored {store.name}", as_json)
 
 

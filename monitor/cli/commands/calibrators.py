@@ -16,9 +16,9 @@ from calwatch.cli.app import (
     app,
     time_if_given,
 )
-from calwatch.cli.opening import opened
+from calwatch.cli.events import moment, print_events
+from calwatch.cli.opening import reading_model
 from calwatch.cli.output import print_json, print_table, say
-from calwatch.cli.telling import moment, print_events
 from calwatch.errors import InputError
 
 if TYPE_CHECKING:
@@ -129,19 +129,17 @@ def export(
 
     Example: calwatch calibrators export -m fraud -o fraud.json
     """
-    import json
-
     from calwatch.calibrators import dumps, to_sql
     from calwatch.core.atomic import write_text
 
     entry = _find(config, model, version, fingerprint, at, output)
-    document = dumps(entry.versioned())
+    document = entry.versioned()
     sql = sql or dialect is not None
-    text = to_sql(entry.calibrator, score, dialect or "standard") + "\n" if sql else document
+    text = to_sql(entry.calibrator, score, dialect or "standard") + "\n" if sql else dumps(document)
     if output:
         write_text(output, text)
     if as_json:
-        print_json({"sql": text} if sql else json.loads(document))
+        print_json({"sql": text} if sql else document.to_dict())
     elif not output:
         print(text, end="")
 
@@ -252,7 +250,7 @@ def _find(
 ) -> "Entry":
     from calwatch.store import registry
 
-    with opened(config, model, output) as (store, _, chosen), store.read() as connection:
+    with reading_model(config, model, output) as (connection, chosen):
         name = chosen.name
         if fingerprint:
             entries = reversed(registry.entries(connection, name, version))

@@ -1,13 +1,10 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from calwatch.cli import certificate_options as beside
-from calwatch.cli import verdicts
 from calwatch.cli.app import (
     DEFAULT_CONFIG,
     AsJson,
@@ -19,15 +16,10 @@ from calwatch.cli.app import (
     app,
     time_or_now,
 )
-from calwatch.cli.opening import opened
+from calwatch.cli.opening import opened, reading_model
 from calwatch.cli.output import print_json, say
 from calwatch.cli.overwriting import refuse_overwriting
 from calwatch.errors import InputError
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from calwatch.config import Model
 
 group = typer.Typer(help="The ledger of counterfactual plans, and what recalibration does to them.")
 app.add_typer(group, name="certificates", no_args_is_help=True)
@@ -49,14 +41,6 @@ Limit = Annotated[
 Export = Annotated[
     Path | None, _file(help="Write the affected, and what to re-solve for: .csv, .json, .xlsx.")
 ]
-
-
-@contextmanager
-def _connected(
-    config: Path, name: str | None, output: Path | None = None
-) -> Iterator[tuple["Connection", "Model"]]:
-    with opened(config, name, output) as (store, _, model), store.read() as connection:
-        yield connection, model
 
 
 @group.command()
@@ -85,19 +69,20 @@ def add(
     from calwatch.certificates import intake
     from calwatch.certificates.provenance import NOTES
     from calwatch.certificates.storeless import nothing_usable
+    from calwatch.cli import verdicts
 
     with opened(config, model) as (store, _, chosen):
         with store.read() as connection:
             columns = intake.columns_of(connection, chosen)
         found = beside.records(context, files, columns, chosen.reading)
-        added = intake.add_in_turns(store, chosen, found, time_or_now(now))
+        added = intake.add_by_block(store, chosen, found, time_or_now(now))
     if added.refused and not (added.new or added.amended or added.repeated):
         raise nothing_usable(added.refusals, added.refused)
     if as_json:
         print_json(added.to_dict())
         return
     taken = {"added": added.new, "amended": added.amended, "already kept": added.repeated}
-    judged = f": {verdicts.spell_counts(added.to_dict()['counts'])}" if added.counts else ""
+    judged = f": {verdicts.spell_counts(added.by_status)}" if added.counts else ""
     say(f"{verdicts.spell_counts(taken) or 'No certificates were found'}{judged}.")
     for provenance, note in NOTES.items():
         if count := added.provenance[provenance]:
@@ -149,6 +134,7 @@ def check(
     from calwatch.certificates.columns import ServingCalibrators
     from calwatch.certificates.provenance import KnownCalibrators
     from calwatch.certificates.records import NOTHING
+    from calwatch.cli import verdicts
     from calwatch.tables import Reading
 
     listing = verdicts.Listing.of(status, limit, export, as_json)
@@ -173,7 +159,7 @@ def check(
                 "stored certificates by giving them to `calwatch certificates add` again"
             )
         name = model or (candidate.model if candidate else None)
-        with _connected(config, name, output=export) as (connection, chosen):
+        with reading_model(config, name, output=export) as (connection, chosen):
             serving = versions.previewed(connection, chosen, candidate)
             checker = lookup.checker(connection, chosen, serving, *makers)
             if not files:
@@ -201,9 +187,10 @@ def list_(
     Example: calwatch certificates list --status invalid --export affected.csv
     """
     from calwatch.certificates import lookup
+    from calwatch.cli import verdicts
 
     listing = verdicts.Listing.of(status, limit, export, as_json)
-    with _connected(config, model, output=export) as (connection, chosen):
+    with reading_model(config, model, output=export) as (connection, chosen):
         checker = lookup.checker(connection, chosen)
         listing.show_ledger(connection, chosen.name, checker, time_or_now(now))
 
@@ -221,8 +208,9 @@ def show(
     Example: calwatch certificates show customer-1042
     """
     from calwatch.certificates import lookup
+    from calwatch.cli import verdicts
 
-    with _connected(config, model) as (connection, chosen):
+    with reading_model(config, model) as (connection, chosen):
         found = lookup.find(connection, chosen, subject, time_or_now(now))
     if not found:
         raise InputError(
@@ -257,6 +245,7 @@ def advise(
     Example: calwatch certificates advise --share 0.95 --for 90d
     """
     from calwatch.analysis import advising
+    from calwatch.cli import verdicts
     from calwatch.core.times import duration
 
     try:
@@ -265,7 +254,7 @@ def advise(
         raise InputError(f"--for: {error}") from None
     if not 0 < share <= 1 or length <= 0:
         raise InputError("--share must be above 0 and at most 1, as 0.95 is; --for above 0")
-    with _connected(config, model) as (connection, chosen):
+    with reading_model(config, model) as (connection, chosen):
         aims = advising.aims_of(connection, chosen, target, time_or_now(now))
         past = advising.registered(connection, chosen, version, time_or_now(now))
     if replay:

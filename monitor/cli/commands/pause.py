@@ -1,6 +1,6 @@
 from calwatch.cli.acting import Actor, Reason, acting
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, Now, app
-from calwatch.cli.telling import print_events
+from calwatch.cli.events import print_events
 
 
 @app.command()

@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, Now, app, time_or_now
+from calwatch.cli.events import print_events
 from calwatch.cli.opening import opened
-from calwatch.cli.telling import print_events
 
 
 @app.command()

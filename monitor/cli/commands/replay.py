@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app
+from calwatch.cli.events import print_events
 from calwatch.cli.output import print_json, print_table, progress, say
 from calwatch.cli.overwriting import inputs_of, refuse_overwriting
-from calwatch.cli.telling import print_events
 
 
 @app.command()

@@ -1,4 +1,3 @@
-import os
 import signal
 import sys
 from pathlib import Path
@@ -7,8 +6,8 @@ from typing import Annotated
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, app, time_if_given
+from calwatch.cli.events import print_events
 from calwatch.cli.output import print_json, say
-from calwatch.cli.telling import print_events
 from calwatch.errors import CalwatchError, InputError
 
 Listen = Annotated[
@@ -45,8 +44,9 @@ def run(
 
 
 def _run_daemon(config: Path, listen: str | None) -> None:
-    # Arrow's own allocator keeps what it frees from every other library.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    from calwatch.service.memory import configure_allocators
+
+    configure_allocators()
     # The imports take a second, and a stop that comes during them is a clean one too.
     before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     try:

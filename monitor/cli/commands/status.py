@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app, time_if_given
+from calwatch.cli.events import print_events
+from calwatch.cli.opening import opened_store
 from calwatch.cli.output import print_json, print_table, say
-from calwatch.cli.telling import print_events
 from calwatch.core.times import clock, iso
 from calwatch.errors import InputError
 
@@ -19,12 +20,9 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None
 
     Example: calwatch status --json
     """
-    from calwatch.config import load
     from calwatch.decisions.status import status
-    from calwatch.store import Store
 
-    settings = load(config)
-    with Store(settings.store) as store, store.read() as connection:
+    with opened_store(config) as (store, settings), store.read() as connection:
         models = status(connection, settings, clock())
     if as_json:
         print_json({"models": {name: model.to_dict() for name, model in models.items()}})
@@ -52,14 +50,12 @@ def events(
 
     Example: calwatch events --kind drift --kind promoted --since 2026-01-01
     """
-    from calwatch.config import load
     from calwatch.engine.findings import Kind
-    from calwatch.store import Store, events, models
+    from calwatch.store import events, models
 
     for unknown in set(kind or ()) - set(get_args(Kind)):
         raise InputError(f"--kind {unknown}: the kinds are {', '.join(get_args(Kind))}")
-    settings = load(config)
-    with Store(settings.store) as store, store.read() as connection:
+    with opened_store(config) as (store, settings), store.read() as connection:
         if model and not models.find(connection, model):
             settings.model(model)
         found = events.search(connection, model, kind or (), time_if_given(since), limit)

@@ -13,7 +13,6 @@ from calwatch.config import Config, load
 from calwatch.core.events import Event
 from calwatch.core.times import DAY
 from calwatch.cycle import run_cycle
-from calwatch.engine.logodds import expit
 from calwatch.engine.measures import Figures, measure_sums
 from calwatch.engine.tally import add
 from calwatch.errors import CalwatchError, InputError
@@ -79,8 +78,8 @@ def _since_repair(connection: Connection, config: Config, today: int) -> list[Fi
     last = model.period.containing(today) - 1
     periods = history.periods("due", min(model.period.containing(latest.since), last), last)
     sums = history.sums(add([history.outcomes("", period, last) for period in periods]))
-    both = sums.logit, latest.calibrator.log_odds(sums.logit, sums.columns)
-    return [measure_sums(sums, expit(log_odds))[0].figures for log_odds in both]
+    both = sums.score, sums.under(latest.calibrator).probability
+    return [measure_sums(sums, probability)[0].figures for probability in both]
 
 
 def _clear(folder: Path) -> None:

@@ -1,29 +1,27 @@
 """An event as an alert of Alertmanager's API v2."""
 
-from typing import Any
-
 from calwatch.core.events import segment_label
 from calwatch.core.times import HOUR, SECOND, YEAR, iso
 from calwatch.service.alerts.messages import Message
 
-_NEWS = HOUR // 4
+_NOTICE_LIFETIME = HOUR // 4
 """How long an event that opens no incident shows: over Alertmanager's usual group interval."""
 
 
-def alert(told: Message, now: int) -> dict[str, Any]:
+def alert(message: Message, now: int) -> dict[str, object]:
     """Alertmanager would end an alert that has no end time by itself, within minutes.
 
     So an incident ends a year on, until its resolution repeats its labels with an end in the past.
     """
-    event = told.opening or told.event
+    event = message.opening or message.event
     start = min(event.time, now - SECOND)
-    if told.opening:
-        end = max(start, min(told.event.time, now - SECOND))
+    if message.opening:
+        end = max(start, min(message.event.time, now - SECOND))
     else:
-        end = now + (YEAR if event.incident else _NEWS)
+        end = now + (YEAR if event.incident else _NOTICE_LIFETIME)
     labels = {
         "alertname": "Calwatch" + event.kind.title().replace("_", ""),
-        "severity": told.severity,
+        "severity": message.severity,
         "model": event.model,
         "version": event.version,
         "kind": event.kind,
@@ -34,8 +32,8 @@ def alert(told: Message, now: int) -> dict[str, Any]:
     }
     return {
         "labels": {name: value for name, value in labels.items() if value},
-        "annotations": {"summary": told.title, "description": told.body},
+        "annotations": {"summary": message.title, "description": message.body},
         "startsAt": iso(start),
         "endsAt": iso(end),
-        **({"generatorURL": told.link} if told.link else {}),
+        **({"generatorURL": message.link} if message.link else {}),
     }

@@ -1,4 +1,4 @@
-"""Emptying one receiver's queue."""
+"""Delivering the alerts that wait for one receiver, with retries."""
 
 import logging
 import time
@@ -18,6 +18,7 @@ from calwatch.store.outbox import Alert
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LONGEST_WAIT = 1.0, 60.0
+"""Seconds before a retry. The wait doubles from the first to the longest."""
 PATIENCE = 3
 """Failures of the oldest alert before later ones may pass it."""
 
@@ -28,7 +29,7 @@ def dispatchers(config: Config) -> list["Dispatcher"]:
 
 
 class Dispatcher:
-    """Its waits are on the monotonic clock and die with it, so a new leader tries at once."""
+    """Delivers to one receiver. Its retry times are not stored, so a new leader tries at once."""
 
     def __init__(self, config: Config, key: str) -> None:
         self.name, self.key = config.route_name(key), key
@@ -42,9 +43,9 @@ class Dispatcher:
         self._wait = self._retry_at = self._remind_at = 0.0
         self._newest = 0
         self._accepted: set[str] = set()
-        """Events that went out, but that the store has yet to strike off."""
+        """Events that went out, but that the store still lists as waiting."""
 
-    def visit(self, store: Store, now: float, leading: Callable[[], bool] = lambda: True) -> None:
+    def poll(self, store: Store, now: float, leading: Callable[[], bool] = lambda: True) -> None:
         """Deliver, if something is new or a retry is due at `now`, in monotonic seconds."""
         with store.read() as connection:
             backlog = outbox.backlogs(connection).get(self.key)
@@ -96,11 +97,11 @@ class Dispatcher:
         self._accepted.discard(event.id)
         return error is None
 
-    def _send(self, told: Message) -> str | None:
+    def _send(self, content: Message) -> str | None:
         """Why it failed, or None."""
-        about = {"route": self.name, "event": told.event.id}
+        about = {"route": self.name, "event": content.event.id}
         try:
-            self.receiver.send(told)
+            self.receiver.send(content)
         except DeliveryError as error:
             log.warning("alert not delivered: %s", error, extra=about)
             self.attempts["failed"] += 1
@@ -111,7 +112,7 @@ class Dispatcher:
             return f"a bug ({type(error).__name__}); the log has the details"
         log.info("alert delivered", extra=about)
         self.attempts["delivered"] += 1
-        self._accepted.add(told.event.id)
+        self._accepted.add(content.event.id)
         return None
 
     def _message(self, store: Store, event: Event) -> Message:
@@ -135,7 +136,7 @@ class Dispatcher:
 
 
 def forward_stranded(store: Store, config: Config) -> None:
-    """See `outbox.forward`."""
+    """Pass the alerts that wait for a route no longer in the config to the routes that are."""
     with store.read() as connection:
         former = outbox.backlogs(connection).keys() - {route.key for route in config.alerts}
     if former and config.alerts:

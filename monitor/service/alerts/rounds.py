@@ -1,4 +1,4 @@
-"""One round of every route, side by side, for commands that do not stay to try again."""
+"""One attempt on every route, in parallel, for commands that do not stay to retry."""
 
 import threading
 import time
@@ -26,14 +26,14 @@ def deliver_once(store: Store, config: Config, dispatchers: Sequence[Dispatcher]
         return 0
     deadline, leadership = time.monotonic() + _SECONDS, Leadership(store)
 
-    def visit(dispatcher: Dispatcher) -> None:
+    def poll(dispatcher: Dispatcher) -> None:
         with suppress(StoreError):  # the count below reports it
-            dispatcher.visit(store, time.monotonic(), lambda: time.monotonic() < deadline)
+            dispatcher.poll(store, time.monotonic(), lambda: time.monotonic() < deadline)
 
     try:
         if leadership.claim():
             forward_stranded(store, config)
-            _side_by_side(visit, dispatchers, _SECONDS + _longest_timeout(config))
+            _in_parallel(poll, dispatchers, config)
     finally:
         leadership.release()
     with store.read() as connection:
@@ -47,32 +47,28 @@ def try_routes(
     summary = "This is a test from `calwatch alerts test`. Nothing is wrong."
     finding = Finding("data_quality", "test", summary, details={"test": True})
     event = event_from(finding, "calwatch", "", Period(DAY), now)
-    told = Message(event, None, "info", "Test from calwatch", summary, config.public_url)
+    message = Message(event, None, "info", "Test from calwatch", summary, config.public_url)
     errors: dict[str, str | None] = {
         dispatcher.name: "it did not finish" for dispatcher in dispatchers
     }
 
     def send(dispatcher: Dispatcher) -> None:
         try:
-            dispatcher.receiver.send(told)
+            dispatcher.receiver.send(message)
             errors[dispatcher.name] = None
         except DeliveryError as error:
             errors[dispatcher.name] = str(error)
 
-    _side_by_side(send, dispatchers, _SECONDS + _longest_timeout(config))
+    _in_parallel(send, dispatchers, config)
     return dict(errors)
 
 
-def _longest_timeout(config: Config) -> float:
-    return max(route.timeout for route in config.alerts) / SECOND
-
-
-def _side_by_side(
-    work: Callable[[Dispatcher], None], dispatchers: Sequence[Dispatcher], seconds: float
+def _in_parallel(
+    work: Callable[[Dispatcher], None], dispatchers: Sequence[Dispatcher], config: Config
 ) -> None:
     """Not in a pool, whose threads would keep the process alive for a receiver that hangs."""
     threads = [threading.Thread(target=work, args=(one,), daemon=True) for one in dispatchers]
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + _SECONDS + max(r.timeout for r in config.alerts) / SECOND
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -2,7 +2,7 @@
 
 import hashlib
 from http import HTTPStatus
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Header, HTTPException, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -13,7 +13,7 @@ from calwatch.config import Model
 from calwatch.core.events import Event
 from calwatch.core.times import clock
 from calwatch.decisions.acts import Act
-from calwatch.service.api.context import AppContext, Context, NamedModel, Version
+from calwatch.service.api.context import AppContext, Context, Json, NamedModel, Version
 from calwatch.store import registry
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["calibrators"])
@@ -73,9 +73,7 @@ def calibrator_as_sql(
 
 
 @router.get("/calibrators")
-def calibrator_history(
-    context: AppContext, model: NamedModel, version: str | None = None
-) -> dict[str, Any]:
+def calibrator_history(context: AppContext, model: NamedModel, version: str | None = None) -> Json:
     """Those that have been in force, oldest first; of every version unless one is named."""
     with context.store.read() as connection:
         entries = registry.entries(connection, model.name, version)
@@ -84,30 +82,28 @@ def calibrator_history(
 
 
 @router.post("/approve")
-def approve(context: AppContext, model: NamedModel, body: Approval) -> dict[str, Any]:
+def approve(context: AppContext, model: NamedModel, body: Approval) -> Json:
     """Promote the challenger that waits. 409 if another has replaced it."""
-    return _told(_act(context, model, body, body.version).approve(body.fingerprint))
+    return _answer(_act(context, model, body, body.version).approve(body.fingerprint))
 
 
 @router.post("/rollback")
-def rollback(
-    context: AppContext, model: NamedModel, body: Rollback | None = None
-) -> dict[str, Any]:
+def rollback(context: AppContext, model: NamedModel, body: Rollback | None = None) -> Json:
     """Return to an earlier calibrator, and pause repairs. Name one to make a retry harmless."""
     body = body or Rollback()
-    return _told(_act(context, model, body, body.version).roll_back(body.fingerprint))
+    return _answer(_act(context, model, body, body.version).roll_back(body.fingerprint))
 
 
 @router.post("/pause")
-def pause(context: AppContext, model: NamedModel, body: Signed | None = None) -> dict[str, Any]:
+def pause(context: AppContext, model: NamedModel, body: Signed | None = None) -> Json:
     """Hold repairs. The model is still watched."""
-    return _told(_act(context, model, body or Signed()).pause())
+    return _answer(_act(context, model, body or Signed()).pause())
 
 
 @router.post("/resume")
-def resume(context: AppContext, model: NamedModel, body: Signed | None = None) -> dict[str, Any]:
+def resume(context: AppContext, model: NamedModel, body: Signed | None = None) -> Json:
     """Release repairs."""
-    return _told(_act(context, model, body or Signed()).resume())
+    return _answer(_act(context, model, body or Signed()).resume())
 
 
 def _in_force(context: Context, model: Model, version: str | None) -> registry.Entry:
@@ -124,5 +120,5 @@ def _act(context: Context, model: Model, body: Signed, version: str | None = Non
     return Act(context.store, context.config, model, clock(), body.by, body.reason, version)
 
 
-def _told(events: list[Event]) -> dict[str, Any]:
+def _answer(events: list[Event]) -> Json:
     return {"events": [event.to_dict() for event in events]}

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request
 
@@ -11,25 +11,23 @@ from calwatch.certificates import intake, ledger, lookup
 from calwatch.certificates.reading import Record, read_bytes
 from calwatch.core.times import clock
 from calwatch.engine.certificates.verdicts import STATUSES, Status
-from calwatch.service.api.context import AppContext, NamedModel
+from calwatch.service.api.context import AppContext, Json, NamedModel
 from calwatch.service.api.uploads import too_large
 
 router = APIRouter(prefix="/v1/models/{model}/certificates", tags=["certificates"])
 
-_CONTENT: dict[str, Any] = {
+_CONTENT: Json = {
     "application/json": {"schema": {}},
     "application/x-ndjson": {"schema": {}},
 }
 
 
 @router.post("", openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
-async def add_certificates(
-    request: Request, context: AppContext, model: NamedModel
-) -> dict[str, Any]:
+async def add_certificates(request: Request, context: AppContext, model: NamedModel) -> Json:
     """Keep and judge certificates: one, a list, JSON Lines, or a batch that treecf saved."""
     limit = context.config.max_batch_rows
 
-    def work(body: Path) -> dict[str, Any]:
+    def work(body: Path) -> Json:
         with context.store.read() as connection:
             columns = intake.columns_of(connection, model)
         found = read_bytes(body.read_bytes(), "the request", columns=columns)
@@ -49,7 +47,7 @@ def live_certificates(
     status: Annotated[list[Status] | None, Query(description="Only these verdicts.")] = None,
     limit: Annotated[int, Query(ge=0, le=10_000)] = 100,
     offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
-) -> dict[str, Any]:
+) -> Json:
     """Counts of the live certificates by verdict, and a page of them in order of arrival."""
     now = clock()
     with context.store.read() as connection:
@@ -64,7 +62,7 @@ def live_certificates(
 
 
 @router.get("/{subject:path}")
-def subject_certificates(context: AppContext, model: NamedModel, subject: str) -> dict[str, Any]:
+def subject_certificates(context: AppContext, model: NamedModel, subject: str) -> Json:
     """The certificates of a subject, or the one with this id, each with its verdicts over time."""
     with context.store.read() as connection:
         found = lookup.find(connection, model, subject, clock())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Query, Request
 
@@ -10,6 +10,9 @@ from calwatch.config import Config, Model
 from calwatch.errors import InputError
 from calwatch.service.api.uploads import Uploads
 from calwatch.store import Store
+
+Json = dict[str, Any]
+"""The body of an answer."""
 
 
 @dataclass(frozen=True)

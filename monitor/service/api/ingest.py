@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from fastapi import APIRouter, Request
 from sqlalchemy import Connection
@@ -17,7 +16,7 @@ from calwatch.ingest.notices import tell_set_aside
 from calwatch.ingest.rebuilding import open_model
 from calwatch.ingest.saving import save
 from calwatch.service.api import batches
-from calwatch.service.api.context import AppContext, Context, NamedModel
+from calwatch.service.api.context import AppContext, Context, Json, NamedModel
 from calwatch.store import events
 from calwatch.tables import workspace
 from calwatch.tables.reading import Table
@@ -27,7 +26,7 @@ log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/models/{model}", tags=["ingest"])
 
 _REASONS_SHOWN = 100
-_SCHEMAS: dict[str, Any] = {media: {"schema": {"type": "string"}} for media in batches.FORMATS}
+_SCHEMAS: Json = {media: {"schema": {"type": "string"}} for media in batches.FORMATS}
 _SCHEMAS["application/json"] = {"schema": {"type": "array", "items": {"type": "object"}}}
 _BODY = {"requestBody": {"required": True, "content": _SCHEMAS}}
 
@@ -85,7 +84,7 @@ def _store(context: Context, model: Model, table: Table, file: Path) -> Acknowle
         with context.store.write(model.name) as connection:
             now = clock()
             receipt = save(connection, intake, open_model(connection, model), now)
-            if not _told_lately(connection, model, now):
+            if not _reported_lately(connection, model, now):
                 tell_set_aside(connection, context.config, model, now)
         # The receipt counts only new bad rows, and a sender who tries again must still be told.
         (set_aside,) = first_row(db, "SELECT count(*) FROM refused")
@@ -95,7 +94,7 @@ def _store(context: Context, model: Model, table: Table, file: Path) -> Acknowle
     return Acknowledgement(**counts, reasons=[BadRow(row.line, row.reason) for row in bad])
 
 
-def _told_lately(connection: Connection, model: Model, now: int) -> bool:
+def _reported_lately(connection: Connection, model: Model, now: int) -> bool:
     """Batches can come every second, so their bad rows make at most one event an hour."""
     lately = events.search(connection, model.name, ["data_quality"], now - HOUR)
     return any(details_of(e).source == batches.NAME and e.time <= now for e in lately)

@@ -1,6 +1,6 @@
 """Where the models stand, and what has happened to them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 
@@ -8,7 +8,7 @@ from calwatch.core.times import clock, instant
 from calwatch.decisions.status import status
 from calwatch.engine.findings import Kind
 from calwatch.errors import InputError
-from calwatch.service.api.context import AppContext, Context, NamedModel
+from calwatch.service.api.context import AppContext, Context, Json, NamedModel
 from calwatch.store import events, models
 
 router = APIRouter(prefix="/v1", tags=["status"])
@@ -19,7 +19,7 @@ Limit = Annotated[int, Query(ge=1, le=10_000, description="Only the latest so ma
 
 
 @router.get("/status")
-def every_status(context: AppContext) -> dict[str, Any]:
+def every_status(context: AppContext) -> Json:
     """As `calwatch status --json`."""
     with context.store.read() as connection:
         found = status(connection, context.config, clock())
@@ -27,15 +27,14 @@ def every_status(context: AppContext) -> dict[str, Any]:
 
 
 @router.get("/models/{model}/status")
-def model_status(context: AppContext, model: NamedModel) -> dict[str, Any]:
+def model_status(context: AppContext, model: NamedModel) -> Json:
     """One model's counts, state, calibrator, challenger and open incidents."""
-    alone = context.config.model_copy(update={"models": {model.name: model}})
     with context.store.read() as connection:
-        return status(connection, alone, clock())[model.name].to_dict()
+        return status(connection, context.config, clock(), model.name)[model.name].to_dict()
 
 
 @router.get("/models/{model}/figures")
-def model_figures(context: AppContext, model: NamedModel) -> dict[str, Any]:
+def model_figures(context: AppContext, model: NamedModel) -> Json:
     """Recent calibration under the calibrator in force, for every segment and bucket."""
     with context.store.read() as connection:
         return {"versions": models.figures(connection, model.name)}
@@ -44,7 +43,7 @@ def model_figures(context: AppContext, model: NamedModel) -> dict[str, Any]:
 @router.get("/events")
 def every_event(
     context: AppContext, kind: Kinds = None, since: Since = None, limit: Limit = 1000
-) -> dict[str, Any]:
+) -> Json:
     """The audit trail, oldest first. `more` says whether `limit` left earlier events out."""
     return _search(context, None, kind, since, limit)
 
@@ -56,14 +55,14 @@ def model_events(
     kind: Kinds = None,
     since: Since = None,
     limit: Limit = 1000,
-) -> dict[str, Any]:
+) -> Json:
     """One model's audit trail, oldest first."""
     return _search(context, model.name, kind, since, limit)
 
 
 def _search(
     context: Context, model: str | None, kinds: list[Kind] | None, since: str | None, limit: int
-) -> dict[str, Any]:
+) -> Json:
     try:
         start = instant(since) if since else None
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""What the daemon does over and over, and how well that is going."""
+"""The daemon's repeating jobs: claiming the lead, cycles, metrics and alerts."""
 
 import logging
 import time
@@ -83,7 +83,7 @@ class Jobs:
 
     def deliver(self, dispatcher: Dispatcher) -> None:
         if self.leadership.held:
-            dispatcher.visit(self._store, time.monotonic(), lambda: self.leadership.held)
+            dispatcher.poll(self._store, time.monotonic(), lambda: self.leadership.held)
 
     def observe(self) -> None:
         try:

@@ -15,7 +15,7 @@ from calwatch.service import logs
 from calwatch.service.api import Access, create_app
 from calwatch.service.daemon.jobs import Jobs
 from calwatch.service.daemon.listening import WebServer, bind
-from calwatch.service.memory import share_heap
+from calwatch.service.memory import configure_allocators
 from calwatch.store import Store
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _GRACE = 2.0
 
 def serve(config: Config, listen: str | None = None) -> None:
     """Run until SIGTERM or SIGINT. Call it from the main thread; `listen` is HOST:PORT."""
-    share_heap()
+    configure_allocators()
     try:
         address = Address.parse(listen) if listen else config.listen
     except ValueError as error:

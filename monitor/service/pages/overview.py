@@ -1,4 +1,4 @@
-"""All models at a glance, from what the last cycle stored."""
+"""The front page: every model, from what the last cycle stored."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,6 +15,7 @@ from calwatch.engine.measures import Figures
 from calwatch.store import events
 
 _LATEST = 12
+"""The events that it lists."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,13 @@ class Overview:
     @property
     def state(self) -> str:
         worst = self.models[0].state if self.models else "waiting"
-        return "warning" if worst != "drift" and self._needy else worst
+        return "warning" if worst != "drift" and self._needing_attention else worst
 
     @property
     def headline(self) -> str:
         if not self.models:
             return "No model is configured."
-        if needy := self._needy:
+        if needy := self._needing_attention:
             return (
                 f"{needy} of {count(len(self.models), 'model')} need{'s' * (needy == 1)} attention."
             )
@@ -72,6 +73,6 @@ class Overview:
         return "No alarm is open."
 
     @property
-    def _needy(self) -> int:
+    def _needing_attention(self) -> int:
         calm = ("ok", "waiting")
         return sum(g.state not in calm or g.challenged or g.status.overdue for g in self.models)

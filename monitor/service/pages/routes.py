@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _PERIODS = 400
 """A page shows this much history. The report has all of it."""
 _KEPT = 32
+"""Drawn pages that are cached."""
 _MOST_CERTIFICATES = 50
 
 

@@ -51,3 +51,11 @@ def test_a_promotion_says_what_it_is_worth_and_the_region_follows_the_rule():
 
 def test_without_a_rule_there_is_no_figure():
     assert from_rollups(*portfolio(days=2), None) is None
+
+
+def test_rows_with_a_blank_amount_are_counted_as_unpriced():
+    predictions, labels = portfolio(days=2)
+    blank = predictions.index % 4 == 0
+    predictions.loc[blank, "amount"] = np.nan
+    found = from_rollups(predictions, labels, {"cost": 10})
+    assert (found["unpriced"], found["rows"]) == (blank.sum(), (~blank).sum())

@@ -42,8 +42,8 @@ def test_each_event_goes_out_once_and_in_order(any_site, hook):
     with routed(any_site, {"webhook": hook.url}) as (store, config, dispatcher):
         tell(store, config, *told)
         tell(store, config, *told)
-        dispatcher.visit(store, 0)
-        dispatcher.visit(store, 1000)
+        dispatcher.poll(store, 0)
+        dispatcher.poll(store, 1000)
         assert hook.events == [one.to_dict() for one in told]
         assert not waiting(store)
 
@@ -54,7 +54,7 @@ def test_the_first_retry_is_within_seconds_and_later_ones_back_off(site, hook):
         tell(store, config, event())
         for now in range(250):
             before = len(hook.posts)
-            dispatcher.visit(store, now)
+            dispatcher.poll(store, now)
             tried += [now] * (len(hook.posts) - before)
         gaps = [b - a for a, b in zip(tried, tried[1:], strict=False)]  # noqa: RUF007
         assert gaps[0] <= 3
@@ -70,10 +70,10 @@ def test_after_an_outage_alerts_arrive_as_they_happened(site, hook):
     with routed(site, {"webhook": hook.url}) as (store, config, dispatcher):
         tell(store, config, *told)
         for now in range(0, 1000, 100):
-            dispatcher.visit(store, now)
+            dispatcher.poll(store, now)
         assert len(hook.posts) <= 20, "a dead receiver is not offered its whole queue"
         hook.answer = lambda post: 200
-        dispatcher.visit(store, 2000)
+        dispatcher.poll(store, 2000)
     assert ids(hook.accepted) == [one.id for one in told]
 
 
@@ -84,13 +84,13 @@ def test_undeliverable_events_hold_back_only_their_own_resolutions(site, hook):
     with routed(site, {"webhook": hook.url}) as (store, config, dispatcher):
         tell(store, config, *bad, resolution(bad[0]), *good)
         for now in range(0, 1000, 100):
-            dispatcher.visit(store, now)
+            dispatcher.poll(store, now)
         assert ids(hook.accepted) == [one.id for one in good]
         tell(store, config, event("paused", 9))
-        dispatcher.visit(store, 901)
+        dispatcher.poll(store, 901)
         assert ids(hook.accepted)[-1] == event("paused", 9).id, "a new one does not wait its turn"
         hook.answer = lambda post: 200
-        dispatcher.visit(store, 2000)
+        dispatcher.poll(store, 2000)
         assert ids(hook.accepted)[4:] == [one.id for one in (*bad, resolution(bad[0]))]
 
 
@@ -103,7 +103,7 @@ def test_routes_go_by_model_and_kind_and_a_resolution_follows_its_incident(site,
         tell(store, config, event(), event("promoted"), resolution(event()))
         tell(store, config, event("promoted", model="other"))
         for dispatcher in both:
-            dispatcher.visit(store, 0)
+            dispatcher.poll(store, 0)
     assert [(post.path, post.json["model"], post.json["kind"]) for post in hook.posts] == [
         ("/hook/drift", "m", "drift"),
         ("/hook/drift", "m", "resolved"),
@@ -116,7 +116,7 @@ def test_two_routes_to_one_address_deliver_what_either_wants_once(site, hook):
     told = [event(), event("promoted"), event(model="other")]
     with routed(site, *routes) as (store, config, dispatcher):
         tell(store, config, *told, event("promoted", model="other"))
-        dispatcher.visit(store, 0)
+        dispatcher.poll(store, 0)
     assert ids(hook.posts) == [one.id for one in told]
 
 
@@ -126,7 +126,7 @@ def test_a_resolution_reaches_a_route_that_no_longer_names_the_model(any_site, h
         tell(store, config, opened)
     with routed(any_site, {"webhook": hook.url, "models": ["m"]}) as (store, config, dispatcher):
         tell(store, config, resolution(opened))
-        dispatcher.visit(store, 0)
+        dispatcher.poll(store, 0)
     assert [told["kind"] for told in hook.events] == ["drift", "resolved"]
 
 
@@ -135,7 +135,7 @@ def test_mending_an_address_does_not_strand_its_alerts(any_site, hook):
         tell(store, config, event(), event("promoted"))
     with routed(any_site, {"webhook": hook.url}) as (store, config, dispatcher):
         forward_stranded(store, config)
-        dispatcher.visit(store, 0)
+        dispatcher.poll(store, 0)
         assert not waiting(store)
     assert [(post.path, post.json["kind"]) for post in hook.posts] == [
         ("/hook", "drift"),
@@ -153,8 +153,8 @@ def test_a_store_that_cannot_be_written_does_not_page_again(site, hook, monkeypa
             patch.setattr(outbox, "remove", full)
             for now in (0, 100):
                 with pytest.raises(StoreError):
-                    dispatcher.visit(store, now)
-        dispatcher.visit(store, 200)
+                    dispatcher.poll(store, now)
+        dispatcher.poll(store, 200)
         assert len(hook.posts) == 1
         assert not waiting(store)
 

@@ -177,14 +177,14 @@ def test_alertmanager_holds_incidents_apart_and_is_reminded_after_a_restart(site
         (dispatcher,) = dispatchers(config)
         with site.store() as store:
             tell(store, config, first, second, event("promoted"), resolution(first))
-            dispatcher.visit(store, 0)
+            dispatcher.poll(store, 0)
             (alert,) = manager.active(alertname="CalwatchDrift")
             assert alert["labels"]["event"] == second.id
             assert alert["labels"]["segment"] == "channel=web"
             assert len(manager.active(kind="promoted")) == 1
             manager.kill()
             assert not manager.start().active()
-            dispatcher.visit(store, 60)
+            dispatcher.poll(store, 60)
             (again,) = manager.active()
             assert (again["labels"], again["startsAt"]) == (alert["labels"], alert["startsAt"])
 
