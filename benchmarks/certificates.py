@@ -123,7 +123,7 @@ def advice_holds(streams: int, seed: int | None) -> None:
     random, tests = np.random.default_rng(seed), []
     for _ in range(streams):
         (model,) = calwatch.replay(drifting(random), maturity="1d", period="7d").models
-        entries = model.judge.dossier.entries
+        entries = model.judge.state.entries
         past = advising.Past.of(entries, entries[0].since + 1460 * DAY)
         asked = [advising.advise(past, [Aim(0, 0.05, {})], share, 60 * DAY) for share in (0.8, 0.9)]
         tests.append(

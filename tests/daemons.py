@@ -8,8 +8,8 @@ import pandas as pd
 
 from calwatch.config.service import Address
 from calwatch.core.events import event_from
+from calwatch.core.findings import Finding
 from calwatch.core.times import DAY, Period, instant
-from calwatch.engine.findings import Finding
 from calwatch.service.api import Access, create_app
 from calwatch.service.daemon.jobs import Jobs
 from calwatch.service.daemon.listening import WebServer, bind

@@ -98,10 +98,10 @@ def replayed(model: Model, version: str | None) -> Past:
     from calwatch.config import parse
 
     (result,) = replay_config(parse({}), [model]).models
-    dossier = result.judge.dossier
-    if (track := dossier.tracks.get(dossier.version if version is None else version)) is None:
+    state = result.judge.state
+    if (line := state.lines.get(state.version if version is None else version)) is None:
         raise InputError(f"the replay of {model.name} met no predictions of that version")
-    return Past.of(dossier.history_of(track.version), model.period.end(track.last))
+    return Past.of(state.history_of(line.version), model.period.end(line.last))
 
 
 def advise(past: Past, aims: Sequence[Aim], share: float, lifetime: int) -> Advice:

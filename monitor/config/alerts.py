@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, PlainValidator, ValidationInfo, model_validator
 
 from calwatch.config.values import Duration, Secret, SecretText, Section, Texts, folder
+from calwatch.core.findings import Kind
 from calwatch.core.times import SECOND
-from calwatch.engine.findings import Kind
 
 Medium = Literal["webhook", "alertmanager", "apprise", "command"]
 

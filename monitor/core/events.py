@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
+from calwatch.core.findings import Finding, Kind
 from calwatch.core.times import Period, instant, iso
-from calwatch.engine.findings import Finding, Kind
 from calwatch.engine.outcomes import Segment
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
+from calwatch.core.findings import Finding, Kind
 from calwatch.decisions import stored
 from calwatch.decisions.advance import record
-from calwatch.decisions.dossier import Dossier, Occasion
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.model_state import ModelState, Occasion
 from calwatch.decisions.publishing import publish
 from calwatch.decisions.start import take_configured
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.findings import Finding, Kind
 from calwatch.errors import InputError, RefusedError
 from calwatch.ingest.rebuilding import open_model
 from calwatch.store import Store, registry, rollups
@@ -36,54 +36,54 @@ class Act:
 
     def pause(self) -> list[Event]:
         with self._open() as (judge, version):
-            self._switch(judge.dossier, version, paused=True)
-        return judge.dossier.events
+            self._switch(judge.state, version, paused=True)
+        return judge.state.events
 
     def resume(self) -> list[Event]:
         """Release repairs, whether a person held them or a label feed that has become thinner."""
         with self._open() as (judge, version):
-            for track in judge.dossier.tracks.values():
-                feed = track.feed.accepted()
-                judge.dossier.paused |= feed != track.feed  # so that the act is recorded
-                track.feed = feed
-                if judge.dossier.paused and track.waiting is None:
-                    judge.update(track)
-            self._switch(judge.dossier, version, paused=False)
-        return judge.dossier.events
+            for line in judge.state.lines.values():
+                feed = line.labels.accepted()
+                judge.state.paused |= feed != line.labels  # so that the act is recorded
+                line.labels = feed
+                if judge.state.paused and line.waiting is None:
+                    judge.update(line)
+            self._switch(judge.state, version, paused=False)
+        return judge.state.events
 
     def approve(self, fingerprint: str) -> list[Event]:
         """Promote the challenger that waits, provided that it is still the one named."""
         with self._open() as (judge, _):
-            tracks = [t for t in judge.dossier.tracks.values() if self.version in (None, t.version)]
-            waiting = [(t, t.watch.proposal.calibrator) for t in tracks if t.watch.proposal]
-            track = next((t for t, c in waiting if registry.names(fingerprint, c)), None)
-            if track is None:
+            lines = [t for t in judge.state.lines.values() if self.version in (None, t.version)]
+            waiting = [(t, t.drift.proposal.calibrator) for t in lines if t.drift.proposal]
+            line = next((t for t, c in waiting if registry.names(fingerprint, c)), None)
+            if line is None:
                 others = " and ".join(c.fingerprint() for _, c in waiting)
                 now = f"the one waiting now is {others}" if others else "none is waiting"
                 raise RefusedError(
                     f"{fingerprint} is not a challenger that awaits approval; {now}."
                     " See `calwatch status`"
                 )
-            judge.promote(track, self._occasion, approved=True)
-        return judge.dossier.events
+            judge.promote(line, self._occasion, approved=True)
+        return judge.state.events
 
     def roll_back(self, to: str | None = None) -> list[Event]:
         """Return to the previous calibrator, or a named earlier one, and pause repairs."""
         with self._open() as (judge, version):
-            target = _rollback_target(judge.dossier, version, to)
+            target = _rollback_target(judge.state, version, to)
             summary = f"{self.actor} rolled back to {target.describe()}; repairs wait for `resume`."
             why = Finding("rolled_back", "manual", summary)
-            judge.dossier.impose(version, target, "rollback", why, self._occasion)
-            judge.dossier.paused = True
-        return judge.dossier.events
+            judge.state.impose(version, target, "rollback", why, self._occasion)
+            judge.state.paused = True
+        return judge.state.events
 
     def put_in_force(self, calibrator: Calibrator) -> list[Event]:
         with self._open() as (judge, version):
-            if judge.dossier.in_force(version) != calibrator:
+            if judge.state.in_force(version) != calibrator:
                 summary = f"{self.actor} imported a calibrator: {calibrator.describe()}."
                 why = Finding("promoted", "import", summary)
-                judge.dossier.impose(version, calibrator, "import", why, self._occasion)
-        return judge.dossier.events
+                judge.state.impose(version, calibrator, "import", why, self._occasion)
+        return judge.state.events
 
     def shift(self, offset: float) -> list[Event]:
         """Add a known log-odds offset to the calibrator in force."""
@@ -92,11 +92,11 @@ class Act:
                 f"a shift must be above 0 and at most {_LARGEST_SHIFT} log-odds in size"
             )
         with self._open() as (judge, version):
-            shifted = (judge.dossier.in_force(version) or Calibrator()).shifted(offset)
+            shifted = (judge.state.in_force(version) or Calibrator()).shifted(offset)
             summary = f"{self.actor} shifted the calibrator by {offset:+.3f} log-odds."
             why = Finding("promoted", "prior_shift", summary, details={"shift": abs(offset)})
-            judge.dossier.impose(version, shifted, "shift", why, self._occasion)
-        return judge.dossier.events
+            judge.state.impose(version, shifted, "shift", why, self._occasion)
+        return judge.state.events
 
     @property
     def _occasion(self) -> Occasion:
@@ -107,28 +107,28 @@ class Act:
         model = self.model
         with self.store.write(model.name) as connection:
             opened = open_model(connection, model)
-            dossier = stored.load(connection, model, opened, self.now)
-            if not dossier.entries:
-                take_configured(dossier, self.now)
-            if not dossier.entries:
-                dossier.begin(self.version or "", Calibrator(), self.now)
-            judge = Judge(dossier, rollups.history(connection, model), self.now)
-            yield judge, dossier.version if self.version is None else self.version
+            state = stored.load(connection, model, opened, self.now)
+            if not state.entries:
+                take_configured(state, self.now)
+            if not state.entries:
+                state.begin(self.version or "", Calibrator(), self.now)
+            judge = Judge(state, rollups.history(connection, model), self.now)
+            yield judge, state.version if self.version is None else self.version
             record(connection, judge, self.config, self.now, wake_at=None)
         publish(self.store, model)
 
-    def _switch(self, dossier: Dossier, version: str, paused: bool) -> None:
-        if dossier.paused != paused:
-            dossier.paused = paused
+    def _switch(self, state: ModelState, version: str, paused: bool) -> None:
+        if state.paused != paused:
+            state.paused = paused
             details = {"actor": self.actor, "reason": self.reason or None}
             kind: Kind = "paused" if paused else "resumed"
             finding = Finding(kind, "manual", f"{self.actor} {kind} repairs.", details=details)
-            dossier.tell(version, finding, self.now)
+            state.tell(version, finding, self.now)
 
 
-def _rollback_target(dossier: Dossier, version: str, to: str | None) -> Calibrator:
+def _rollback_target(state: ModelState, version: str, to: str | None) -> Calibrator:
     """Without a name, each rollback goes one step further back rather than undoing the last."""
-    entries = dossier.history_of(version)
+    entries = state.history_of(version)
     if to is not None:
         for entry in entries:
             if registry.names(to, entry.calibrator):

@@ -9,9 +9,9 @@ from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.decisions import catch_up, revisions, stored
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.line_state import LineState
 from calwatch.decisions.start import drop_forbidden_offsets, take_configured
 from calwatch.decisions.summary import recent_figures, summarise
-from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
 from calwatch.ingest.rebuilding import open_model
 from calwatch.store import Store, models, registry, rollups
@@ -37,18 +37,18 @@ def advance(store: Store, config: Config, model: Model, now: int, live: bool) ->
 def record(
     connection: Connection, judge: Judge, config: Config, now: int, wake_at: int | None
 ) -> None:
-    """Store a judge's dossier, with the summary that `status`, the pages and the metrics show."""
-    dossier = judge.dossier
-    stored.save(connection, dossier, config.alerts, now)
+    """Store a judge's state, with the summary that `status`, the pages and the metrics show."""
+    state = judge.state
+    stored.save(connection, state, config.alerts, now)
     models.update(
         connection,
-        dossier.model.name,
-        version=dossier.version,
+        state.model.name,
+        version=state.version,
         summary=summarise(judge).to_dict(),
         figures=recent_figures(judge),
         wake_at=wake_at,
     )
-    ledger.refresh(connection, dossier.model.name, now)
+    ledger.refresh(connection, state.model.name, now)
 
 
 @dataclass
@@ -65,21 +65,21 @@ class _Step:
         with self.store.write(self.model.name) as connection:
             opened = open_model(connection, self.model)
             judge = self._judge(connection, opened)
-            dossier = judge.dossier
+            state = judge.state
             if opened.settings != self.model.digest:
-                take_configured(dossier, self.now)
-                drop_forbidden_offsets(dossier, self.now)
-            former = stored.former_tracks(connection, opened)
+                take_configured(state, self.now)
+                drop_forbidden_offsets(state, self.now)
+            former = stored.former_lines(connection, opened)
             revised = _is_revised(connection, judge, opened)
-            if not revised and any(t.evidence_to is not None for t in dossier.tracks.values()):
+            if not revised and any(t.evidence_to is not None for t in state.lines.values()):
                 self._close_some(connection, judge, opened)
-                return dossier.events
+                return state.events
             if revised:
-                former += dossier.tracks.values()
-            for track in former:
-                revisions.undo_unfounded(judge, track, self.now)
-            stored.save(connection, dossier, self.config.alerts, self.now)
-        return dossier.events + self._catch_up(former, anew=revised)
+                former += state.lines.values()
+            for line in former:
+                revisions.undo_unfounded(judge, line, self.now)
+            stored.save(connection, state, self.config.alerts, self.now)
+        return state.events + self._catch_up(former, anew=revised)
 
     def _close_some(self, connection: Connection, judge: Judge, opened: ModelRecord) -> None:
         last, wake_at = self._last_closed(judge, opened)
@@ -93,13 +93,13 @@ class _Step:
         revisions.note_totals(judge)
         self._record(connection, judge, last, weight, wake_at if self.done else None)
 
-    def _catch_up(self, former: list[Track], anew: bool) -> list[Event]:
+    def _catch_up(self, former: list[LineState], anew: bool) -> list[Event]:
         """The long part only reads. If a person acts on the model meanwhile, it is done again."""
         name = self.model.name
         with self.store.read() as connection:
             opened = open_model(connection, self.model)
             judge = self._judge(connection, replace(opened, generation=opened.generation + anew))
-            entries = len(judge.dossier.entries)
+            entries = len(judge.state.entries)
             last, wake_at = self._last_closed(judge, opened)
             catch_up.walk(judge, judge.pending(last), former)
             revisions.note_totals(judge)
@@ -108,28 +108,28 @@ class _Step:
             since = open_model(connection, self.model)
             if _decided(since) != _decided(opened) or entries != registry.count(connection, name):
                 return []
-            judge.dossier.ledger = stored.StoredLedger(connection, name, self.now)
+            judge.state.ledger = stored.StoredLedger(connection, name, self.now)
             judge = replace(judge, history=rollups.history(connection, self.model))
             catch_up.conclude(judge, former, self.now)
             self._record(connection, judge, last, weight, wake_at if since == opened else None)
-            stored.drop_former_tracks(connection, name, judge.dossier.generation)
+            stored.drop_former_lines(connection, name, judge.state.generation)
         self.done = True
-        return judge.dossier.events
+        return judge.state.events
 
     def _judge(self, connection: Connection, opened: ModelRecord) -> Judge:
-        dossier = stored.load(connection, self.model, opened, self.now)
-        return Judge(dossier, rollups.history(connection, self.model), self.now, self.live)
+        state = stored.load(connection, self.model, opened, self.now)
+        return Judge(state, rollups.history(connection, self.model), self.now, self.live)
 
     def _record(
         self, connection: Connection, judge: Judge, last: int, weight: int, wake_at: int | None
     ) -> None:
-        if not judge.dossier.entries:
-            judge.dossier.begin("", Calibrator(), self.now)
+        if not judge.state.entries:
+            judge.state.begin("", Calibrator(), self.now)
         record(connection, judge, self.config, self.now, wake_at)
         models.update(
             connection,
             self.model.name,
-            generation=judge.dossier.generation,
+            generation=judge.state.generation,
             settings=self.model.digest,
             judged_at=self.now,
             closed=last,
@@ -149,11 +149,11 @@ class _Step:
         labelled = period.containing((opened.labels_to or 0) + period.length // 10) - 1
         waited = period.containing(self.now - patience) - 1
         last = min(present - 1, max(min(predicted, labelled), waited))
-        for track in judge.dossier.tracks.values():
+        for line in judge.state.lines.values():
             # A clock that was wrongly ahead must not leave the model unwatched until that date.
-            if track.closed > present:
-                track.closed = min(track.last, last)
-            last = max(last, min(track.closed, present - 1))
+            if line.closed > present:
+                line.closed = min(line.last, last)
+            last = max(last, min(line.closed, present - 1))
         return last, period.end(last + 1) + (patience if last < present - 1 else 0)
 
 

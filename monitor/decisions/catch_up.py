@@ -3,82 +3,82 @@
 from collections.abc import Sequence
 
 from calwatch.core.events import Event
-from calwatch.decisions.dossier import Dossier, Occasion
+from calwatch.core.findings import Finding
 from calwatch.decisions.judge import Judge
-from calwatch.decisions.track import Track
-from calwatch.engine.findings import Finding
+from calwatch.decisions.line_state import LineState
+from calwatch.decisions.model_state import ModelState, Occasion
 
 
-def walk(judge: Judge, periods: Sequence[int], former: Sequence[Track]) -> None:
+def walk(judge: Judge, periods: Sequence[int], former: Sequence[LineState]) -> None:
     """Close old periods with repairs held back, and drop the events that are over and done.
 
-    `former` are the tracks from when this history was last judged. It writes to no store.
+    `former` are the lines from when this history was last judged. It writes to no store.
     """
-    dossier = judge.dossier
+    state = judge.state
     for period in periods:
         judge.close(period, repair=False)
-        for track in former:
-            _spare_new_calibrator(judge, track)
-    past = {event.id for event in dossier.events}
-    dossier.events = [e for e in dossier.events if _still_stands(dossier, e, past, bool(former))]
+        for line in former:
+            _spare_new_calibrator(judge, line)
+    past = {event.id for event in state.events}
+    state.events = [e for e in state.events if _still_stands(state, e, past, bool(former))]
 
 
-def conclude(judge: Judge, former: Sequence[Track], now: int) -> None:
+def conclude(judge: Judge, former: Sequence[LineState], now: int) -> None:
     """Repair what is wrong now. Former incidents carry on if the new evidence bears them out."""
-    for track in judge.watched():
-        _restate(judge, track)
-        judge.dispose(track, Occasion(now, now))
-    for track in former:
-        _carry_incidents(judge.dossier, track, now)
+    for line in judge.watched():
+        _restate(judge, line)
+        judge.dispose(line, Occasion(now, now))
+    for line in former:
+        _carry_incidents(judge.state, line, now)
 
 
-def _still_stands(dossier: Dossier, event: Event, past: set[str], again: bool) -> bool:
-    track = dossier.tracks[event.version]
+def _still_stands(state: ModelState, event: Event, past: set[str], again: bool) -> bool:
+    line = state.lines[event.version]
     if event.kind == "resolved":
         return event.details["resolves"] not in past
     if event.incident:
-        return track.incidents.get(event.incident) is event
+        return line.incidents.get(event.incident) is event
     if event.kind == "version_changed":
         return False
-    return event.kind == "data_quality" and track is dossier.current and not again
+    return event.kind == "data_quality" and line is state.current and not again
 
 
-def _restate(judge: Judge, track: Track) -> None:
+def _restate(judge: Judge, line: LineState) -> None:
     """Nobody has heard of these incidents yet, so they are told as they stand now."""
-    dossier = judge.dossier
-    untold = {event.incident for event in dossier.events if event.version == track.version}
-    for finding in judge.update(track):
+    state = judge.state
+    untold = {event.incident for event in state.events if event.version == line.version}
+    for finding in judge.update(line):
         if finding.incident and finding.incident in untold:
-            dossier.events.remove(track.incidents.pop(finding.incident))
-            dossier.tell(track.version, finding, dossier.model.period.end(track.closed))
+            state.events.remove(line.incidents.pop(finding.incident))
+            state.tell(line.version, finding, state.model.period.end(line.closed))
 
 
-def _spare_new_calibrator(judge: Judge, former: Track) -> None:
+def _spare_new_calibrator(judge: Judge, former: LineState) -> None:
     """Rows that were judged before a change of calibrator do not count against the new one."""
-    track = judge.dossier.tracks.get(former.version)
-    if track and former.changed is not None and track.changed is None:
-        spared = judge.dossier.model.period.containing(former.changed - 1)
-        track.changed, track.judged = former.changed, max(track.judged, spared)
-        track.evidence_to = next(reversed(judge.history.periods("due", last=spared)), None)
-        _inherit_incidents(judge, track, former, spared)
+    line = judge.state.lines.get(former.version)
+    if line and former.changed is not None and line.changed is None:
+        spared = judge.state.model.period.containing(former.changed - 1)
+        line.changed, line.judged = former.changed, max(line.judged, spared)
+        line.evidence_to = next(reversed(judge.history.periods("due", last=spared)), None)
+        _inherit_incidents(judge, line, former, spared)
 
 
-def _inherit_incidents(judge: Judge, track: Track, former: Track, spared: int) -> None:
+def _inherit_incidents(judge: Judge, line: LineState, former: LineState, spared: int) -> None:
     """The spared rows cannot bear out an incident that they opened. Only later ones can end it."""
-    changed = former.watch.changed
-    for incident in (each for each in former.watch.incidents if each.watched(judge.policy)):
+    changed = former.drift.changed
+    for incident in (each for each in former.drift.incidents if each.watched(judge.policy)):
         if changed is not None and incident.opened <= changed and incident.key in former.incidents:
-            track.watch = track.watch.inherited(incident, spared)
-            track.incidents[track.watch.incidents[-1].key] = former.incidents.pop(incident.key)
+            line.drift = line.drift.inherited(incident, spared)
+            line.incidents[line.drift.incidents[-1].key] = former.incidents.pop(incident.key)
 
 
-def _carry_incidents(dossier: Dossier, former: Track, now: int) -> None:
-    track = dossier.tracks.get(former.version)
-    fresh = {(e.kind, e.segment): key for key, e in track.incidents.items()} if track else {}
+def _carry_incidents(state: ModelState, former: LineState, now: int) -> None:
+    line = state.lines.get(former.version)
+    fresh = {(e.kind, e.segment): key for key, e in line.incidents.items()} if line else {}
     for event in former.incidents.values():
-        if track and (key := fresh.pop((event.kind, event.segment), None)):
-            dossier.events.remove(track.incidents[key])
-            track.incidents[key] = event
+        if line and (key := fresh.pop((event.kind, event.segment), None)):
+            state.events.remove(line.incidents[key])
+            line.incidents[key] = event
         else:
             summary = "The history was judged again, with new settings or rows, and this is gone."
-            dossier.resolve(event, Finding("resolved", "judged_again", summary, event.segment), now)
+            state.resolve(event, Finding("resolved", "judged_again", summary, event.segment), now)

@@ -22,13 +22,13 @@ def release_departed(
             continue
         with store.write(name) as connection:
             record = models.every(connection)[name]
-            dossier = stored.load(connection, _stand_in(name), record, now)
-            for version in dossier.tracks:
-                dossier.close_incidents(version, "model_removed", _REMOVED, now)
-            stored.save(connection, dossier, config.alerts, now)
+            state = stored.load(connection, _stand_in(name), record, now)
+            for version in state.lines:
+                state.close_incidents(version, "model_removed", _REMOVED, now)
+            stored.save(connection, state, config.alerts, now)
             # Should it come back, its history is met anew, as after a rebuild.
             models.update(connection, name, settings=None, generation=record.generation + 1)
-        events += dossier.events
+        events += state.events
     return events
 
 

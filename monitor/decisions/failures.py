@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event, event_from
-from calwatch.engine.findings import Finding
+from calwatch.core.findings import Finding
 from calwatch.store import Store, events, models
 
 CAUSE = "cycle_failed"

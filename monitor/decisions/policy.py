@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from calwatch.config import Model
+from calwatch.core.findings import Finding
 from calwatch.core.times import DAY, YEAR
 from calwatch.core.wording import segment_name
-from calwatch.decisions.dossier import Dossier
+from calwatch.decisions.line_state import LineState
+from calwatch.decisions.model_state import ModelState
 from calwatch.decisions.money import decision_region
-from calwatch.decisions.track import Track
 from calwatch.decisions.wording.drift import won
 from calwatch.engine.drift import FixedLimits, Policy, Proposal
-from calwatch.engine.findings import Finding
 from calwatch.engine.logodds import expit
 from calwatch.engine.measures import measure_sums
 from calwatch.engine.outcomes import pool
@@ -45,13 +45,13 @@ def policy_of(model: Model) -> Policy:
 
 
 def needs_approval(
-    dossier: Dossier, history: History, track: Track, proposal: Proposal
+    state: ModelState, history: History, line: LineState, proposal: Proposal
 ) -> Finding | None:
     """Why a winning challenger may not be promoted unattended, if there is a reason."""
-    model = dossier.model
-    impact = dossier.ledger.impact(track.version, proposal.calibrator) if dossier.ledger else None
+    model = state.model
+    impact = state.ledger.impact(line.version, proposal.calibrator) if state.ledger else None
     share = impact.share_invalidated if impact else 0.0
-    if error := _never_calibrated(dossier, history, track):
+    if error := _never_calibrated(state, history, line):
         cause = "never_calibrated"
         why = (
             f"the probabilities have been too {'low' if error > 0 else 'high'} by about"
@@ -68,13 +68,13 @@ def needs_approval(
     elif model.max_invalidated is not None and share > model.max_invalidated:
         cause = "max_invalidated"
         why = f"it invalidates {share:.1%} of standing plans, over {model.max_invalidated:.1%}"
-    elif _could_be_a_dead_feed(history, track, proposal):
+    elif _could_be_a_dead_feed(history, line, proposal):
         cause = "labels_without_time"
         why = (
             "it lowers probabilities, as a label feed that had stopped would, and the labels have"
             " no timestamp to rule that out; check the feed, and give them one"
         )
-    elif segment := _silenced_segment(history, track, proposal):
+    elif segment := _silenced_segment(history, line, proposal):
         cause = "segment_fell_silent"
         why = (
             f"it takes away most of the probability of {segment_name(segment)} alone, as it would"
@@ -91,23 +91,23 @@ def needs_approval(
     return Finding("awaiting_approval", cause, summary, details=details)
 
 
-def _never_calibrated(dossier: Dossier, history: History, track: Track) -> float | None:
+def _never_calibrated(state: ModelState, history: History, line: LineState) -> float | None:
     """The present overall error in log-odds, if it is large and the first due rows had it too."""
-    calibrator = track.watch.calibrator
-    if track.changed is not None and calibrator != dossier.history_of(track.version)[0].calibrator:
+    calibrator = line.drift.calibrator
+    if line.changed is not None and calibrator != state.history_of(line.version)[0].calibrator:
         return None
-    due = history.periods("due", track.first, track.judged)
-    trusted = [period for period in due if not track.feed.distrusts(period)]
-    first, now = (_overall_error(history, track, each) for each in (trusted, trusted[::-1]))
+    due = history.periods("due", line.first, line.judged)
+    trusted = [period for period in due if not line.labels.distrusts(period)]
+    first, now = (_overall_error(history, line, each) for each in (trusted, trusted[::-1]))
     return now if abs(now) > _NEVER_RIGHT and first / now > 0.5 else None
 
 
-def _overall_error(history: History, track: Track, periods: Sequence[int]) -> float:
+def _overall_error(history: History, line: LineState, periods: Sequence[int]) -> float:
     """The intercept of as many of these periods, from the first on, as it takes to measure it."""
     parts, rarer = [], 0.0
     for period in periods:
-        if len(sums := history.evidence(track.version, period, track.closed)):
-            log_odds = track.watch.calibrator.log_odds(sums.logit, sums.columns)
+        if len(sums := history.evidence(line.version, period, line.closed)):
+            log_odds = line.drift.calibrator.log_odds(sums.logit, sums.columns)
             parts.append(Sums(log_odds, sums.rows, sums.positives))
             rarer += min(sums.positives.sum(), (sums.rows - sums.positives).sum())
         if rarer >= _ENOUGH_EVENTS:
@@ -118,14 +118,14 @@ def _overall_error(history: History, track: Track, periods: Sequence[int]) -> fl
     return measure_sums(whole, expit(whole.logit))[0].figures.intercept or 0.0
 
 
-def _silenced_segment(history: History, track: Track, proposal: Proposal) -> Segment:
+def _silenced_segment(history: History, line: LineState, proposal: Proposal) -> Segment:
     """The label feed is tested as a whole, so the loss of one segment's part can pass for drift."""
-    if history.model.unlabelled != "negative" or track.evidence_to is None:
+    if history.model.unlabelled != "negative" or line.evidence_to is None:
         return ()
-    sums = history.evidence(track.version, track.evidence_to, track.closed)
+    sums = history.evidence(line.version, line.evidence_to, line.closed)
     new, old = (
         sums.rows * expit(calibrator.log_odds(sums.logit, sums.columns))
-        for calibrator in (proposal.calibrator, track.watch.origin)
+        for calibrator in (proposal.calibrator, line.drift.origin)
     )
     for name in proposal.calibrator.offsets:
         column = sums.columns[name]
@@ -135,18 +135,18 @@ def _silenced_segment(history: History, track: Track, proposal: Proposal) -> Seg
     return ()
 
 
-def _could_be_a_dead_feed(history: History, track: Track, proposal: Proposal) -> bool:
+def _could_be_a_dead_feed(history: History, line: LineState, proposal: Proposal) -> bool:
     """Where silence means no event, undated labels that stop look like a slowly falling rate."""
-    model, last = history.model, track.evidence_to
+    model, last = history.model, line.evidence_to
     if model.unlabelled != "negative" or last is None:
         return False
     if model.maturity.plus <= model.period.length and not model.maturity.column:
         return False  # the stop would be sudden, and the review of the labels sees that
-    latest = history.periods("arrivals", last=track.closed)[-1:]
-    if any(history.tally("arrivals", track.version, period)["stamped"].any() for period in latest):
+    latest = history.periods("arrivals", last=line.closed)[-1:]
+    if any(history.tally("arrivals", line.version, period)["stamped"].any() for period in latest):
         return False
-    sums = history.evidence(track.version, last, track.closed)
+    sums = history.evidence(line.version, last, line.closed)
     new, old = (
-        c.log_odds(sums.logit, sums.columns) for c in (proposal.calibrator, track.watch.calibrator)
+        c.log_odds(sums.logit, sums.columns) for c in (proposal.calibrator, line.drift.calibrator)
     )
     return bool(np.dot(sums.rows, expit(new) - expit(old)) < 0)

@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
 from calwatch.core.events import Event
 from calwatch.core.times import instant, iso
-from calwatch.decisions.state import State
+from calwatch.decisions.verdicts import State
 
 _IsoTime = Annotated[
     int,

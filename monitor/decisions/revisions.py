@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from calwatch.decisions.dossier import Occasion
+from calwatch.core.findings import Finding
 from calwatch.decisions.judge import Judge
-from calwatch.decisions.track import Totals, Track
+from calwatch.decisions.line_state import LineState, Totals
+from calwatch.decisions.model_state import Occasion
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.findings import Finding
 from calwatch.engine.sums import Sums
 
 _SHARE, _FEWEST = 0.1, 5
@@ -21,19 +21,19 @@ _CLEARLY = 2.0
 
 def note_totals(judge: Judge) -> None:
     """Remember what each lately judged period held, as it was first seen."""
-    for track in judge.watched():
-        known = {totals.period: totals for totals in track.totals}
-        periods = range(max(track.first, track.judged - judge.month + 1), track.judged + 1)
-        track.totals = tuple(
-            known.get(period) or _totals(judge, track, period, track.closed) for period in periods
+    for line in judge.watched():
+        known = {totals.period: totals for totals in line.totals}
+        periods = range(max(line.first, line.judged - judge.month + 1), line.judged + 1)
+        line.totals = tuple(
+            known.get(period) or _totals(judge, line, period, line.closed) for period in periods
         )
 
 
 def is_revised(judge: Judge) -> bool:
     """Whether late or corrected rows have changed the recent evidence enough to judge it again."""
-    for track in (track for track in judge.watched() if track.totals):
-        now = [_totals(judge, track, each.period, each.as_of) for each in track.totals]
-        old, new = (np.array([(t.rows, t.positives) for t in each]) for each in (track.totals, now))
+    for line in (line for line in judge.watched() if line.totals):
+        now = [_totals(judge, line, each.period, each.as_of) for each in line.totals]
+        old, new = (np.array([(t.rows, t.positives) for t in each]) for each in (line.totals, now))
         for length in (len(old), max(len(old) // 4, _SHORTEST)):
             changed, whole = (each[-length:].sum(axis=0) for each in (abs(new - old), old))
             if (changed >= np.maximum(_SHARE * whole, _FEWEST)).any():
@@ -41,18 +41,18 @@ def is_revised(judge: Judge) -> bool:
     return False
 
 
-def undo_unfounded(judge: Judge, former: Track, now: int) -> None:
+def undo_unfounded(judge: Judge, former: LineState, now: int) -> None:
     """Roll back the repairs that the revised rows no longer support.
 
     `former` is the version's state from before the revision. The rows since the restored
     calibrator came into force then count again.
     """
-    dossier = judge.dossier
-    entries = dossier.history_of(former.version)
+    state = judge.state
+    entries = state.history_of(former.version)
     chosen = max((i for i, entry in enumerate(entries) if not entry.automatic), default=0)
-    if former.changed is None or not entries[chosen + 1 :] or dossier.paused:
+    if former.changed is None or not entries[chosen + 1 :] or state.paused:
         return
-    grid = dossier.model.period
+    grid = state.model.period
     won, last = grid.containing(former.changed - 1), grid.containing(now) - 1
     tested, since = (
         [judge.history.evidence(former.version, period, last) for period in periods]
@@ -71,12 +71,12 @@ def undo_unfounded(judge: Judge, former: Track, now: int) -> None:
             f" now favour an earlier calibrator: {best.calibrator.describe()}."
         )
         why = Finding("rolled_back", "evidence_revised", summary)
-        dossier.install(former.version, best.calibrator, "rollback", why, Occasion(now, now))
+        state.install(former.version, best.calibrator, "rollback", why, Occasion(now, now))
         former.changed = None if best is entries[0] else best.since
 
 
-def _totals(judge: Judge, track: Track, period: int, as_of: int) -> Totals:
-    due = judge.history.outcomes(track.version, period, as_of)
+def _totals(judge: Judge, line: LineState, period: int, as_of: int) -> Totals:
+    due = judge.history.outcomes(line.version, period, as_of)
     return Totals(period, as_of, int(due["rows"].sum()), int(due["positives"].sum()))
 
 

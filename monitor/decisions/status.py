@@ -13,7 +13,7 @@ from calwatch.core.times import iso
 from calwatch.core.wording import count
 from calwatch.decisions import failures
 from calwatch.decisions.records import Summary
-from calwatch.decisions.state import ModelVerdict, worst
+from calwatch.decisions.verdicts import ModelVerdict, worst
 from calwatch.engine.certificates.verdicts import Status
 from calwatch.errors import InputError
 from calwatch.store import events, marks, models

@@ -1,4 +1,4 @@
-"""A dossier in the store."""
+"""A state in the store."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from sqlalchemy import Connection, select
 
 from calwatch.certificates import ledger
 from calwatch.config import Model, Route
-from calwatch.decisions.dossier import Dossier
-from calwatch.decisions.track import Track
+from calwatch.decisions.line_state import LineState
+from calwatch.decisions.model_state import ModelState
 from calwatch.engine.calibrator import Calibrator
 from calwatch.store import events, models, registry
 from calwatch.store.models import ModelRecord
@@ -30,11 +30,11 @@ class StoredLedger:
         return impact if impact.live else None
 
 
-def load(connection: Connection, model: Model, record: ModelRecord, now: int) -> Dossier:
-    return Dossier(
+def load(connection: Connection, model: Model, record: ModelRecord, now: int) -> ModelState:
+    return ModelState(
         model,
         entries=registry.entries(connection, model.name),
-        tracks={track.version: track for track in _tracks(connection, record, current=True)},
+        lines={line.version: line for line in _lines(connection, record, current=True)},
         in_service=record.version,
         paused=record.paused,
         ledger=StoredLedger(connection, model.name, now),
@@ -42,33 +42,33 @@ def load(connection: Connection, model: Model, record: ModelRecord, now: int) ->
     )
 
 
-def former_tracks(connection: Connection, record: ModelRecord) -> list[Track]:
-    """The tracks from before the history was last met anew."""
-    return _tracks(connection, record, current=False)
+def former_lines(connection: Connection, record: ModelRecord) -> list[LineState]:
+    """The lines from before the history was last met anew."""
+    return _lines(connection, record, current=False)
 
 
-def save(connection: Connection, dossier: Dossier, routes: Sequence[Route], now: int) -> None:
-    name = dossier.model.name
-    for entry in dossier.entries[registry.count(connection, name) :]:
+def save(connection: Connection, state: ModelState, routes: Sequence[Route], now: int) -> None:
+    name = state.model.name
+    for entry in state.entries[registry.count(connection, name) :]:
         registry.append(connection, entry)
-    for version, track in dossier.tracks.items():
+    for version, line in state.lines.items():
         connection.execute(
             tracks.delete().where(tracks.c.model == name, tracks.c.version == version)
         )
-        key = {"model": name, "version": version, "generation": dossier.generation}
-        connection.execute(tracks.insert(), key | {"track": track.to_dict()})
-    events.record(connection, dossier.events, routes, now)
-    models.update(connection, name, paused=dossier.paused)
+        key = {"model": name, "version": version, "generation": state.generation}
+        connection.execute(tracks.insert(), key | {"track": line.to_dict()})
+    events.record(connection, state.events, routes, now)
+    models.update(connection, name, paused=state.paused)
 
 
-def drop_former_tracks(connection: Connection, model: str, generation: int) -> None:
+def drop_former_lines(connection: Connection, model: str, generation: int) -> None:
     connection.execute(
         tracks.delete().where(tracks.c.model == model, tracks.c.generation != generation)
     )
 
 
-def _tracks(connection: Connection, record: ModelRecord, current: bool) -> list[Track]:
+def _lines(connection: Connection, record: ModelRecord, current: bool) -> list[LineState]:
     same = tracks.c.generation == record.generation
     query = select(tracks.c.track).where(tracks.c.model == record.name, same if current else ~same)
-    found = [Track.from_dict(stored) for stored in connection.scalars(query)]
-    return sorted(found, key=lambda track: (track.first, track.version))
+    found = [LineState.from_dict(stored) for stored in connection.scalars(query)]
+    return sorted(found, key=lambda line: (line.first, line.version))

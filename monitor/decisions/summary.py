@@ -11,9 +11,9 @@ from calwatch.core.events import dated, segment_dict
 from calwatch.core.times import Period
 from calwatch.decisions import labels
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.line_state import LineState
 from calwatch.decisions.records import LabelFigures, Summary, VersionSummary, WaitingChallenger
-from calwatch.decisions.state import ModelVerdict, verdict, worst
-from calwatch.decisions.track import Track
+from calwatch.decisions.verdicts import ModelVerdict, verdict, worst
 from calwatch.decisions.wording import drift as words
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
@@ -51,17 +51,17 @@ def _figures_adapter() -> TypeAdapter[list[VersionFigures]]:
 
 
 def summarise(judge: Judge) -> Summary:
-    dossier = judge.dossier
-    versions = tuple(_version_summary(judge, track) for track in judge.watched())
-    state, cause = worst(ModelVerdict(version.state, version.cause) for version in versions)
-    calibrator = dossier.in_force(dossier.version) or Calibrator()
+    state = judge.state
+    versions = tuple(_version_summary(judge, line) for line in judge.watched())
+    overall = worst(ModelVerdict(version.state, version.cause) for version in versions)
+    calibrator = state.in_force(state.version) or Calibrator()
     return Summary(
-        state=state,
-        cause=cause,
-        version=dossier.version or None,
+        state=overall.state,
+        cause=overall.cause,
+        version=state.version or None,
         calibrator=calibrator.fingerprint(),
         description=calibrator.describe(),
-        promotions=sum(entry.origin not in ("start", "rollback") for entry in dossier.entries),
+        promotions=sum(entry.origin not in ("start", "rollback") for entry in state.entries),
         versions=versions,
     )
 
@@ -69,9 +69,9 @@ def summarise(judge: Judge) -> Summary:
 def recent_figures(judge: Judge) -> list[dict[str, Any]]:
     """For each watched version, its segments' figures under the calibrator in force."""
     found = []
-    for track in judge.watched():
-        periods = judge.recent(track)
-        evidence = track.watch.evidence(judge.policy)
+    for line in judge.watched():
+        periods = judge.recent(line)
+        evidence = line.drift.evidence(judge.policy)
         segments = [
             {
                 "segment": segment_dict(measured.segment),
@@ -79,43 +79,43 @@ def recent_figures(judge: Judge) -> list[dict[str, Any]]:
                 **measured.figures.to_dict(),
                 "region": measured.region and measured.region.to_dict(),
             }
-            for measured in _measure(judge, track, periods)
+            for measured in _measure(judge, line, periods)
         ]
         span = {"from_period": periods[0], "to_period": periods[-1] + 1} if periods else {}
-        window = dated(span, judge.dossier.model.period)
-        found.append({"version": track.version or None, **window, "segments": segments})
+        window = dated(span, judge.state.model.period)
+        found.append({"version": line.version or None, **window, "segments": segments})
     return found
 
 
-def _measure(judge: Judge, track: Track, periods: list[int]) -> list[Measured]:
+def _measure(judge: Judge, line: LineState, periods: list[int]) -> list[Measured]:
     """Some due periods together, overall and by segment, under the calibrator in force."""
     if not periods:
         return []
     history, policy = judge.history, judge.policy
-    outcomes = [history.outcomes(track.version, period, track.closed) for period in periods]
+    outcomes = [history.outcomes(line.version, period, line.closed) for period in periods]
     sums = history.sums(add(outcomes, by=(*history.layout.cell, "bin")))
-    probability = sums.under(track.watch.calibrator).probability
+    probability = sums.under(line.drift.calibrator).probability
     return list(measure_sums(sums, probability, [(), *policy.watched], policy.decision_region))
 
 
-def label_figures(judge: Judge, track: Track) -> LabelFigures:
-    at = judge.history, track.version, track.closed
-    return LabelFigures.model_validate(labels.describe(track.feed, *at, track.watch.calibrator))
+def label_figures(judge: Judge, line: LineState) -> LabelFigures:
+    at = judge.history, line.version, line.closed
+    return LabelFigures.model_validate(labels.describe(line.labels, *at, line.drift.calibrator))
 
 
-def _version_summary(judge: Judge, track: Track) -> VersionSummary:
-    period = judge.dossier.model.period
-    proposal, (state, cause) = track.watch.proposal, verdict(judge, track)
+def _version_summary(judge: Judge, line: LineState) -> VersionSummary:
+    period = judge.state.model.period
+    proposal, (state, cause) = line.drift.proposal, verdict(judge, line)
     return VersionSummary(
-        version=track.version or None,
+        version=line.version or None,
         state=state,
         cause=cause,
-        calibrator=track.watch.calibrator.fingerprint(),
-        judged_to=None if track.evidence_to is None else period.end(track.evidence_to),
-        evidence=track.watch.evidence(judge.policy)[None],
-        shock_sd=track.watch.level.shock(judge.policy.periods_per_year)[0],
+        calibrator=line.drift.calibrator.fingerprint(),
+        judged_to=None if line.evidence_to is None else period.end(line.evidence_to),
+        evidence=line.drift.evidence(judge.policy)[None],
+        shock_sd=line.drift.level.shock(judge.policy.periods_per_year)[0],
         challenger=WaitingChallenger(**_challenger(proposal, period)) if proposal else None,
-        labels=label_figures(judge, track),
+        labels=label_figures(judge, line),
     )
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event, event_from
-from calwatch.engine.findings import Finding
+from calwatch.core.findings import Finding
 from calwatch.store import events, set_aside
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
-from calwatch.engine.findings import Finding
+from calwatch.core.findings import Finding
 from calwatch.errors import RefusedError
 from calwatch.ingest.delta import apply_delta, recounted, spill
 from calwatch.ingest.intake import MEMORY, Intake

@@ -59,9 +59,9 @@ def _monitored(result: "Replay | Sequence[Monitored]") -> "Sequence[Monitored]":
         return result
     views = []
     for replay in result.models:
-        dossier, figures = replay.judge.dossier, replay.to_dict()
+        state, figures = replay.judge.state, replay.to_dict()
         names = {"predictions": "Predictions", "labels": "Labels", "set_aside": "Rows set aside"}
         counts = {name: figures[key] for key, name in names.items()}
-        end = dossier.model.period.end(max(track.closed for track in dossier.tracks.values()))
-        views.append(Monitored(replay.judge, dossier.events, counts, end, replayed=replay))
+        end = state.model.period.end(max(line.closed for line in state.lines.values()))
+        views.append(Monitored(replay.judge, state.events, counts, end, replayed=replay))
     return views

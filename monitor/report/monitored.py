@@ -15,11 +15,11 @@ from calwatch.config import Model
 from calwatch.core.events import Event
 from calwatch.core.times import DAY, SECOND
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.line_state import LineState
 from calwatch.decisions.money import effect, rule_of
 from calwatch.decisions.records import LabelFigures, Summary, WaitingChallenger
-from calwatch.decisions.state import ModelVerdict
 from calwatch.decisions.summary import label_figures, summarise
-from calwatch.decisions.track import Track
+from calwatch.decisions.verdicts import ModelVerdict
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats
 from calwatch.engine.measures import measure_sums
@@ -86,31 +86,31 @@ class Monitored:
 
     @property
     def model(self) -> Model:
-        return self.judge.dossier.model
+        return self.judge.state.model
 
     @property
     def verdict(self) -> ModelVerdict:
         return self.stored or ModelVerdict(self.summary.state, self.summary.cause)
 
     @cached_property
-    def track(self) -> Track | None:
+    def line(self) -> LineState | None:
         """The version whose recent rows are shown: one that drifts, or else the one in service."""
-        dossier = self.judge.dossier
+        state = self.judge.state
         drifting = [event.version for event in self.incidents if event.kind == "drift"]
         return (
-            dossier.tracks[drifting[0]]
-            if drifting and dossier.version not in drifting
-            else dossier.current
+            state.lines[drifting[0]]
+            if drifting and state.version not in drifting
+            else state.current
         )
 
     @property
     def several_versions(self) -> bool:
-        return len(self.judge.dossier.tracks) > 1
+        return len(self.judge.state.lines) > 1
 
     @property
     def incidents(self) -> list[Event]:
-        tracks = self.judge.dossier.tracks.values()
-        opened = [event for track in tracks for event in track.incidents.values()]
+        lines = self.judge.state.lines.values()
+        opened = [event for line in lines for event in line.incidents.values()]
         opened += filter(None, [self.failure])
         return sorted(opened, key=lambda event: (event.kind != "drift", event.time))
 
@@ -119,9 +119,9 @@ class Monitored:
 
     @cached_property
     def timeline(self) -> Timeline | None:
-        tracks = list(self.judge.dossier.tracks.values())
-        last = max((track.judged for track in tracks), default=0)
-        found = served.as_served(self.judge, tracks, last - self.periods + 1, last)
+        lines = list(self.judge.state.lines.values())
+        last = max((line.judged for line in lines), default=0)
+        found = served.as_served(self.judge, lines, last - self.periods + 1, last)
         return Timeline(*found, self.events) if found else None
 
     @cached_property
@@ -162,13 +162,13 @@ class Monitored:
         return Chart(f"The calibrator: {names[0]} and {names[1]}", draw)
 
     def challengers(self) -> Iterator[ChallengerView]:
-        dossier = self.judge.dossier
-        for track, summary in zip(self.judge.watched(), self.summary.versions, strict=True):
-            if not (track.watch.proposal and summary.challenger):
+        state = self.judge.state
+        for line, summary in zip(self.judge.watched(), self.summary.versions, strict=True):
+            if not (line.drift.proposal and summary.challenger):
                 continue
-            before, after = track.watch.calibrator, track.watch.proposal.calibrator
-            impact = dossier.ledger.impact(track.version, after) if dossier.ledger else None
-            recent = self.judge.history, track.version, self.judge.recent(track), track.closed
+            before, after = line.drift.calibrator, line.drift.proposal.calibrator
+            impact = state.ledger.impact(line.version, after) if state.ledger else None
+            recent = self.judge.history, line.version, self.judge.recent(line), line.closed
             case = summary.challenger.to_dict() | {
                 "certificates": impact and impact.to_dict(),
                 "money": effect(*recent, before, after),
@@ -177,11 +177,11 @@ class Monitored:
             approve = ["calibrators", "approve", after.fingerprint()[:12], "-m", self.model.name]
             chart = self.curves(before, after, ("in force", "challenger"))
             yield ChallengerView(
-                track.version, after, details, chart, shlex.join(["calwatch", *approve])
+                line.version, after, details, chart, shlex.join(["calwatch", *approve])
             )
 
     def latest_change(self) -> Chart | None:
-        entries = self.judge.dossier.history_of(self.judge.dossier.version)
+        entries = self.judge.state.history_of(self.judge.state.version)
         *_, before, after = (Calibrator(), Calibrator(), *(entry.calibrator for entry in entries))
         return None if before == after else self.curves(before, after, ("before", "in force"))
 
@@ -206,7 +206,7 @@ class Monitored:
 
     @cached_property
     def feed(self) -> LabelFigures:
-        return label_figures(self.judge, self.track) if self.track else LabelFigures()
+        return label_figures(self.judge, self.line) if self.line else LabelFigures()
 
     def labels(self) -> list[Chart]:
         found, maturity = [], self.model.maturity
@@ -243,7 +243,7 @@ class Monitored:
 
     @cached_property
     def _recent(self) -> DueOutcomes | None:
-        return served.recent(self.judge, self.track, self.events) if self.track else None
+        return served.recent(self.judge, self.line, self.events) if self.line else None
 
 
 def calibration_of(judge: Judge, outcomes: Outcomes) -> Calibration:

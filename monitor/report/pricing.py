@@ -52,19 +52,19 @@ def _so_far(view: "Monitored") -> Iterator[_Change]:
 
 def _since_onset(view: "Monitored") -> Iterator[_Change]:
     """The cost of the last drift: the rows that were served before its repair could reach them."""
-    if not (track := view.track):
+    if not (line := view.line):
         return
-    own = [event for event in view.events if event.version == track.version]
+    own = [event for event in view.events if event.version == line.version]
     alarm = next((event for event in reversed(own) if event.kind == "drift"), None)
     onset = details_of(alarm).onset_due if alarm else None
     later = (
         {event.id for event in own[own.index(alarm) :] if event.kind == "promoted"} if alarm else ()
     )
-    repairs = [e for e in view.judge.dossier.history_of(track.version) if e.event in later]
+    repairs = [e for e in view.judge.state.history_of(line.version) if e.event in later]
     if not (onset and repairs):
         return
     first = view.model.period.containing(onset)
-    if found := served.as_served(view.judge, [track], first, track.judged):
+    if found := served.as_served(view.judge, [line], first, line.judged):
         rows = found[1]
         repaired = rows.under(repairs[-1].calibrator).probability
         name = f"The latest repair, on all rows due since {moment(onset)}"

@@ -10,9 +10,9 @@ import numpy as np
 
 from calwatch.core.events import Event
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.line_state import LineState
 from calwatch.decisions.money import staked
 from calwatch.decisions.records import details_of
-from calwatch.decisions.track import Track
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Outcomes
 from calwatch.engine.tally import Tally, add
@@ -39,39 +39,39 @@ def _evidence_start(event: Event) -> int | None:
     return fitted.first if fitted else details.onset_due
 
 
-def recent(judge: Judge, track: Track, events: Sequence[Event]) -> DueOutcomes | None:
+def recent(judge: Judge, line: LineState, events: Sequence[Event]) -> DueOutcomes | None:
     """The last month under the calibrator now in force, from where the evidence chose it."""
-    if (last := track.evidence_to) is None:
+    if (last := line.evidence_to) is None:
         return None
-    period, first = judge.dossier.model.period, last - judge.month + 1
-    entry = judge.dossier.history_of(track.version)[-1]
-    if entry.automatic and track.changed is not None and first <= period.containing(track.changed):
+    period, first = judge.state.model.period, last - judge.month + 1
+    entry = judge.state.history_of(line.version)[-1]
+    if entry.automatic and line.changed is not None and first <= period.containing(line.changed):
         # The days since a change are too few without the rows that led to it.
-        starts = (_evidence_start(e) for e in reversed(events) if e.version == track.version)
-        start = next(filter(None, starts), track.changed)
+        starts = (_evidence_start(e) for e in reversed(events) if e.version == line.version)
+        start = next(filter(None, starts), line.changed)
         first = min(
-            max(period.containing(start), last - _REACH), period.containing(track.changed), last
+            max(period.containing(start), last - _REACH), period.containing(line.changed), last
         )
-    first = max(first, min(_judged(judge, track, first, last), default=first))
-    numbers = _judged(judge, track, first, last)
-    due = [judge.history.outcomes(track.version, number, track.closed) for number in numbers]
-    outcomes = _under(judge, track.watch.calibrator, due) if due else None
+    first = max(first, min(_judged(judge, line, first, last), default=first))
+    numbers = _judged(judge, line, first, last)
+    due = [judge.history.outcomes(line.version, number, line.closed) for number in numbers]
+    outcomes = _under(judge, line.drift.calibrator, due) if due else None
     return DueOutcomes(period.start(first), period.end(last), outcomes) if outcomes else None
 
 
 def as_served(
-    judge: Judge, tracks: Sequence[Track], first: int, last: int
+    judge: Judge, lines: Sequence[LineState], first: int, last: int
 ) -> tuple[Grid, Outcomes] | None:
     """The judged due periods from first to last, summed into the spans of a grid.
 
     They are read twice, so that only one span's are held at a time.
     """
-    period, found, totals = judge.dossier.model.period, [], np.zeros(2)
-    for track in tracks:
-        for number in _judged(judge, track, first, last):
-            due = judge.history.outcomes(track.version, number, track.closed)
+    period, found, totals = judge.state.model.period, [], np.zeros(2)
+    for line in lines:
+        for number in _judged(judge, line, first, last):
+            due = judge.history.outcomes(line.version, number, line.closed)
             if due["rows"].sum() > 0:
-                found.append((number, track))
+                found.append((number, line))
                 totals += due["positives"].sum(), due["rows"].sum() - due["positives"].sum()
     if not found:
         return None
@@ -82,18 +82,18 @@ def as_served(
     return grid, Outcomes.concatenate(parts)
 
 
-def _of_span(judge: Judge, members: Iterable[tuple[int, Track]], start: int) -> list[Outcomes]:
+def _of_span(judge: Judge, members: Iterable[tuple[int, LineState]], start: int) -> list[Outcomes]:
     pieces: defaultdict[Calibrator, list[Tally]] = defaultdict(list)
-    for number, track in members:
-        due = judge.history.outcomes(track.version, number, track.closed)
-        for calibrator, piece in _by_calibrator(judge, track, number, due):
+    for number, line in members:
+        due = judge.history.outcomes(line.version, number, line.closed)
+        for calibrator, piece in _by_calibrator(judge, line, number, due):
             pieces[calibrator].append(piece)
     return [_under(judge, calibrator, due, start) for calibrator, due in pieces.items()]
 
 
-def _judged(judge: Judge, track: Track, first: int, last: int) -> list[int]:
-    periods = judge.history.periods("due", max(first, track.first), min(last, track.judged))
-    return [period for period in periods if not track.feed.distrusts(period)]
+def _judged(judge: Judge, line: LineState, first: int, last: int) -> list[int]:
+    periods = judge.history.periods("due", max(first, line.first), min(last, line.judged))
+    return [period for period in periods if not line.labels.distrusts(period)]
 
 
 def _under(judge: Judge, calibrator: Calibrator, due: Sequence[Tally], time: int = 0) -> Outcomes:
@@ -102,10 +102,10 @@ def _under(judge: Judge, calibrator: Calibrator, due: Sequence[Tally], time: int
 
 
 def _by_calibrator(
-    judge: Judge, track: Track, number: int, due: Tally
+    judge: Judge, line: LineState, number: int, due: Tally
 ) -> Iterator[tuple[Calibrator, Tally]]:
     """Roll-ups keep each entry's mean wait from prediction to due, which dates its rows."""
-    entries, period = judge.dossier.history_of(track.version), judge.dossier.model.period
+    entries, period = judge.state.history_of(line.version), judge.state.model.period
     # Corrected labels are entries with no rows, and must stay with the rows that they correct.
     due = due.by(*judge.history.layout.cell, "bin", "stake")
     middle = (period.start(number) + period.end(number)) / 2

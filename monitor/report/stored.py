@@ -30,7 +30,7 @@ def load(
         raise NotJudgedError(
             f"models.{model.name}: its settings changed after the last cycle; {remedy}"
         )
-    if stored.former_tracks(connection, record):
+    if stored.former_lines(connection, record):
         raise NotJudgedError(
             f"models.{model.name}: its roll-ups were rebuilt after the last cycle; {remedy}"
         )

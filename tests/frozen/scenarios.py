@@ -87,7 +87,7 @@ def record(replay):
         "events": [{key: _rounded(e[key]) for key in keys if e.get(key)} for e in events],
         "calibrators": [
             {channel: _rounded(_served(entry.calibrator, channel)) for channel in CHANNELS}
-            for entry in replay.models[0].judge.dossier.entries[1:]
+            for entry in replay.models[0].judge.state.entries[1:]
         ],
     }
 

@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class ModelReplay:
     judge: Judge
-    """As it stood at the end: its dossier has the events and calibrators, its history the sums."""
+    """As it stood at the end: its state has the events and calibrators, its history the sums."""
     rows: Scored
     set_aside: int
 
     @property
     def name(self) -> str:
-        return self.judge.dossier.model.name
+        return self.judge.state.model.name
 
     @cached_property
     def summary(self) -> Summary:
@@ -48,7 +48,7 @@ class ModelReplay:
         return self.rows.outcomes.log_loss(self.rows.outcomes.score)
 
     def to_dict(self) -> dict[str, Any]:
-        kinds = Counter(event.kind for event in self.judge.dossier.events)
+        kinds = Counter(event.kind for event in self.judge.state.events)
         return {
             "predictions": self.rows.predictions,
             "labels": self.rows.labels,
@@ -69,7 +69,7 @@ class Replay(Viewable):
 
     @property
     def events(self) -> list[Event]:
-        every = (event for model in self.models for event in model.judge.dossier.events)
+        every = (event for model in self.models for event in model.judge.state.events)
         return sorted(every, key=lambda event: event.time)
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from calwatch import config as configuration
 from calwatch.analysis.replaying.results import ModelReplay, Replay
 from calwatch.analysis.replaying.scoring import score_bins, score_rows
 from calwatch.config import Config, Files, Model
-from calwatch.decisions.dossier import Dossier
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.model_state import ModelState
 from calwatch.decisions.start import take_configured
 from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import InputError
@@ -55,15 +55,15 @@ def replay(
         settings["segments"] = [settings["segments"]]
     model = configuration.parse({"models": {"model": settings}}).model(None)
     given: dict[Table, Source | str | None] = {"predictions": predictions, "labels": labels}
-    dossier = Dossier(model)
+    state = ModelState(model)
     if isinstance(calibrator, Calibrator):
-        dossier.begin("", calibrator, 0)
+        state.begin("", calibrator, 0)
     with workspace() as db:
         intake = Intake(db, model, numbering=labels is None and model.labels is None)
         for table, rows in given.items():
             if rows is not None:
                 intake.add(table, rows, str(rows) if isinstance(rows, str | Path) else table)
-        return Replay((_of_rows(dossier, intake, None),))
+        return Replay((_of_rows(state, intake, None),))
 
 
 def replay_config(
@@ -76,55 +76,55 @@ def replay_config(
 
 def _of_sources(config: Config, model: Model, progress: Progress | None) -> ModelReplay:
     if model.warehouse:
-        return _of_warehouse(Dossier(model), progress)
+        return _of_warehouse(ModelState(model), progress)
     with Poll(model, now=0) as poll:
         ModelSources(inbox := Folders(config).inbox(model)).read(poll)
-        dossier = Dossier(model)
+        state = ModelState(model)
         for finding in (notice.finding for notice in poll.notices):
             # As in the daemon, a refused file stops nothing, unless it leaves nothing to judge.
             if any(first_row(poll.intake.db, _EMPTY)):
                 raise InputError(finding.summary)
             (first,) = first_row(poll.intake.db, "SELECT min(ts) FROM arrived_predictions")
-            dossier.tell("", finding, first, finding.summary)
+            state.tell("", finding, first, finding.summary)
         for table in get_args(Table):
             if isinstance(source := getattr(model, table), Files) and not getattr(inbox, table):
                 raise InputError(
                     f"models.{model.name}.{table}: no file in {source.folder} matches"
                     f" {' or '.join(map(repr, source.patterns))}; mend the glob"
                 )
-        return _of_rows(dossier, poll.intake, progress)
+        return _of_rows(state, poll.intake, progress)
 
 
-def _of_rows(dossier: Dossier, intake: Intake, progress: Progress | None) -> ModelReplay:
+def _of_rows(state: ModelState, intake: Intake, progress: Progress | None) -> ModelReplay:
     intake.number_rows()
     merge(intake)
-    judge, until = _walk(dossier, delta(intake, {}, whole=True)[1], progress)
+    judge, until = _walk(state, delta(intake, {}, whole=True)[1], progress)
     (set_aside,) = first_row(intake.db, "SELECT count(*) FROM refused")
-    return ModelReplay(judge, score_rows(intake, dossier, until), set_aside)
+    return ModelReplay(judge, score_rows(intake, state, until), set_aside)
 
 
-def _of_warehouse(dossier: Dossier, progress: Progress | None) -> ModelReplay:
+def _of_warehouse(state: ModelState, progress: Progress | None) -> ModelReplay:
     with TemporaryDirectory(prefix="calwatch-") as scratch, workspace(MEMORY) as db:
-        _, news = query_changes(dossier.model, {}, {}, 0, None, Path(scratch))
+        _, news = query_changes(state.model, {}, {}, 0, None, Path(scratch))
         assert news
-        entries = Entries(db, news.entries, Layout.of(dossier.model))
-        judge, until = _walk(dossier, entries.pieces(), progress)
-        return ModelReplay(judge, score_bins(entries, dossier, until), len(news.bad))
+        entries = Entries(db, news.entries, Layout.of(state.model))
+        judge, until = _walk(state, entries.pieces(), progress)
+        return ModelReplay(judge, score_bins(entries, state, until), len(news.bad))
 
 
 def _walk(
-    dossier: Dossier, rollups: Iterable[Piece], progress: Progress | None
+    state: ModelState, rollups: Iterable[Piece], progress: Progress | None
 ) -> tuple[Judge, int]:
     """Close every period. Returns the end of the last one too."""
-    model = dossier.model
-    take_configured(dossier, 0)
+    model = state.model
+    take_configured(state, 0)
     history = History.in_memory(model, rollups)
     if not history.periods("scores"):
         raise InputError(
             f"models.{model.name}: there are no predictions to replay; check that"
             " `predictions` matches a file, relative to the config, or a table with rows"
         )
-    judge = Judge(dossier, history)
+    judge = Judge(state, history)
     periods = judge.pending(history.last)
     for done, period in enumerate(periods, 1):
         judge.close(period)

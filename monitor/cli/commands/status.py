@@ -50,7 +50,7 @@ def events(
 
     Example: calwatch events --kind drift --kind promoted --since 2026-01-01
     """
-    from calwatch.engine.findings import Kind
+    from calwatch.core.findings import Kind
     from calwatch.store import events, models
 
     for unknown in set(kind or ()) - set(get_args(Kind)):

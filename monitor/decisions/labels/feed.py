@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from calwatch.core.findings import Finding
 from calwatch.decisions.labels import wording
 from calwatch.decisions.labels.flow import Flow
 from calwatch.decisions.labels.predictions import Predictions
@@ -15,7 +16,6 @@ from calwatch.decisions.labels.release import Release
 from calwatch.decisions.labels.state import State
 from calwatch.decisions.labels.view import View
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.findings import Finding
 from calwatch.engine.labels.cohorts import LENGTH
 from calwatch.engine.labels.coverage import Coverage
 from calwatch.engine.sums import Sums

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+from calwatch.core.findings import Finding
 from calwatch.core.times import SECOND, spell
 from calwatch.core.wording import count
 from calwatch.decisions.labels.predictions import PICK_UP, Predictions
 from calwatch.decisions.labels.state import State
 from calwatch.decisions.labels.stuck import Spell
 from calwatch.decisions.labels.view import View
-from calwatch.engine.findings import Finding
 from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.vanishing import Ceiling
 from calwatch.engine.labels.warning import Lead

@@ -1,6 +1,7 @@
 """Drift findings in words, and as the documented fields of events."""
 
 from calwatch.core.events import Event
+from calwatch.core.findings import Finding, Kind
 from calwatch.core.wording import segment_name
 from calwatch.engine.drift import findings
 from calwatch.engine.drift.candidates import ISOTONIC_OUTCOMES, ISOTONIC_ROWS, PassedOver
@@ -10,7 +11,6 @@ from calwatch.engine.drift.measurement import Measurement
 from calwatch.engine.drift.regression import Estimate
 from calwatch.engine.drift.selection import Challenger, NoFit
 from calwatch.engine.drift.trial import Proposal, TrialRecord
-from calwatch.engine.findings import Finding, Kind
 from calwatch.engine.logodds import expit
 from calwatch.engine.measures import Bucket, Figures
 from calwatch.engine.outcomes import Segment

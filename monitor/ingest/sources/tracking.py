@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 
+from calwatch.core.findings import Finding
 from calwatch.core.times import SECOND, clock
-from calwatch.engine.findings import Finding
 from calwatch.errors import InputError, SourceError
 from calwatch.ingest.notices import Notice
 from calwatch.ingest.readings import digest_of

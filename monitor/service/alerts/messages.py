@@ -6,10 +6,10 @@ from typing import Literal
 
 from calwatch.config import Config
 from calwatch.core.events import Event, segment_label
+from calwatch.core.findings import Kind
 from calwatch.core.times import as_datetime
 from calwatch.decisions.records import details_of
 from calwatch.decisions.wording.drift import left_alone
-from calwatch.engine.findings import Kind
 
 Severity = Literal["critical", "warning", "info"]
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from calwatch.config import Config
 from calwatch.core.events import event_from
+from calwatch.core.findings import Finding
 from calwatch.core.times import DAY, SECOND, Period
-from calwatch.engine.findings import Finding
 from calwatch.errors import StoreError
 from calwatch.service.alerts.dispatcher import Dispatcher, forward_stranded
 from calwatch.service.alerts.messages import Message

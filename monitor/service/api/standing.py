@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from calwatch.core.findings import Kind
 from calwatch.core.times import clock, instant
 from calwatch.decisions.status import status
-from calwatch.engine.findings import Kind
 from calwatch.errors import InputError
 from calwatch.service.api.context import AppContext, Context, Json, NamedModel
 from calwatch.store import events, models

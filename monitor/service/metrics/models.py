@@ -7,12 +7,12 @@ from typing import TypeVar, get_args
 
 from calwatch.config import Config
 from calwatch.core.events import segment_dict, segment_label
+from calwatch.core.findings import Kind
 from calwatch.core.times import SECOND
 from calwatch.decisions.records import VersionSummary
-from calwatch.decisions.state import State
 from calwatch.decisions.status import ModelStatus
 from calwatch.decisions.summary import SegmentFigures, VersionFigures
-from calwatch.engine.findings import Kind
+from calwatch.decisions.verdicts import State
 from calwatch.engine.measures import Bucket, Figures
 from calwatch.engine.outcomes import MISSING
 from calwatch.service.metrics.samples import Labels, Samples

@@ -63,7 +63,7 @@ class IncidentView:
     def change(self) -> Chart | None:
         """The calibrator before and after, if this event changed it."""
         before = Calibrator()
-        for entry in self.view.judge.dossier.history_of(self.event.version):
+        for entry in self.view.judge.state.history_of(self.event.version):
             if entry.event == self.event.id:
                 return self.view.curves(before, entry.calibrator, ("before", "after"))
             before = entry.calibrator
@@ -77,5 +77,5 @@ class IncidentView:
 
     def _served(self, first: int, last: int) -> tuple[Grid, Outcomes] | None:
         judge = self.view.judge
-        track = judge.dossier.tracks.get(self.event.version)
-        return served.as_served(judge, [track], first, last) if track else None
+        line = judge.state.lines.get(self.event.version)
+        return served.as_served(judge, [line], first, last) if line else None

@@ -8,9 +8,9 @@ from sqlalchemy import Connection
 from calwatch.config import Config
 from calwatch.core.events import Event
 from calwatch.core.wording import count
-from calwatch.decisions.state import WORST_FIRST, State
 from calwatch.decisions.status import ModelStatus, status
 from calwatch.decisions.summary import stored_figures
+from calwatch.decisions.verdicts import WORST_FIRST, State
 from calwatch.engine.measures import Figures
 from calwatch.store import events
 

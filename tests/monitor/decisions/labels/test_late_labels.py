@@ -36,7 +36,7 @@ def first(replay, kind):
 
 
 def track(replay):
-    return replay.models[0].judge.dossier.current
+    return replay.models[0].judge.state.current
 
 
 def everyone_after(rows, days):
@@ -174,7 +174,7 @@ def test_a_fault_of_the_labels_is_never_drift(name):
     rows, settings, expected = FAULTS[name]
     replay = replayed(rows(), **settings)
     assert told(replay) == expected
-    assert track(replay).feed.holds_repairs == (expected[-1] != "resolved")
+    assert track(replay).labels.holds_repairs == (expected[-1] != "resolved")
 
 
 def test_labels_that_slow_down_are_a_short_maturity_and_not_drift():

@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from calwatch.config import parse
-from calwatch.engine.findings import Kind
+from calwatch.core.findings import Kind
 from calwatch.service.alerts import messages
 from calwatch.service.alerts.dispatcher import dispatchers
 from calwatch.service.alerts.receivers import DeliveryError

@@ -9,7 +9,7 @@ from calwatch.core.times import YEAR, iso
 
 if TYPE_CHECKING:
     from calwatch.decisions.judge import Judge
-    from calwatch.decisions.track import Track
+    from calwatch.decisions.line_state import LineState
 
 State = Literal["waiting", "ok", "warning", "drift", "no_data"]
 
@@ -36,48 +36,48 @@ def worst(verdicts: Iterable[ModelVerdict]) -> ModelVerdict:
     return ModelVerdict(ranked[0].state if ranked else "waiting", " ".join(causes) or None)
 
 
-def verdict(judge: "Judge", track: "Track") -> ModelVerdict:
-    kinds = {event.kind for event in track.incidents.values()}
-    if cause := _unjudged(judge, track):
+def verdict(judge: "Judge", line: "LineState") -> ModelVerdict:
+    kinds = {event.kind for event in line.incidents.values()}
+    if cause := _unjudged(judge, line):
         return ModelVerdict("no_data", cause)
     if "drift" in kinds:
         return ModelVerdict("drift")
-    if cause := _silent(judge, track):
+    if cause := _silent(judge, line):
         return ModelVerdict("no_data", cause)
-    return ModelVerdict("warning" if kinds else "waiting" if track.evidence_to is None else "ok")
+    return ModelVerdict("warning" if kinds else "waiting" if line.evidence_to is None else "ok")
 
 
-def _unjudged(judge: "Judge", track: "Track") -> str | None:
+def _unjudged(judge: "Judge", line: "LineState") -> str | None:
     """Whether due rows have stopped becoming evidence."""
-    history, labels = judge.history, track.feed.state
-    due = history.periods("due", track.first, track.closed)
-    since = track.evidence_to
+    history, labels = judge.history, line.labels.state
+    due = history.periods("due", line.first, line.closed)
+    since = line.evidence_to
     if since is None:
-        since = next((p for p in due if track.version in history.rows("due", p)), None)
+        since = next((p for p in due if line.version in history.rows("due", p)), None)
         proving = labels and labels.release.began is not None and not labels.release.proven
-        if since is None or (proving and not track.incidents):
+        if since is None or (proving and not line.incidents):
             return None
-    if not _overdue(judge, due, since, track.closed, labels.pulse.pause if labels else 0):
+    if not _overdue(judge, due, since, line.closed, labels.pulse.pause if labels else 0):
         return None
     unjudged = (
-        history.rows("due", p).get(track.version, 0) for p in due[-judge.month :] if p > since
+        history.rows("due", p).get(line.version, 0) for p in due[-judge.month :] if p > since
     )
-    if track is not judge.dossier.current and sum(unjudged) < _TELLING_ROWS:
+    if line is not judge.state.current and sum(unjudged) < _TELLING_ROWS:
         return None
     return (
-        f"No due row{_of(track)} has been judged since {_date(judge, since)}: predictions or labels"
+        f"No due row{_of(line)} has been judged since {_date(judge, since)}: predictions or labels"
         " have stopped coming, or the labels cannot be trusted."
     )
 
 
-def _silent(judge: "Judge", track: "Track") -> str | None:
+def _silent(judge: "Judge", line: "LineState") -> str | None:
     """Whether the version in service has stopped predicting. A replay's history simply ends."""
-    scored = judge.history.periods("scores", track.first, track.last)
-    if judge.now is None or track is not judge.dossier.current:
+    scored = judge.history.periods("scores", line.first, line.last)
+    if judge.now is None or line is not judge.state.current:
         return None
-    if not _overdue(judge, scored, track.last, track.closed):
+    if not _overdue(judge, scored, line.last, line.closed):
         return None
-    return f"No prediction{_of(track)} has come since {_date(judge, track.last)}."
+    return f"No prediction{_of(line)} has come since {_date(judge, line.last)}."
 
 
 def _overdue(
@@ -88,14 +88,14 @@ def _overdue(
     The longest of them may have been an outage, so it counts only while there are few.
     """
     gaps = np.sort(np.diff([period for period in periods if period <= latest][-_GAPS_REMEMBERED:]))
-    gaps = gaps[gaps <= max(YEAR // judge.dossier.model.period.length, 2)]
+    gaps = gaps[gaps <= max(YEAR // judge.state.model.period.length, 2)]
     usual = gaps[-2] if len(gaps) >= _GAPS_REMEMBERED // 4 else max(gaps, default=1)
     return bool(now - latest > _CLEARLY * max(usual, pause + 1) + 1)
 
 
-def _of(track: "Track") -> str:
-    return f" of version {track.version!r}" if track.version else ""
+def _of(line: "LineState") -> str:
+    return f" of version {line.version!r}" if line.version else ""
 
 
 def _date(judge: "Judge", period: int) -> str:
-    return iso(judge.dossier.model.period.start(period))[:10]
+    return iso(judge.state.model.period.start(period))[:10]

@@ -1,4 +1,4 @@
-"""What the engine tells the monitor, which dates it and makes it an event."""
+"""A finding in words, before it is dated and made an event."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

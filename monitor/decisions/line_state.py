@@ -18,9 +18,9 @@ class Totals(NamedTuple):
 
 
 @dataclass
-class Track:
+class LineState:
     version: str
-    watch: DriftState
+    drift: DriftState
     first: int
     """The period of the version's first prediction."""
     last: int
@@ -33,7 +33,7 @@ class Track:
     """The latest due period that held evidence."""
     changed: int | None = None
     """The due time up to which rows had been judged when the calibrator last changed."""
-    feed: Feed = field(default_factory=Feed)
+    labels: Feed = field(default_factory=Feed)
     incidents: dict[str, Event] = field(default_factory=dict)
     """The open ones by key, each as the event that opened it."""
     waiting: str | None = None
@@ -43,16 +43,17 @@ class Track:
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
-            "watch": storage.dump(self.watch),
-            "feed": self.feed.to_dict(),
+            "drift": storage.dump(self.drift),
+            "labels": self.labels.to_dict(),
             "incidents": {key: event.to_dict() for key, event in self.incidents.items()},
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
+        """Schema 0001 called the drift state `watch`, and that of the labels `feed`."""
         parts: dict[str, Any] = {
-            "watch": storage.load(stored["watch"]),
-            "feed": Feed.from_dict(stored["feed"]),
+            "drift": storage.load(stored.get("drift") or stored["watch"]),
+            "labels": Feed.from_dict(stored.get("labels") or stored["feed"]),
             "incidents": {key: Event.from_dict(body) for key, body in stored["incidents"].items()},
             "totals": tuple(Totals(*each) for each in stored.get("totals", ())),
         }

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from calwatch.config import Model
 from calwatch.core.events import Event, event_from
-from calwatch.decisions.track import Track
+from calwatch.core.findings import Finding
+from calwatch.decisions.line_state import LineState
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.findings import Finding
 from calwatch.errors import InputError
 from calwatch.store.registry import Entry, Origin
 
@@ -36,10 +36,10 @@ class Occasion:
 
 
 @dataclass
-class Dossier:
+class ModelState:
     model: Model
     entries: list[Entry] = field(default_factory=list)
-    tracks: dict[str, Track] = field(default_factory=dict)
+    lines: dict[str, LineState] = field(default_factory=dict)
     in_service: str | None = None
     """See `versions.in_service`."""
     paused: bool = False
@@ -56,8 +56,8 @@ class Dossier:
         return next((entry.calibrator for entry in reversed(self.history_of(version))), None)
 
     @property
-    def current(self) -> Track | None:
-        return None if self.in_service is None else self.tracks.get(self.in_service)
+    def current(self) -> LineState | None:
+        return None if self.in_service is None else self.lines.get(self.in_service)
 
     @property
     def version(self) -> str:
@@ -71,7 +71,7 @@ class Dossier:
         if finding.incident is None:
             self._add(version, finding, time, detail)
             return
-        incidents = self.tracks[version].incidents
+        incidents = self.lines[version].incidents
         if finding.kind != "resolved" and finding.incident not in incidents:
             incidents[finding.incident] = self._add(version, finding, time, detail)
         elif finding.kind == "resolved" and finding.incident in incidents:
@@ -81,7 +81,7 @@ class Dossier:
         self._add(opened.version, opened.resolved_by(finding), time, opened.id)
 
     def close_incidents(self, version: str, cause: str, summary: str, time: int) -> None:
-        for key, event in list(self.tracks[version].incidents.items()):
+        for key, event in list(self.lines[version].incidents.items()):
             self.tell(version, Finding("resolved", cause, summary, event.segment, key), time)
 
     def begin(self, version: str, calibrator: Calibrator, since: int) -> None:
@@ -122,8 +122,8 @@ class Dossier:
                 event=event.id,
             )
         )
-        if track := self.tracks.get(version):
-            track.changed, track.waiting = self.model.period.end(track.judged), None
+        if line := self.lines.get(version):
+            line.changed, line.waiting = self.model.period.end(line.judged), None
         if impact and impact.invalidated:
             summary = (
                 f"The new calibrator invalidates {impact.invalidated:,} of {impact.live:,} live"
@@ -137,8 +137,8 @@ class Dossier:
     ) -> None:
         """Install a calibrator that did not win a trial, and start its evidence afresh."""
         self.install(version, calibrator, origin, why, when)
-        if track := self.tracks.get(version):
-            track.watch = track.watch.adopted(calibrator, track.judged)
+        if line := self.lines.get(version):
+            line.drift = line.drift.adopted(calibrator, line.judged)
 
     def _admit(self, calibrator: Calibrator) -> None:
         for column in set(calibrator.offsets) - set(self.model.segment_columns):
