@@ -8,18 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from calwatch.analysis.checking import check
-    from calwatch.analysis.gating import gate
-    from calwatch.analysis.replaying import replay
     from calwatch.engine.calibrator import Calibrator
+    from calwatch.report.viewable import check, gate
+    from calwatch.report.viewable_replay import replay
 
 __all__ = ["Calibrator", "check", "gate", "replay"]
 
 _HOMES = {
     "Calibrator": "engine.calibrator",
-    "check": "analysis.checking",
-    "gate": "analysis.gating",
-    "replay": "analysis.replaying",
+    "check": "report.viewable",
+    "gate": "report.viewable",
+    "replay": "report.viewable_replay",
 }
 
 

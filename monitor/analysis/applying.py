@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from calwatch.core.arrays import codes, numbers
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
 from calwatch.tables import Reading, identifier, open_table, stage, workspace, write_table
 from calwatch.tables.columns import COLUMNS

@@ -1,29 +1,20 @@
-"""The options of the commands that read a table with no config: check, gate and init."""
+"""The options of the commands that read a table: check, gate, init and apply.
 
-from __future__ import annotations
+Each gives one of the settings in `calwatch.config.settings`, which has its default and checks its
+value. That module is not imported here, so that `--help` stays quick.
+"""
 
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
+from typer.models import OptionInfo
 
 from calwatch.errors import InputError
 
-if TYPE_CHECKING:
-    from calwatch.tables.reading import ReadingOptions
-
-
-def _rows(*names: str, metavar: str | None = None, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Which rows count")
-
-
-def _files(*names: str, metavar: str | None = None, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the files")
-
-
-def _money(*, metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Money and grades")
-
+_Command = TypeVar("_Command", bound=Callable[..., None])
 
 Predictions = Annotated[
     Path,
@@ -34,93 +25,80 @@ Predictions = Annotated[
 Labels = Annotated[
     Path | None, typer.Argument(metavar="[LABELS]", help="Not needed beside a label column.")
 ]
-Segments = Annotated[
-    list[str] | None,
-    typer.Option("--segment", "-s", metavar="COL", help="A segment column; A*B crosses two."),
-]
-DecisionRegion = Annotated[
-    tuple[float, float] | None,
-    typer.Option(metavar="LO HI", help="The probabilities at which decisions are close."),
-]
-Tolerance = Annotated[float, typer.Option(help="The error to let pass, in log-odds.")]
-CalibratorFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Judge the scores under this calibrator.")
-]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an offline report.")]
 
-Threshold = Annotated[float | None, _money(metavar="P", help="You act above this probability.")]
-Cost = Annotated[
-    float | None, _money(metavar="X", help="You act when probability x amount exceeds this.")
-]
-Amount = Annotated[
-    float | None, _money(metavar="X", help="What an event costs. Default: the amount column.")
-]
-Masterscale = Annotated[
-    str | None, _money(metavar="A=0.01,B=1", help="Back-test grades with these upper bounds.")
-]
 
-Maturity = Annotated[
-    str | None, _rows(metavar="90d", help="How long a label may take; younger rows are left out.")
-]
-MaturityFrom = Annotated[
-    str | None, _rows(metavar="COL", help="Count the maturity from this date column.")
-]
-Unlabelled = Annotated[
-    Literal["unknown", "negative"], _rows(help="Choose negative where no label means no event.")
-]
-AsOf = Annotated[
-    str | None,
-    _rows("--now", metavar="TIME", help="Ignore what is stamped later. Default: the data's end."),
-]
-
-Columns = Annotated[
-    list[str] | None,
-    _files("--column", metavar="OURS=YOURS", help="Such as score=p_fraud; id= for none."),
-]
-LabelValues = Annotated[
-    list[str] | None,
-    _files("--label-value", metavar="WORD=0|1", help="Such as bad=1; open= for not known."),
-]
-ScoreScale = Annotated[
-    Literal["probability", "percent", "logit"], _files(help="What the scores are.")
-]
-DateOrder = Annotated[Literal["dmy", "mdy"] | None, _files(help="For dates such as 01/02/2026.")]
-Timezone = Annotated[str, _files(metavar="ZONE", help="The zone of times that name none.")]
-Decimal = Annotated[Literal[".", ","] | None, _files(help="For amounts such as 1,234.")]
-Sheet = Annotated[str | None, _files(metavar="NAME", help="The workbook's sheet.")]
-Encoding = Annotated[str, _files(metavar="NAME", help="Such as cp1252 or utf-16.")]
+def _option(kind: Any, metavar: str | None, help: str, *flags: str) -> tuple[Any, OptionInfo]:
+    return kind, typer.Option(*flags, metavar=metavar, help=help)
 
 
-def reading_options(context: typer.Context) -> ReadingOptions:
-    """Gather a command's "Reading the files" options."""
-    given = context.params
-    words = _pairs(given["label_values"], "--label-value", "bad=1")
-    if wrong := [value for value in words.values() if value not in ("0", "1", "")]:
-        raise InputError(
-            f"--label-value takes 0 or 1, or nothing, after the = sign, not {wrong[0]!r}"
-        )
-    return {
-        "columns": renamed(given["columns"]),
-        "label_values": {word: int(value) if value else None for word, value in words.items()},
-        "score_scale": given["score_scale"],
-        "date_order": given["date_order"],
-        "timezone": given["timezone"],
-        "decimal": given["decimal"],
-        "sheet": given["sheet"],
-        "encoding": given["encoding"],
-    }
+JUDGING = {
+    "segments": _option(list[str], "COL", "A segment column; A*B crosses two.", "--segment", "-s"),
+    "decision_region": _option(
+        tuple[float, float], "LO HI", "The probabilities at which decisions are close."
+    ),
+    "tolerance": _option(float, None, "The error to let pass, in log-odds. Default: 0.1."),
+    "calibrator": _option(Path, "FILE", "Judge the scores under this calibrator."),
+}
+MONEY = {
+    "threshold": _option(float, "P", "You act above this probability."),
+    "cost": _option(float, "X", "You act when probability x amount exceeds this."),
+    "amount": _option(float, "X", "What an event costs. Default: the amount column."),
+    "masterscale": _option(str, "A=0.01,B=1", "Back-test grades with these upper bounds."),
+}
+EVIDENCE = {
+    "maturity": _option(str, "90d", "How long a label may take; younger rows are left out."),
+    "maturity_from": _option(str, "COL", "Count the maturity from this date column."),
+    "unlabelled": _option(
+        Literal["unknown", "negative"], None, "Choose negative where no label means no event."
+    ),
+    "now": _option(str, "TIME", "Ignore what is stamped later. Default: the data's end."),
+}
+READING = {
+    "columns": _option(list[str], "OURS=YOURS", "Such as score=p_fraud; id= for none.", "--column"),
+    "label_values": _option(
+        list[str], "WORD=0|1", "Such as bad=1; open= for not known.", "--label-value"
+    ),
+    "score_scale": _option(
+        Literal["probability", "percent", "logit"], None, "What the scores are."
+    ),
+    "date_order": _option(Literal["dmy", "mdy"], None, "For dates such as 01/02/2026."),
+    "timezone": _option(str, "ZONE", "The zone of times that name none. Default: UTC."),
+    "decimal": _option(Literal[".", ","], None, "For amounts such as 1,234."),
+    "sheet": _option(str, "NAME", "The workbook's sheet."),
+    "encoding": _option(str, "NAME", "Such as cp1252 or utf-16. Default: utf-8."),
+}
+_PANELS = {"Money and grades": MONEY, "Which rows count": EVIDENCE, "Reading the files": READING}
+_OPTIONS = JUDGING | MONEY | EVIDENCE | READING
 
 
-def renamed(columns: list[str] | None) -> dict[str, str]:
-    return _pairs(columns, "--column", "score=p_fraud")
+def taking(*names: str) -> Callable[[_Command], _Command]:
+    """Show Typer these options in place of a command's `**options`. One not given is None."""
+
+    def decorate(command: _Command) -> _Command:
+        *parameters, rest = inspect.signature(command).parameters.values()
+        for name in names:
+            kind, info = _OPTIONS[name]
+            info.rich_help_panel = next((p for p, group in _PANELS.items() if name in group), None)
+            command.__annotations__[name] = annotation = Annotated[kind | None, info]
+            parameters.append(
+                inspect.Parameter(name, rest.KEYWORD_ONLY, default=None, annotation=annotation)
+            )
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
 
 
-def money(context: typer.Context) -> dict[str, float]:
-    given = {name: context.params[name] for name in ("threshold", "cost", "amount")}
-    return {name: value for name, value in given.items() if value is not None}
+def settings(options: Mapping[str, Any]) -> dict[str, object]:
+    """The options that were given, as the Python API takes them."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if money := {key: given.pop(key) for key in ("threshold", "cost", "amount") if key in given}:
+        given["money"] = money
+    return given | {name: parse(given[name]) for name, parse in _PARSERS.items() if name in given}
 
 
-def masterscale(text: str | None) -> dict[str, float]:
+def masterscale(text: str) -> dict[str, float]:
     items = text.split(",") if text else []
     grades = _pairs(items, "--masterscale", "A=0.01,B=0.05,C=1")
     if len(grades) < len(items):
@@ -133,13 +111,26 @@ def masterscale(text: str | None) -> dict[str, float]:
         ) from None
 
 
-def crossings(segments: list[str] | None) -> list[list[str]]:
-    return [[name.strip() for name in segment.split("*")] for segment in segments or ()]
+def _label_values(items: list[str]) -> dict[str, int | None]:
+    words = _pairs(items, "--label-value", "bad=1")
+    if wrong := [value for value in words.values() if value not in ("0", "1", "")]:
+        raise InputError(
+            f"--label-value takes 0 or 1, or nothing, after the = sign, not {wrong[0]!r}"
+        )
+    return {word: int(value) if value else None for word, value in words.items()}
 
 
-def _pairs(items: list[str] | None, option: str, example: str) -> dict[str, str]:
-    pairs = [item.partition("=") for item in items or ()]
+def _pairs(items: list[str], flag: str, example: str) -> dict[str, str]:
+    pairs = [item.partition("=") for item in items]
     for name, sign, _ in pairs:
         if not sign:
-            raise InputError(f"{option} {name}: write it as {option} {example}")
+            raise InputError(f"{flag} {name}: write it as {flag} {example}")
     return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+_PARSERS: Mapping[str, Callable[[Any], object]] = {
+    "segments": lambda items: [[name.strip() for name in item.split("*")] for item in items],
+    "columns": lambda items: _pairs(items, "--column", "score=p_fraud"),
+    "label_values": _label_values,
+    "masterscale": masterscale,
+}

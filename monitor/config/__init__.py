@@ -1,30 +1,38 @@
-"""Reading calwatch.toml."""
+"""Reading settings from calwatch.toml, or from a function's arguments."""
 
 import difflib
+import reprlib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from calwatch.config.alerts import Route
-from calwatch.config.model import ColumnName, Exclusion, Limits, Maturity, Model, Money
+from calwatch.config.model import Exclusion, Limits, Model
 from calwatch.config.service import Config
+from calwatch.config.settings import Maturity
 from calwatch.config.sources import Database, Files, Warehouse
 from calwatch.config.values import Section
-from calwatch.errors import ConfigError
+from calwatch.engine.money import Rule
+from calwatch.errors import ConfigError, InputError
+from calwatch.tables.columns import NAMES
 
-__all__ = ["Config", "Database", "Files", "Model", "Route", "load", "parse"]
+__all__ = ["Config", "Database", "Files", "Model", "Route", "arguments", "load", "parse"]
 
+_S = TypeVar("_S", bound=Section)
+
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
+_SAYS_ENOUGH = ("value_error", *_UNKNOWN_KEY)
 _SECTIONS: Mapping[str | int, type[Section]] = {
     "alerts": Route,
     "exclude": Exclusion,
     "labels": Database,
     "limits": Limits,
     "maturity": Maturity,
-    "money": Money,
     "predictions": Database,
     "warehouse": Warehouse,
 }
@@ -47,16 +55,28 @@ def parse(document: Mapping[str, Any], folder: Path = Path(), name: str = "setti
         return Config.model_validate(document, context={"folder": folder})
     except ValidationError as invalid:
         # pydantic's own message quotes the input, which may be a secret.
-        faults = [f"{name}: {_explain(error)}" for error in invalid.errors()]
+        faults = [f"{name}: {_explain(error, Config)}" for error in invalid.errors()]
         raise ConfigError("\n".join(faults)) from None
 
 
-def _explain(error: ErrorDetails) -> str:
+def arguments(section: type[_S], function: str, given: Mapping[str, object]) -> _S:
+    """A function's keyword arguments, where None stands for the default."""
+    unset = {key for key in section.model_fields if given.get(key) is None}
+    try:
+        return section.model_validate({k: v for k, v in given.items() if k not in unset})
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        # Unlike the file, these arguments hold no secrets, so the wrong value may be shown.
+        wrong = f", not {reprlib.repr(error['input'])}" * (error["type"] not in _SAYS_ENOUGH)
+        raise InputError(f"{function}: {_explain(error, section)}{wrong}") from None
+
+
+def _explain(error: ErrorDetails, root: type[Section]) -> str:
     place = error["loc"]
     if place[-1:] == ("[key]",):
-        place, problem = place[:-1], _unknown(place[-2], list(get_args(ColumnName)))
-    elif error["type"] == "extra_forbidden":
-        problem = _unknown(place[-1], _keys_at(place[:-1]))
+        place, problem = place[:-1], _unknown(place[-2], NAMES)
+    elif error["type"] in _UNKNOWN_KEY:
+        problem = _unknown(place[-1], _keys_at(place[:-1], root))
     elif error["type"] == "missing" and place[-1] == "maturity":
         problem = 'is required: how long a label may take to arrive, such as maturity = "90d"'
     elif error["type"] == "missing":
@@ -66,15 +86,19 @@ def _explain(error: ErrorDetails) -> str:
     return f"{'.'.join(map(str, place))}: {problem}" if place else problem
 
 
-def _keys_at(place: tuple[str | int, ...]) -> list[str]:
+def _keys_at(place: tuple[str | int, ...], root: type[Section]) -> list[str]:
     names = [part for part in place if isinstance(part, str)]
     if not names:
-        section: type[Section] = Config
+        section = root
+    elif names[:-1] == ["models"]:
+        section = Model
+    elif names[-1] == "money":
+        return [field.name for field in fields(Rule)]
     else:
-        section = Model if names[:-1] == ["models"] else _SECTIONS[names[-1]]
+        section = _SECTIONS[names[-1]]
     return [field.alias or key for key, field in section.model_fields.items() if key != "name"]
 
 
-def _unknown(key: str | int, known: list[str]) -> str:
+def _unknown(key: str | int, known: Sequence[str]) -> str:
     nearest = difflib.get_close_matches(str(key), known, n=1, cutoff=0)[0]
     return f"unknown key; the nearest known one is `{nearest}`"

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import quote
 
 from pydantic import (
@@ -18,12 +18,17 @@ from pydantic import (
 )
 
 from calwatch.core.paths import refuse_url
-from calwatch.core.times import duration, instant
+from calwatch.core.times import Period, duration, instant
 from calwatch.errors import ConfigError, InputError
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def changed(self, **values: Any) -> Self:
+        """A copy with other values, which are not validated, and with no cached property."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return self.model_construct(**fields | values)
 
 
 @dataclass(frozen=True)
@@ -82,14 +87,15 @@ def _database(value: Any, info: ValidationInfo) -> Secret:
     return Secret(url)
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 Duration = Annotated[int, PlainValidator(duration)]
 Instant = Annotated[int, PlainValidator(instant)]
+PeriodGrid = Annotated[Period, PlainValidator(Period.parse)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(listed)]
 LocalPath = Annotated[Path, AfterValidator(lambda path, info: folder(info) / local(path))]
 SecretText = Annotated[Secret, PlainValidator(_secret)]
 DatabaseUrl = Annotated[Secret, PlainValidator(_database)]

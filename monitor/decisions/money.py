@@ -14,17 +14,13 @@ from calwatch.rollups.history import History
 from calwatch.rollups.layout import AMOUNT_UNIT, LOGIT_UNIT
 
 
-def rule_of(model: Model) -> money.Rule | None:
-    return money.Rule(**model.money.model_dump()) if model.money else None
-
-
 def decision_region(model: Model) -> Region | None:
     """The configured region or, failing that, a band around the money rule's threshold.
 
     A rule on the amount column has no one threshold. A region learnt from the amounts would move
     under the detector's feet, so there is none; the report proposes one.
     """
-    rule = rule_of(model)
+    rule = model.money
     return model.decision_region or (rule.region() if rule else None)
 
 
@@ -37,7 +33,7 @@ def effect(
     after: Calibrator,
 ) -> dict[str, object] | None:
     """For an event: some due periods' decisions under `after`, against those under `before`."""
-    rule = rule_of(history.model)
+    rule = history.model.money
     tallies = [history.outcomes(version, period, as_of) for period in periods] if rule else []
     if not rule or not any(map(len, tallies)):
         return None

@@ -10,7 +10,6 @@ from calwatch.analysis.gating import Gate
 from calwatch.core.times import DAY, HOUR, Period
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats
-from calwatch.engine.outcomes import Outcomes
 from calwatch.report import charts
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
@@ -31,7 +30,7 @@ class Checked:
             return None
         shifts = (*check.shifts, *(() if self.gate is None else self.gate.shifts))
         region = settings.decision_region
-        return Calibration.of(self._outcomes, check.results, shifts, region, settings.tolerance)
+        return Calibration.of(check.rows, check.results, shifts, region, settings.tolerance)
 
     @property
     def findings(self) -> list[str]:
@@ -60,7 +59,7 @@ class Checked:
         first, last = map(period.containing, self.span)
         # A period that was asked for is kept, however few events it holds.
         grid = Grid.over(period, first, last, np.inf if self.check.period else rarer)
-        return Timeline(grid, self._outcomes)
+        return Timeline(grid, self.check.rows)
 
     def over_time(self) -> list[Chart]:
         if not (self.timeline and self.calibration):
@@ -85,7 +84,8 @@ class Checked:
     def labels(self) -> list[Chart]:
         check, found = self.check, []
         if delays := self._delays():
-            fixed = None if check.settings.reading.anchor else check.settings.maturity
+            maturity = check.settings.maturity
+            fixed = maturity.plus if maturity and not maturity.column else None
             draw = partial(charts.delays, named=delays, maturity=fixed and fixed / DAY)
             found.append(Chart("How long labels took", draw))
         if check.coverage.unlabelled and check.overall.n:
@@ -98,25 +98,12 @@ class Checked:
         cards = [chart for _, chart in self.calibration.cards()] if self.calibration else []
         return [cards[:3], cards[3:], self.over_time()[:1]]
 
-    @property
-    def _outcomes(self) -> Outcomes:
-        rows = self.check.rows
-        return Outcomes(
-            rows.score,
-            None,
-            rows.label,
-            rows.columns,
-            "probability",
-            rows.calibrated,
-            rows.timestamp,
-        )
-
     def _delays(self) -> dict[str, tuple[Floats, Floats]]:
         rows, found = self.check.rows, {}
         if rows.delay is None:
             return {}
         for name, label in (("positives", 1), ("negatives", 0)):
-            ages = rows.delay[(rows.label == label) & (rows.delay >= 0)]
+            ages = rows.delay[(rows.positives == label) & (rows.delay >= 0)]
             if ages.any():
                 ordered = np.sort(ages).astype(np.float64)
                 found[name] = ordered[(_SHARES * len(ages)).astype(int)], _SHARES

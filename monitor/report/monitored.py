@@ -16,7 +16,7 @@ from calwatch.core.events import Event
 from calwatch.core.times import DAY, SECOND
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState
-from calwatch.decisions.money import effect, rule_of
+from calwatch.decisions.money import effect
 from calwatch.decisions.records import LabelFigures, Summary, WaitingChallenger
 from calwatch.decisions.summary import label_figures, summarise
 from calwatch.decisions.verdicts import ModelVerdict
@@ -187,12 +187,12 @@ class Monitored:
 
     @cached_property
     def money(self) -> dict[str, Effect]:
-        rule = rule_of(self.model)
+        rule = self.model.money
         return pricing.price(rule, self) if rule else {}
 
     @property
     def proposed_region(self) -> Region | None:
-        rule, rows = rule_of(self.model), self.window and self.window.outcomes
+        rule, rows = self.model.money, self.window and self.window.outcomes
         if not (rule and rows) or self.judge.policy.decision_region:
             return None
         return close_region(rule, rows.probability, rows.amount, rows.rows)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, get_args
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from typing import TYPE_CHECKING
 
 from calwatch.errors import InputError
-from calwatch.tables.columns import NAMES
 from calwatch.tables.fields import Field, loose_number
 from calwatch.tables.raw import RawTable
-from calwatch.tables.reading import DateOrder, DecimalMark, Reading, ScoreScale
+from calwatch.tables.reading import DecimalMark, Reading
 from calwatch.tables.sql import first_row
 
 if TYPE_CHECKING:
@@ -31,24 +29,6 @@ _EXPECTED_MISSES = 10
 """Where scores lead one to expect so many surprises, the chance of none is under 1 in 20,000."""
 
 _SCALE = 'pass --score-scale {0} (score_scale = "{0}" in the config)'
-
-
-def check_options(reading: Reading) -> None:
-    choices = [
-        ("score_scale", reading.score_scale, get_args(ScoreScale)),
-        ("date_order", reading.date_order or "dmy", get_args(DateOrder)),
-        ("decimal", reading.decimal or ".", get_args(DecimalMark)),
-        *(("a column to rename", name, NAMES) for name in reading.columns),
-        *((f"the label {word!r}", v or 0, (0, 1)) for word, v in reading.label_values.items()),
-    ]
-    for what, value, allowed in choices:
-        if value not in allowed:
-            raise InputError(f"{what} must be {' or '.join(map(repr, allowed))}, not {value!r}")
-    try:
-        if reading.timezone != "UTC":
-            ZoneInfo(reading.timezone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"{reading.timezone!r} is not a time zone such as Europe/Berlin") from None
 
 
 def grouped_amount(found: list[Field], reading: Reading) -> str:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 from calwatch.errors import InputError
 from calwatch.tables import headers
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from calwatch.tables.delimited import TextFile
     from calwatch.tables.sql import Database
 
-Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
+Source: TypeAlias = Union[str, os.PathLike[str], "pd.DataFrame", "pa.Table"]
 Partition: TypeAlias = Mapping[str, str | None]
 
 PARQUET = {".parquet", ".pq", ".parq"}

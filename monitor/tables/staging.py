@@ -50,7 +50,6 @@ def stage(
     treated as absent, so they cost nothing and spoil no row. With `spare_times`, a timestamp that
     cannot be read is unknown, and spoils nothing either. `partition` is as for `open_table`.
     """
-    doubts.check_options(reading)
     wanted = fields.declared(table, reading)
     expect = [header for f in wanted for header in fields.candidates(f, table, reading)]
     raw = open_table(db, source, reading, name=name, expect=expect, partition=partition)

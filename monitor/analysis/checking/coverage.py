@@ -7,8 +7,8 @@ import numpy as np
 
 from calwatch.analysis.checking.joining import Joined
 from calwatch.analysis.checking.misreads import SetAside
-from calwatch.analysis.checking.rows import UNKNOWN, Rows
-from calwatch.analysis.checking.settings import Settings
+from calwatch.analysis.checking.rows import UNKNOWN, JoinedOutcomes
+from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.core.times import iso
 
 
@@ -34,15 +34,17 @@ class Coverage:
         return asdict(self) | {"now": None if self.now is None else iso(self.now)}
 
 
-def evidence(joined: Joined, settings: Settings) -> tuple[Rows, Rows, Coverage]:
+def evidence(
+    joined: Joined, settings: AnalysisSettings
+) -> tuple[JoinedOutcomes, JoinedOutcomes, Coverage]:
     """The rows to measure, the due rows that have no label, and the count of every kind."""
     rows, due = joined.rows, joined.due & joined.observable
     if settings.calibrator:
         rows = replace(rows, calibrated=settings.calibrator.predict_rows(rows.score, rows.columns))
-    silent = due & (rows.label == UNKNOWN)
+    silent = due & (rows.positives == UNKNOWN)
     assumed = 0
     if settings.unlabelled == "negative":
-        rows.label[silent], assumed = 0, int(silent.sum())
+        rows.positives[silent], assumed = 0, int(silent.sum())
         silent[:] = False
     unlabelled, measured = rows.where(silent), rows.where(due & ~silent)
     observable = np.count_nonzero(joined.observable)

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from calwatch.analysis.checking import misreads
 from calwatch.analysis.checking.misreads import SetAside
 from calwatch.analysis.checking.order import refuse_disorder
-from calwatch.analysis.checking.rows import UNKNOWN, Rows
-from calwatch.analysis.checking.settings import Settings
+from calwatch.analysis.checking.rows import UNKNOWN, JoinedOutcomes
+from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.core.times import DAY, clock
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
 from calwatch.ingest.merge_rule import contradicts, dated, first_predictions, timeline
 from calwatch.tables import Source, Staged, literal, stage, workspace
@@ -40,7 +40,7 @@ _EXAMPLES = 3
 
 @dataclass(frozen=True)
 class Joined:
-    rows: Rows
+    rows: JoinedOutcomes
     due: NDArray[np.bool_]
     observable: NDArray[np.bool_]
     now: int | None
@@ -55,7 +55,7 @@ class Joined:
 def join(
     predictions: Source,
     labels: Source | None,
-    settings: Settings,
+    settings: AnalysisSettings,
     *,
     timed: bool,
     ignore: Collection[str],
@@ -85,7 +85,7 @@ def join(
     everywhere = np.ones(len(arrays["score"]), dtype=bool)
     due, observable = (arrays.pop(name, everywhere).view(bool) for name in ("due", "observable"))
     columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}
-    rows = Rows(**arrays, columns=columns)
+    rows = JoinedOutcomes(arrays.pop("score"), None, arrays.pop("label"), **arrays, columns=columns)
     by_position = labels is not None and "id" not in staged["p"].columns
     return Joined(rows, due, observable, now, *repeats, unmatched, by_position, set_aside)
 
@@ -98,7 +98,7 @@ def _stage(
     db: Database,
     predictions: Source,
     labels: Source | None,
-    settings: Settings,
+    settings: AnalysisSettings,
     names: Mapping[str, str],
     timed: bool,
     ignore: Collection[str],
@@ -157,7 +157,7 @@ def _pair_by_position(db: Database, allowed: bool, names: Mapping[str, str]) -> 
             WHERE n.line = {table}.line""")
 
 
-def _cut_at_now(db: Database, settings: Settings) -> int | None:
+def _cut_at_now(db: Database, settings: AnalysisSettings) -> int | None:
     """Labels have come only as far as the data show, however late it is by the clock."""
     if settings.now is not None:
         db.execute("; ".join(f"DELETE FROM {table} WHERE ts > {settings.now}" for table in "pl"))
@@ -202,7 +202,11 @@ def _keep_last_labels(db: Database) -> int:
 
 
 def _fetch(
-    db: Database, staged: Mapping[str, Staged], settings: Settings, now: int | None, name: str
+    db: Database,
+    staged: Mapping[str, Staged],
+    settings: AnalysisSettings,
+    now: int | None,
+    name: str,
 ) -> tuple[dict[str, Any], dict[str, tuple[str, tuple[str, ...]]]]:
     """The joined arrays, and for each that holds codes, its column's name and values."""
     has = staged["p"].columns
@@ -218,7 +222,7 @@ def _fetch(
     if "timestamp" in has and "l" in staged and "timestamp" in staged["l"].columns:
         wanted["delay"] = f"coalesce((l.ts - p.ts) / {DAY}, 'NaN')::FLOAT"
     if settings.maturity is not None:
-        wanted["due"] = f"(coalesce(anchor, p.ts) + {settings.maturity} <= {now})::TINYINT"
+        wanted["due"] = f"(coalesce(anchor, p.ts) + {settings.maturity.plus} <= {now})::TINYINT"
     keys = {f"s{i}": column for i, column in enumerate(settings.reading.segments)}
     if "version" in has:  # as it is written, even if it is a segment too: 1.0 is not 1
         keys = {key: column for key, column in keys.items() if column != "version"}

@@ -4,21 +4,20 @@ import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 
 from calwatch.analysis.checking import parts, pricing
 from calwatch.analysis.checking.coverage import Coverage
 from calwatch.analysis.checking.result import Check, Result
-from calwatch.analysis.checking.rows import Rows
-from calwatch.analysis.checking.settings import Settings
+from calwatch.analysis.checking.rows import JoinedOutcomes
+from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.analysis.checking.verdict import PRECISION, RISK, conclude
 from calwatch.core.times import Period
 from calwatch.engine.measures import Measured, measure_rows
 from calwatch.engine.measures.grades import backtest
 from calwatch.engine.measures.shifts import Part, judge
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
 
 MAX_RESULTS = 200_000
@@ -32,15 +31,15 @@ _ROWS_AT_ONCE = 12_000_000
 
 def measure(
     name: str,
-    rows: Rows,
-    unlabelled: Rows,
+    rows: JoinedOutcomes,
+    unlabelled: JoinedOutcomes,
     coverage: Coverage,
-    settings: Settings,
+    settings: AnalysisSettings,
     period: Period | None,
 ) -> Check:
     if "version" in rows.columns and len(rows.columns["version"].values) > 1:
-        crossings = dict.fromkeys([("version",), *settings.crossings])
-        settings = replace(settings, crossings=tuple(crossings))
+        segments = dict.fromkeys([("version",), *settings.segments])
+        settings = settings.changed(segments=tuple(segments))
     settings = pricing.with_default_region(settings, rows, name)
     results, bands = _results(rows, settings, period)
     region, scale = settings.decision_region, settings.masterscale
@@ -62,15 +61,15 @@ def measure(
         rows,
         unlabelled,
         money=pricing.price(settings.money, rows, shifts),
-        grades=backtest(scale, rows.probability, rows.label) if scale else (),
+        grades=backtest(scale, rows.probability, rows.positives) if scale else (),
     )
 
 
 def _results(
-    rows: Rows, settings: Settings, period: Period | None
+    rows: JoinedOutcomes, settings: AnalysisSettings, period: Period | None
 ) -> tuple[tuple[Result, ...], list[Part]]:
     """The figures of each segment and period, and of each range of probability."""
-    crossings, columns = [(), *settings.crossings], dict(rows.columns)
+    crossings, columns = [(), *settings.segments], dict(rows.columns)
     if period and len(rows):
         columns[_PERIOD] = _periods(rows, period)
         crossings += [(_PERIOD, *names) for names in crossings]
@@ -78,7 +77,7 @@ def _results(
 
     def one(names: Sequence[str]) -> list[Measured]:
         region = settings.decision_region
-        return measure_rows(rows.probability, rows.label, columns, [names], region)
+        return measure_rows(rows.probability, rows.positives, columns, [names], region)
 
     threads = min(os.cpu_count() or 1, 4, _ROWS_AT_ONCE // (len(rows) + 1))
     with ThreadPoolExecutor(max(threads, 1)) as pool:
@@ -86,7 +85,7 @@ def _results(
         return tuple(_result(item) for items in found for item in items), bands.result()
 
 
-def _periods(rows: Rows, period: Period) -> Column:
+def _periods(rows: JoinedOutcomes, period: Period) -> Column:
     """Each row's period. The values are the periods' starts, padded to sort as numbers."""
     assert rows.timestamp is not None
     slots = rows.timestamp - period.origin

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from calwatch.analysis.checking.settings import Settings
+from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.errors import InputError
 from calwatch.tables import Reading, doubts
 from calwatch.tables.sql import first_row
@@ -76,7 +76,7 @@ def refuse_predicted_class(
 
 
 def refuse_lost_outcomes(
-    lost: int, set_aside: Sequence[SetAside], label: NDArray[np.int8], settings: Settings
+    lost: int, set_aside: Sequence[SetAside], label: NDArray[np.int8], settings: AnalysisSettings
 ) -> None:
     """`lost` rows were set aside for something other than their score.
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calwatch.analysis.checking.rows import Rows
+from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.core.wording import count, percent, segment_name
 from calwatch.engine.measures import Figures, measure_rows
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import Part, Shift
-from calwatch.engine.sums import Column
+from calwatch.engine.outcomes import Column
 
 if TYPE_CHECKING:
     from calwatch.analysis.checking.result import Result
@@ -22,14 +22,14 @@ BAND_EDGES = (0.0, 0.001, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1.0)
 """Fixed, so that an error among rare or sure rows is not diluted in a decile of commoner ones."""
 
 
-def bands(rows: Rows, edges: Sequence[float] = BAND_EDGES) -> list[Part]:
+def bands(rows: JoinedOutcomes, edges: Sequence[float] = BAND_EDGES) -> list[Part]:
     """A part for each range of probability that holds some of the rows, but not all."""
     codes = np.zeros(len(rows), dtype=np.uint8)
     for edge in edges[1:-1]:
         codes += rows.probability >= edge
     ranges = {str(i): band for i, band in enumerate(pairwise(edges))}
     band = {"band": Column(tuple(ranges), codes)}  # type: ignore[arg-type]
-    found = measure_rows(rows.probability, rows.label, band, [("band",)])
+    found = measure_rows(rows.probability, rows.positives, band, [("band",)])
     return [Part((), ranges[m.segment[0][1]], m.figures) for m in found if len(found) > 1]
 
 

@@ -1,13 +1,12 @@
 """What miscalibration cost: the saving that a recalibration, fitted on other rows, would bring."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from calwatch.analysis.checking.rows import Rows
-from calwatch.analysis.checking.settings import Settings
+from calwatch.analysis.checking.rows import JoinedOutcomes
+from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.engine import money
 from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.measures.shifts import Shift
@@ -16,7 +15,9 @@ from calwatch.errors import InputError
 _MOST_SEGMENTS = 20
 
 
-def with_default_region(settings: Settings, rows: Rows, name: str) -> Settings:
+def with_default_region(
+    settings: AnalysisSettings, rows: JoinedOutcomes, name: str
+) -> AnalysisSettings:
     """Under a money rule, the decision region is where its decisions are close."""
     rule = settings.money
     if (
@@ -31,31 +32,33 @@ def with_default_region(settings: Settings, rows: Rows, name: str) -> Settings:
     if rule is None or settings.decision_region:
         return settings
     region = money.close_region(rule, rows.probability, rows.amount)
-    return replace(settings, decision_region=region)
+    return settings.changed(decision_region=region)
 
 
-def price(rule: money.Rule | None, rows: Rows, shifts: Sequence[Shift]) -> dict[str, money.Effect]:
+def price(
+    rule: money.Rule | None, rows: JoinedOutcomes, shifts: Sequence[Shift]
+) -> dict[str, money.Effect]:
     """Each change's effect, by the change's name."""
     if rule is None or not len(rows):
         return {}
     return {
-        change: money.effect(rule, before, after, rows.label, amount=rows.amount)
+        change: money.effect(rule, before, after, rows.positives, amount=rows.amount)
         for change, before, after in _changes(rows, shifts)
     }
 
 
-def folds(rows: Rows) -> Ints:
+def folds(rows: JoinedOutcomes) -> Ints:
     """They follow from the rows' content, so the order in the file changes nothing."""
     from calwatch.engine.first_calibrator import FOLDS
 
-    keys = [rows.amount, *(column.codes for column in rows.columns.values()), rows.label]
+    keys = [rows.amount, *(column.codes for column in rows.columns.values()), rows.positives]
     order = np.lexsort([*(key for key in keys if key is not None), rows.score])
     fold = np.empty(len(rows), dtype=np.int64)
     fold[order] = np.random.default_rng(0).permutation(len(rows)) % FOLDS
     return fold
 
 
-def _changes(rows: Rows, shifts: Sequence[Shift]) -> Iterator[tuple[str, Floats, Floats]]:
+def _changes(rows: JoinedOutcomes, shifts: Sequence[Shift]) -> Iterator[tuple[str, Floats, Floats]]:
     fold, given = folds(rows), rows.probability
     if rows.calibrated is not None:
         yield "Applying the calibrator", rows.score, given
@@ -75,13 +78,13 @@ def _changes(rows: Rows, shifts: Sequence[Shift]) -> Iterator[tuple[str, Floats,
         yield f"Recalibrating by {name}", given, _refitted(rows, fold, groups[column.codes])
 
 
-def _refitted(rows: Rows, fold: Ints, group: NDArray[np.uint8]) -> Floats:
+def _refitted(rows: JoinedOutcomes, fold: Ints, group: NDArray[np.uint8]) -> Floats:
     from calwatch.engine.first_calibrator import first_calibrator
 
     result = np.empty(len(rows))
     for number in np.flatnonzero(np.bincount(group)):
         own = group == number
         result[own] = first_calibrator(
-            rows.probability[own], rows.label[own], fold[own]
+            rows.probability[own], rows.positives[own], fold[own]
         ).out_of_fold
     return result

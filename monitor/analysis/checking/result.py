@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from calwatch.analysis.checking.coverage import Coverage
-from calwatch.analysis.checking.rows import Rows
-from calwatch.analysis.checking.settings import Settings
+from calwatch.analysis.checking.rows import JoinedOutcomes
+from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.analysis.checking.verdict import Verdict
-from calwatch.analysis.viewable import Viewable
 from calwatch.core.events import segment_dict
 from calwatch.core.times import Period, iso
 from calwatch.core.wording import segment_name
@@ -20,7 +19,7 @@ from calwatch.engine.measures import Figures
 from calwatch.engine.measures.grades import Grade
 from calwatch.engine.measures.shifts import Shift
 from calwatch.engine.money import Effect
-from calwatch.engine.sums import Segment
+from calwatch.engine.outcomes import Segment
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +46,7 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Check(Viewable):
+class Check:
     name: str
     """The predictions' file name."""
     verdict: Verdict
@@ -56,11 +55,11 @@ class Check(Viewable):
     shifts: tuple[Shift, ...]
     """The test of each part behind the verdict, all rows first."""
     coverage: Coverage
-    settings: Settings
+    settings: AnalysisSettings
     period: Period | None
-    rows: Rows = field(repr=False)
+    rows: JoinedOutcomes = field(repr=False)
     """The rows that were measured."""
-    unlabelled: Rows = field(repr=False)
+    unlabelled: JoinedOutcomes = field(repr=False)
     """The rows that are due, and have no label."""
     money: Mapping[str, Effect]
     """Under a money rule, what each change of the probabilities would do, by its name."""

@@ -7,8 +7,8 @@ from typing import Literal
 
 from calwatch.analysis.checking.coverage import Coverage
 from calwatch.analysis.checking.parts import describe, rates
-from calwatch.analysis.checking.rows import Rows
-from calwatch.analysis.checking.settings import Settings
+from calwatch.analysis.checking.rows import JoinedOutcomes
+from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.core.times import iso
 from calwatch.core.wording import count, percent, segment_name, spelt_twice
 from calwatch.engine.measures import Figures
@@ -42,9 +42,9 @@ class Verdict:
 def conclude(
     shifts: Sequence[Shift],
     periods: Mapping[int, Shift],
-    unlabelled: Rows,
+    unlabelled: JoinedOutcomes,
     coverage: Coverage,
-    settings: Settings,
+    settings: AnalysisSettings,
 ) -> Verdict:
     """`shifts` begins with that of all rows."""
     whole = shifts[0]
@@ -63,7 +63,7 @@ def conclude(
 
 
 def warnings(
-    whole: Figures, unlabelled: Rows, coverage: Coverage, settings: Settings
+    whole: Figures, unlabelled: JoinedOutcomes, coverage: Coverage, settings: AnalysisSettings
 ) -> Iterator[str]:
     due = whole.n + len(unlabelled)
     # Even a few missing labels matter if they could hold a tenth as many positives as were seen.
@@ -117,7 +117,7 @@ def notes(coverage: Coverage) -> Iterator[str]:
         yield "Neither file has ids, so their rows were paired in order."
 
 
-def _headline(shifts: Sequence[Shift], settings: Settings) -> str:
+def _headline(shifts: Sequence[Shift], settings: AnalysisSettings) -> str:
     whole, shown = shifts[0], [shift for shift in shifts if shift.shown]
     figures, both = whole.figures, rates(whole.figures)
     if not figures.n:
@@ -142,7 +142,7 @@ def _headline(shifts: Sequence[Shift], settings: Settings) -> str:
     return f"Calibrated: {both}, and no error beyond {settings.tolerance:g} log-odds shows."
 
 
-def _findings(shifts: Sequence[Shift], settings: Settings) -> Iterator[str]:
+def _findings(shifts: Sequence[Shift], settings: AnalysisSettings) -> Iterator[str]:
     whole, shown = shifts[0], [shift for shift in shifts[1:] if shift.shown]
     if whole.shown:
         yield describe(whole, settings.decision_region)

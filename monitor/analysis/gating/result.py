@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from calwatch.analysis.checking import Check
 from calwatch.analysis.checking.parts import part_name
-from calwatch.analysis.viewable import Viewable
+from calwatch.analysis.gating.settings import GateSettings
 from calwatch.calibrators import Versioned
 from calwatch.core.events import segment_dict
 from calwatch.engine.measures.ranking import Comparison, Top
@@ -16,13 +16,11 @@ from calwatch.engine.measures.shifts import Shift
 if TYPE_CHECKING:
     import pandas as pd
 
-    from calwatch.analysis.gating.rules import Demands
-
 Status = Literal["passed", "failed", "undecided"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Gate(Viewable):
+class Gate:
     status: Status
     headline: str
     reasons: tuple[str, ...]
@@ -37,7 +35,7 @@ class Gate(Viewable):
     fitted: Versioned | None
     """The calibrator that `fit` asked for. The figures are then those out of fold."""
     check: Check
-    demands: Demands
+    settings: GateSettings
 
     def __repr__(self) -> str:
         warnings = (f"Warning: {warning}" for warning in self.check.verdict.warnings)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calwatch.analysis.checking import Check, Rows, parts
+from calwatch.analysis.checking import Check, parts
+from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.verdict import RISK
 from calwatch.analysis.gating.result import Gate, Status
+from calwatch.analysis.gating.settings import GateSettings
 from calwatch.calibrators import Versioned
 from calwatch.core.wording import count, segment_name
 from calwatch.engine.logodds import expit, logit
@@ -27,54 +29,41 @@ _MOST_NAMES = 5
 
 
 @dataclass(frozen=True)
-class Demands:
-    precision: float
-    every_segment: bool
-    min_auc: float | None
-    incumbent_auc: float | None
+class Discrimination:
+    """How well the probabilities put positives first."""
 
-    def __post_init__(self) -> None:
-        if not 0 < self.precision < math.inf:
-            raise InputError(f"the precision is in log-odds and above 0, not {self.precision}")
-        for auc in (self.min_auc, self.incumbent_auc):
-            if auc is not None and not 0 <= auc <= 1:
-                raise InputError(f"an AUC lies between 0 and 1, not {auc}")
-
-
-@dataclass(frozen=True)
-class Ranking:
     auc: float | None = None
     top: tuple[Top, ...] = ()
     comparison: Comparison | None = None
 
 
-def rank(rows: Rows, ks: Sequence[int], name: str) -> Ranking:
-    if min(ks, default=1) < 1:
-        raise InputError("precision at k needs a k of 1 or more")
+def rank(rows: JoinedOutcomes, ks: Sequence[int], name: str) -> Discrimination:
     if rows.incumbent is not None and (missing := int(np.isnan(rows.incumbent).sum())):
         raise InputError(
             f"{name}: the incumbent's score is missing in {count(missing, 'row')}; score"
             " every row with both models, or give the incumbent's AUC as a number"
         )
-    whole = measure_rows(rows.probability, rows.label)[0].figures
+    whole = measure_rows(rows.probability, rows.positives)[0].figures
     if whole.auc is None:
-        return Ranking()
+        return Discrimination()
     ks = ks or [math.ceil(share * len(rows)) for share in _TOP_SHARES]
     comparison = None
     if rows.incumbent is not None and 2 <= whole.positives <= whole.n - 2:
-        comparison = compare(rows.probability, rows.incumbent, rows.label)
-    return Ranking(whole.auc, tuple(top(rows.probability, rows.label, ks)), comparison)
+        comparison = compare(rows.probability, rows.incumbent, rows.positives)
+    return Discrimination(whole.auc, tuple(top(rows.probability, rows.positives, ks)), comparison)
 
 
-def decide(check: Check, demands: Demands, ranking: Ranking, fitted: Versioned | None) -> Gate:
+def decide(
+    check: Check, settings: GateSettings, ranking: Discrimination, fitted: Versioned | None
+) -> Gate:
     region = check.settings.decision_region
-    shifts = judge(_parts(check), check.settings.tolerance, RISK, demands.precision)
+    shifts = judge(_parts(check), check.settings.tolerance, RISK, settings.precision)
     thin = [s for s in shifts if s.outcome == "too_few" and s.segment and not s.band]
     lacking = [s for s in shifts[:1] if s.outcome == "too_few"]
-    if demands.every_segment:
+    if settings.every_segment:
         lacking, thin = lacking + thin, []
-    failures = [*_miscalibration(shifts, region), *_poor_ranking(ranking, demands)]
-    doubts = [_too_few(shift, region, demands.precision) for shift in lacking[:_MOST_REASONS]]
+    failures = [*_miscalibration(shifts, region), *_poor_ranking(ranking, settings)]
+    doubts = [_too_few(shift, region, settings.precision) for shift in lacking[:_MOST_REASONS]]
     doubts += _unfair_sample(check)
     status: Status = "failed" if failures else "undecided" if doubts else "passed"
     return Gate(
@@ -88,7 +77,7 @@ def decide(check: Check, demands: Demands, ranking: Ranking, fitted: Versioned |
         comparison=ranking.comparison,
         fitted=fitted,
         check=check,
-        demands=demands,
+        settings=settings,
     )
 
 
@@ -112,14 +101,14 @@ def _miscalibration(shifts: Sequence[Shift], region: Region | None) -> Iterator[
         yield f"Also off: {count(len(shown) - _MOST_REASONS, 'more part')} of the rows."
 
 
-def _poor_ranking(ranking: Ranking, demands: Demands) -> Iterator[str]:
+def _poor_ranking(ranking: Discrimination, settings: GateSettings) -> Iterator[str]:
     auc, paired = ranking.auc, ranking.comparison
     if auc is None:
         return
-    if demands.min_auc is not None and auc < demands.min_auc:
-        yield f"The AUC is {auc:.4f}, below the floor of {demands.min_auc:g}."
-    if demands.incumbent_auc is not None and auc < demands.incumbent_auc:
-        yield f"The AUC is {auc:.4f}, below the incumbent's {demands.incumbent_auc:g}."
+    if settings.min_auc is not None and auc < settings.min_auc:
+        yield f"The AUC is {auc:.4f}, below the floor of {settings.min_auc:g}."
+    if settings.incumbent_auc is not None and auc < settings.incumbent_auc:
+        yield f"The AUC is {auc:.4f}, below the incumbent's {settings.incumbent_auc:g}."
     if paired and paired.other_auc - paired.auc > _ONE_SIDED_95 * paired.error:
         yield (
             f"The AUC is {auc:.4f}, below the incumbent's {paired.other_auc:.4f} on the same"
@@ -154,7 +143,7 @@ def _headline(status: Status, check: Check) -> str:
         return "Failed." if status == "failed" else "Not passed: too few labelled rows to tell."
     settings = check.settings
     where = "the decision region" if settings.decision_region else "any range of probability"
-    where += " or in any segment" if settings.crossings else ""
+    where += " or in any segment" if settings.segments else ""
     return f"Passed: no error beyond {settings.tolerance:g} log-odds shows in {where}."
 
 

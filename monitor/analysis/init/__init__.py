@@ -10,19 +10,20 @@ import textwrap
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from calwatch import config
 from calwatch.analysis.init import timing
-from calwatch.analysis.init.columns import Profile, guess, profile
-from calwatch.analysis.init.timing import Setting
+from calwatch.analysis.init.columns import ColumnProfile, guess, profile
+from calwatch.analysis.init.timing import Suggestion
+from calwatch.config.settings import Settings
 from calwatch.errors import InputError
 from calwatch.ingest.intake import NEEDS_IDS
 from calwatch.tables import Reading, stage, workspace
 from calwatch.tables.columns import COLUMNS, NAMES, columns_of
 from calwatch.tables.headers import plain
-from calwatch.tables.reading import ReadingOptions
 from calwatch.tables.sql import first_row
 
 if TYPE_CHECKING:
@@ -43,10 +44,12 @@ _ENDING = """
 
 
 def propose(
-    predictions: Path, labels: Path | None, *, model: str, folder: Path, options: ReadingOptions
+    predictions: Path, labels: Path | None, *, model: str, folder: Path, **given: object
 ) -> str:
     """The text of a config that would lie in `folder`."""
-    reading = Reading(**options)
+    settings = config.arguments(Settings, "init", given)
+    reading = replace(settings.reading, priced=True)  # the user may yet add a money rule
+    declared = settings.model_dump(exclude_defaults=True, exclude={"columns"})
     with workspace("900MB") as db:
         ours = profile(db, predictions, reading)
         theirs = profile(db, labels, reading) if labels else None
@@ -64,8 +67,8 @@ def propose(
         numbered = not labels and not roles.get("id")
         found = [
             *_sources(predictions, labels, folder, numbered),
-            *([Setting("columns", renamed, _why_renamed(doubts))] if renamed else []),
-            *_declared(reading),
+            *([Suggestion("columns", renamed, _why_renamed(doubts))] if renamed else []),
+            *starmap(Suggestion, declared.items()),
             *_from_rows(db, predictions, labels, reading, spare, numbered),
             _segments(spare),
         ]
@@ -75,7 +78,7 @@ def propose(
 
 
 def _roles(
-    ours: Sequence[Profile], theirs: Sequence[Profile] | None, given: Mapping[str, str]
+    ours: Sequence[ColumnProfile], theirs: Sequence[ColumnProfile] | None, given: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, list[str]]]:
     """The header of each column that was found, and the runners-up."""
     searches = [
@@ -118,7 +121,7 @@ def _why_renamed(doubts: Mapping[str, list[str]]) -> str:
 
 def _sources(
     predictions: Path, labels: Path | None, folder: Path, numbered: bool
-) -> Iterator[Setting]:
+) -> Iterator[Suggestion]:
     reason = 'To pick up new files as they come, widen these to globs such as "inbox/p*.csv".'
     if numbered:
         reason = f"This table has no ids: add a column `id` before `calwatch run`. {NEEDS_IDS}"
@@ -129,13 +132,7 @@ def _sources(
                 Path(os.path.relpath(path.resolve(), folder.resolve())) if near else path.resolve()
             )
             pattern = glob.escape(place.as_posix()) if path.exists() else place.as_posix()
-            yield Setting(key, pattern, reason if key == "predictions" else "")
-
-
-def _declared(reading: Reading) -> Iterator[Setting]:
-    for key, value in vars(reading).items():
-        if key != "columns" and value != getattr(Reading(), key):
-            yield Setting(key, value)
+            yield Suggestion(key, pattern, reason if key == "predictions" else "")
 
 
 def _from_rows(
@@ -143,9 +140,9 @@ def _from_rows(
     predictions: Path,
     labels: Path | None,
     reading: Reading,
-    spare: Sequence[Profile],
+    spare: Sequence[ColumnProfile],
     numbered: bool,
-) -> Iterator[Setting]:
+) -> Iterator[Suggestion]:
     require = ["timestamp"] if numbered else ["id", "timestamp"]
     if not stage(db, predictions, "predictions", reading, "p", require=require).rows:
         raise InputError(f"{predictions}: it has no rows to learn from; export some history")
@@ -171,7 +168,7 @@ def _from_rows(
     yield timing.maturity(db, waited, dict(_anchors(db, predictions, reading, dates)))
     if known and not negatives and known < rows:
         reason = f"All {known:,} labels are positive, so silence seems to mean no event."
-        yield Setting("unlabelled", "negative", reason)
+        yield Suggestion("unlabelled", "negative", reason)
 
 
 def _anchors(
@@ -188,7 +185,7 @@ def _anchors(
             yield header, wait
 
 
-def _segments(spare: Sequence[Profile]) -> Setting:
+def _segments(spare: Sequence[ColumnProfile]) -> Suggestion:
     found = sorted((c for c in spare if c.categorical), key=lambda column: column.numeric)
     chosen, others = found[:_MOST_SEGMENTS], found[_MOST_SEGMENTS:][:10]
     reason = "No other column has few enough values to watch each on its own."
@@ -197,10 +194,10 @@ def _segments(spare: Sequence[Profile]) -> Setting:
         reason = f"Each value is watched on its own: {listed}."
     if others:
         reason += f" Also possible: {', '.join(repr(column.header) for column in others)}."
-    return Setting("segments", [column.header for column in chosen], reason)
+    return Suggestion("segments", [column.header for column in chosen], reason)
 
 
-def _entry(setting: Setting) -> str:
+def _entry(setting: Suggestion) -> str:
     comment = textwrap.fill(setting.reason, 96, initial_indent="# ", subsequent_indent="# ")
     return f"\n{comment}\n" * bool(comment) + f"{setting.key} = {_toml(setting.value)}\n"
 

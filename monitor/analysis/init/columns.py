@@ -25,7 +25,7 @@ _DATE = r"^\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{2,4}\b|^\pL{3,9} \d\d?,? \d{4}"
 
 
 @dataclass(frozen=True)
-class Profile:
+class ColumnProfile:
     header: str
     filled: int
     distinct: int
@@ -60,7 +60,7 @@ class Profile:
 _SCORED = r"scored?|scoring|predict\w*|created|decision|applied|application"
 """Words that tell the time of scoring from a row's other dates."""
 
-_SIGNS: Mapping[Kind, Sequence[Callable[[Profile, str], bool]]] = {
+_SIGNS: Mapping[Kind, Sequence[Callable[[ColumnProfile, str], bool]]] = {
     "id": (lambda c, words: c.key and c.named(words), lambda c, _: c.key and not c.numeric),
     "time": (
         lambda c, _: c.dated and c.named(_SCORED),
@@ -80,16 +80,16 @@ _SIGNS: Mapping[Kind, Sequence[Callable[[Profile, str], bool]]] = {
 """What marks each kind of column, given its synonyms. The surest sign comes first."""
 
 
-def profile(db: Database, path: Path, reading: Reading) -> list[Profile]:
+def profile(db: Database, path: Path, reading: Reading) -> list[ColumnProfile]:
     expect = [*(column.name for column in COLUMNS if column.synonyms), *reading.columns.values()]
     with closing(open_table(db, path, reading, expect=expect)) as raw, raw.reading():
         db.execute(f"""CREATE OR REPLACE TABLE sample AS
             FROM {raw.view} WHERE fault IS NULL LIMIT {_SAMPLE_ROWS}""")
     named = [(i, header) for i, header in enumerate(raw.headers[:_MOST_COLUMNS]) if header]
-    return [Profile(header, *first_row(db, _profile_query(f"c{i}"))) for i, header in named]
+    return [ColumnProfile(header, *first_row(db, _profile_query(f"c{i}"))) for i, header in named]
 
 
-def guess(role: ColumnSpec, columns: Sequence[Profile], taken: Sequence[str]) -> list[str]:
+def guess(role: ColumnSpec, columns: Sequence[ColumnProfile], taken: Sequence[str]) -> list[str]:
     """The headers that may be this column, the likeliest first."""
     free = [column for column in columns if plain(column.header) not in map(plain, taken)]
     if exact := [column.header for column in free if plain(column.header) == role.name]:

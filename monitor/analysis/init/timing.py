@@ -20,13 +20,15 @@ _FIRST_LABELS = "(SELECT id, min(ts) AS ts FROM l GROUP BY id)"
 
 
 @dataclass(frozen=True)
-class Setting:
+class Suggestion:
+    """One line of the proposed config, and the comment above it."""
+
     key: str
     value: object
     reason: str = ""
 
 
-def period(db: Database) -> Setting:
+def period(db: Database) -> Suggestion:
     """The shortest usual period that holds some evidence, and is seldom empty."""
     rows, expected, span = first_row(
         db, "SELECT count(*), sum(least(score, 1 - score)), max(ts) - min(ts) FROM p"
@@ -43,7 +45,7 @@ def period(db: Database) -> Setting:
             break
     each = f"about {rows / max(periods, 1):,.0f} in each period"
     seen = f"{count(rows, 'prediction')} over {count(round(days), 'day')}"
-    return Setting("period", name, f"{seen}: {each}.")
+    return Suggestion("period", name, f"{seen}: {each}.")
 
 
 def _usual_gap(db: Database) -> int:
@@ -64,14 +66,14 @@ def wait(db: Database, table: str, since: str) -> int | None:
     return None if found is None else max(int(found), 0)
 
 
-def maturity(db: Database, waited: int | None, anchors: dict[str, int]) -> Setting:
+def maturity(db: Database, waited: int | None, anchors: dict[str, int]) -> Suggestion:
     """`waited` counts from the timestamp, and `anchors` from each other date column."""
     if waited is None:
         return _maturity_from_gaps(db)
     column = min(anchors, key=anchors.__getitem__, default=None)
     if column is not None and anchors[column] < waited / 2 and waited > 2 * DAY:
         plus = _round_up(anchors[column])
-        return Setting(
+        return Suggestion(
             "maturity",
             {"column": column, "plus": plus},
             f"{_SHARE:.1%} of labels came within {plus} of {column!r}, but took up to"
@@ -82,10 +84,10 @@ def maturity(db: Database, waited: int | None, anchors: dict[str, int]) -> Setti
     (span,) = first_row(db, "SELECT (SELECT max(ts) FROM l) - min(ts) FROM p")
     if waited > span / 2:
         reason += " The history is too short to show slower ones: raise this if there are any."
-    return Setting("maturity", _round_up(waited), reason)
+    return Suggestion("maturity", _round_up(waited), reason)
 
 
-def _maturity_from_gaps(db: Database) -> Setting:
+def _maturity_from_gaps(db: Database) -> Suggestion:
     """With no label times, the latest predictions that still lack labels hint at the wait."""
     (age,) = first_row(
         db,
@@ -93,14 +95,14 @@ def _maturity_from_gaps(db: Database) -> Setting:
     )
     advice = "Set it to the longest that a label may take."
     if age is None:
-        return Setting(
+        return Suggestion(
             "maturity",
             "30d",
             f"A GUESS: no row has a label. {advice} If a column holds it,"
             " name it with --column label=NAME.",
         )
     guessed = _round_up(max(age, DAY))
-    return Setting(
+    return Suggestion(
         "maturity",
         guessed,
         f"A GUESS: the labels have no times, but reach to within {guessed} of the latest"

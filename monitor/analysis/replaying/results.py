@@ -1,7 +1,7 @@
 """What a replay gives."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from calwatch.analysis.replaying.scoring import Scored
-from calwatch.analysis.viewable import Viewable
 from calwatch.core.events import Event
 from calwatch.core.times import as_datetime
 from calwatch.core.wording import segment_name
@@ -21,6 +20,22 @@ from calwatch.tables import workspace, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+@dataclass(frozen=True)
+class ReplayTotals:
+    """One model's entry under "summary" in the JSON."""
+
+    predictions: int
+    labels: int
+    set_aside: int
+    state: str
+    calibrator: str | None
+    alarms: int
+    promotions: int
+    rollbacks: int
+    log_loss: float | None
+    raw_log_loss: float | None
 
 
 @dataclass(frozen=True)
@@ -47,24 +62,25 @@ class ModelReplay:
     def raw_log_loss(self) -> float | None:
         return self.rows.outcomes.log_loss(self.rows.outcomes.score)
 
-    def to_dict(self) -> dict[str, Any]:
+    @property
+    def totals(self) -> ReplayTotals:
         kinds = Counter(event.kind for event in self.judge.state.events)
-        return {
-            "predictions": self.rows.predictions,
-            "labels": self.rows.labels,
-            "set_aside": self.set_aside,
-            "state": self.summary.state,
-            "calibrator": self.summary.calibrator,
-            "alarms": kinds["drift"],
-            "promotions": kinds["promoted"],
-            "rollbacks": kinds["rolled_back"],
-            "log_loss": self.log_loss,
-            "raw_log_loss": self.raw_log_loss,
-        }
+        return ReplayTotals(
+            predictions=self.rows.predictions,
+            labels=self.rows.labels,
+            set_aside=self.set_aside,
+            state=self.summary.state,
+            calibrator=self.summary.calibrator,
+            alarms=kinds["drift"],
+            promotions=kinds["promoted"],
+            rollbacks=kinds["rolled_back"],
+            log_loss=self.log_loss,
+            raw_log_loss=self.raw_log_loss,
+        )
 
 
 @dataclass(frozen=True)
-class Replay(Viewable):
+class Replay:
     models: tuple[ModelReplay, ...]
 
     @property
@@ -75,7 +91,7 @@ class Replay(Viewable):
     def to_dict(self) -> dict[str, Any]:
         return {
             "events": [event.to_dict() for event in self.events],
-            "summary": {model.name: model.to_dict() for model in self.models},
+            "summary": {model.name: asdict(model.totals) for model in self.models},
         }
 
     def table(self) -> "pd.DataFrame":

@@ -37,24 +37,17 @@ Progress = Callable[[int, int], None]
 
 
 def replay(
-    predictions: Source | str,
-    labels: Source | str | None = None,
+    predictions: Source,
+    labels: Source | None = None,
     *,
     calibrator: Calibrator | str | Path | None = None,
     **settings: Any,
 ) -> Replay:
-    """Replay one model from frames or files.
-
-    `settings` are the keys of a [models.NAME] section, of which `maturity` is required:
-
-        replay(predictions, labels, maturity="30d", segments=["channel"]).events
-    """
+    """Replay one model from frames or files. `settings` are the keys of its section."""
     if isinstance(calibrator, str | Path):
         settings["calibrator"] = calibrator
-    if isinstance(settings.get("segments"), str):
-        settings["segments"] = [settings["segments"]]
     model = configuration.parse({"models": {"model": settings}}).model(None)
-    given: dict[Table, Source | str | None] = {"predictions": predictions, "labels": labels}
+    given: dict[Table, Source | None] = {"predictions": predictions, "labels": labels}
     state = ModelState(model)
     if isinstance(calibrator, Calibrator):
         state.begin("", calibrator, 0)

@@ -1,10 +1,10 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calwatch.cli import table_options as table
+from calwatch.cli import table_options as opt
 from calwatch.cli.app import (
     DEFAULT_CONFIG,
     AsJson,
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 @app.command()
+@opt.taking("columns", "score_scale", "sheet", "encoding")
 def apply(
     file: Annotated[Path, typer.Argument(help="A table with a score column.")],
     out: Annotated[Path, typer.Option("--out", "--output", "-o", help="The table to write.")],
@@ -43,13 +44,8 @@ def apply(
     ] = None,
     name: Annotated[str, typer.Option("--as", help="The new column's name.")] = "probability",
     config: ConfigPath = DEFAULT_CONFIG,
-    columns: table.Columns = None,
-    score_scale: Annotated[
-        Literal["probability", "percent", "logit"] | None, typer.Option(help="What the scores are.")
-    ] = None,
-    sheet: table.Sheet = None,
-    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1252.")] = None,
     as_json: AsJson = False,
+    **options: object,
 ) -> None:
     """Add calibrated probabilities to a table, each row by its own version and segment.
 
@@ -59,30 +55,24 @@ def apply(
     """
     from calwatch.analysis import applying
     from calwatch.calibrators import read
-    from calwatch.tables import Reading
+    from calwatch.config import arguments, load
+    from calwatch.config.settings import Settings
 
     refuse_overwriting([out], [file, calibrator])
-    reading = Reading()
+    given = arguments(Settings, "apply", opt.settings(options))
+    reading = given.reading
     if model or not calibrator:
-        from calwatch.config import load
-
         settings = load(config)
         refuse_overwriting([out], inputs_of(config, settings))
-        reading = settings.model(model).reading
+        own = settings.model(model).reading
+        reading = replace(own, **given.model_dump(exclude_unset=True))
+        reading = replace(reading, columns={**own.columns, **given.columns})
     if calibrator:
         if at:
             raise InputError("--at looks in the registry, so it cannot go with --calibrator")
         choice = _of_file(read(calibrator, segment_column=segment_column), calibrator, version)
     else:
         choice = _in_force(settings, settings.model(model), version, at)
-    renamed = table.renamed(columns)
-    reading = replace(
-        reading,
-        columns={**reading.columns, **renamed},
-        score_scale=score_scale or reading.score_scale,
-        sheet=sheet or reading.sheet,
-        encoding=encoding or reading.encoding,
-    )
     applied = applying.apply(file, out, choice, reading, name)
     notes = _notes(applied, choice, from_registry=not calibrator)
     if as_json:

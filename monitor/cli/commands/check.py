@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,35 +19,16 @@ _FIGURES = ["rows", "predicted", "observed", "intercept", "slope", "ECE", "AUC"]
 
 
 @app.command()
+@opt.taking(*opt.JUDGING, *opt.MONEY, *opt.EVIDENCE, *opt.READING)
 def check(
-    context: typer.Context,
     predictions: opt.Predictions,
     labels: opt.Labels = None,
-    segments: opt.Segments = None,
     period: Annotated[
         str | None, typer.Option(metavar="P", help="Also by period: 1h, 1d, 7d, 1mo.")
     ] = None,
-    decision_region: opt.DecisionRegion = None,
-    tolerance: opt.Tolerance = 0.1,
-    calibrator: opt.CalibratorFile = None,
     html: opt.Html = None,
     as_json: AsJson = False,
-    threshold: opt.Threshold = None,
-    cost: opt.Cost = None,
-    amount: opt.Amount = None,
-    masterscale: opt.Masterscale = None,
-    maturity: opt.Maturity = None,
-    maturity_from: opt.MaturityFrom = None,
-    unlabelled: opt.Unlabelled = "unknown",
-    now: opt.AsOf = None,
-    columns: opt.Columns = None,
-    label_values: opt.LabelValues = None,
-    score_scale: opt.ScoreScale = "probability",
-    date_order: opt.DateOrder = None,
-    timezone: opt.Timezone = "UTC",
-    decimal: opt.Decimal = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = "utf-8",
+    **options: Any,
 ) -> None:
     """Is this model calibrated, and where not? Needs no config and no store.
 
@@ -60,25 +41,12 @@ def check(
     """
     from calwatch.analysis import checking
 
-    refuse_overwriting([html], [predictions, labels, calibrator])
-    result = checking.check(
-        predictions,
-        labels,
-        segments=opt.crossings(segments),
-        period=period,
-        decision_region=decision_region,
-        tolerance=tolerance,
-        maturity=maturity,
-        maturity_from=maturity_from,
-        unlabelled=unlabelled,
-        now=now,
-        calibrator=calibrator,
-        money=opt.money(context),
-        masterscale=opt.masterscale(masterscale),
-        **opt.reading_options(context),
-    )
+    refuse_overwriting([html], [predictions, labels, options["calibrator"]])
+    result = checking.check(predictions, labels, period=period, **opt.settings(options))
     if html:
-        result.write_html(html)
+        from calwatch.report.documents import write_html
+
+        write_html(result, html)
     if as_json:
         _print_json(result)
         warn_aside(result.verdict.warnings)

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,13 +18,10 @@ _STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yell
 
 
 @app.command()
+@opt.taking(*opt.JUDGING, *opt.MONEY, *opt.EVIDENCE, *opt.READING)
 def gate(
-    context: typer.Context,
     predictions: opt.Predictions,
     labels: opt.Labels = None,
-    decision_region: opt.DecisionRegion = None,
-    segments: opt.Segments = None,
-    tolerance: opt.Tolerance = 0.1,
     precision: Annotated[
         float | None,
         typer.Option(
@@ -42,29 +39,13 @@ def gate(
     top: Annotated[
         list[int] | None, typer.Option(metavar="K", help="Show precision and lift at this k.")
     ] = None,
-    calibrator: opt.CalibratorFile = None,
     fit: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Fit a first calibrator; write it if the gate passes."),
     ] = None,
     html: opt.Html = None,
     as_json: AsJson = False,
-    threshold: opt.Threshold = None,
-    cost: opt.Cost = None,
-    amount: opt.Amount = None,
-    masterscale: opt.Masterscale = None,
-    maturity: opt.Maturity = None,
-    maturity_from: opt.MaturityFrom = None,
-    unlabelled: opt.Unlabelled = "unknown",
-    now: opt.AsOf = None,
-    columns: opt.Columns = None,
-    label_values: opt.LabelValues = None,
-    score_scale: opt.ScoreScale = "probability",
-    date_order: opt.DateOrder = None,
-    timezone: opt.Timezone = "UTC",
-    decimal: opt.Decimal = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = "utf-8",
+    **options: Any,
 ) -> None:
     """A release gate for a retrained model: exit 0 if it passes on held-out rows, else 1.
 
@@ -77,30 +58,22 @@ def gate(
     from calwatch import calibrators
     from calwatch.analysis import gating
 
-    refuse_overwriting([html, fit], [predictions, labels, calibrator])
+    refuse_overwriting([html, fit], [predictions, labels, options["calibrator"]])
     result = gating.gate(
         predictions,
         labels,
-        segments=opt.crossings(segments),
-        decision_region=decision_region,
-        tolerance=tolerance,
         precision=precision,
         every_segment=every_segment,
         min_auc=min_auc,
         incumbent=_number_or_name(incumbent),
-        top=top or (),
-        calibrator=calibrator,
+        top=top,
         fit=fit is not None,
-        maturity=maturity,
-        maturity_from=maturity_from,
-        unlabelled=unlabelled,
-        now=now,
-        money=opt.money(context),
-        masterscale=opt.masterscale(masterscale),
-        **opt.reading_options(context),
+        **opt.settings(options),
     )
     if html:
-        result.write_html(html)
+        from calwatch.report.documents import write_html
+
+        write_html(result, html)
     if fit and result.fitted and result.passed:
         calibrators.write(fit, result.fitted)
     if as_json:

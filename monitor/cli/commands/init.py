@@ -9,21 +9,14 @@ from calwatch.cli.output import print_json
 
 
 @app.command()
+@opt.taking(*opt.READING)
 def init(
-    context: typer.Context,
     predictions: opt.Predictions,
     labels: opt.Labels = None,
     model: Annotated[str, typer.Option("--model", "-m", help="A name for the model.")] = "model",
     config: ConfigPath = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    columns: opt.Columns = None,
-    label_values: opt.LabelValues = None,
-    score_scale: opt.ScoreScale = "probability",
-    date_order: opt.DateOrder = None,
-    timezone: opt.Timezone = "UTC",
-    decimal: opt.Decimal = None,
-    sheet: opt.Sheet = None,
-    encoding: opt.Encoding = "utf-8",
+    **options: object,
 ) -> None:
     """Propose a config from the data: print it, and write it unless there is one already.
 
@@ -35,8 +28,7 @@ def init(
     from calwatch.analysis.init import propose
     from calwatch.core.atomic import write_text
 
-    options = opt.reading_options(context)
-    text = propose(predictions, labels, model=model, folder=config.parent, options=options)
+    text = propose(predictions, labels, model=model, folder=config.parent, **opt.settings(options))
     if written := not config.exists():
         write_text(config, text)
     if as_json:

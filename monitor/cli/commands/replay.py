@@ -1,3 +1,4 @@
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -34,23 +35,17 @@ def replay(
     if scored:
         result.write_scored(scored)
     if html:
-        result.write_html(html)
+        from calwatch.report.documents import write_html
+
+        write_html(result, html)
     if as_json:
         print_json(result.to_dict())
         return
     print_events(result.events, none="Nothing would have been raised or changed.")
     say()
-    shown = (
-        "predictions",
-        "labels",
-        "set_aside",
-        "alarms",
-        "promotions",
-        "raw_log_loss",
-        "log_loss",
-    )
-    summaries = result.to_dict()["summary"].items()
+    shown = ["predictions", "labels", "set_aside", "alarms", "promotions"]
+    shown += ["raw_log_loss", "log_loss"]
     print_table(
-        ["model", *(key.replace("_", " ") for key in shown)],
-        ([name, *(summary[key] for key in shown)] for name, summary in summaries),
+        ["model", *(name.replace("_", " ") for name in shown)],
+        ([each.name, *attrgetter(*shown)(each.totals)] for each in result.models),
     )

@@ -26,7 +26,8 @@ def report(
       calwatch report --model fraud -o fraud-2026-q1.html
     """
     from calwatch.config import load
-    from calwatch.report import stored, write_html
+    from calwatch.report import stored
+    from calwatch.report.documents import write_html
     from calwatch.store import Store
 
     settings, at = load(config), time_or_now(now)

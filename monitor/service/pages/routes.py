@@ -69,7 +69,7 @@ class Pages:
         return self._drawn(name, "calibrators", "../../", draw)
 
     def report(self, name: str) -> HTMLResponse:
-        from calwatch.report import to_html
+        from calwatch.report.documents import to_html
 
         return self._drawn(name, "report", "../../", lambda view: to_html([view]))
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import calwatch
-from calwatch.report import to_html
 from calwatch.report.checked import Checked
+from calwatch.report.documents import to_html
 from tests.documents import MARKUP, Document, chromium
 from tests.scored import apart, scored
 

@@ -7,7 +7,8 @@ import pytest
 
 import calwatch
 from calwatch.core.times import instant
-from calwatch.report import _monitored, stored, to_html
+from calwatch.report import stored
+from calwatch.report.documents import _monitored, to_html
 from tests.documents import Document
 from tests.sites import day, portfolio
 

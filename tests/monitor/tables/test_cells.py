@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import calwatch
 from calwatch.core.times import instant
 from calwatch.errors import InputError
 
@@ -196,6 +197,7 @@ def test_a_column_that_the_user_named_must_be_there(read):
     "options",
     [{"timezone": "Mars"}, {"score_scale": "%"}, {"columns": {"scor": "p"}}, {"encoding": "x"}],
 )
-def test_a_wrong_option_is_refused(read, options):
+def test_a_wrong_option_is_refused(tmp_path, options):
+    (tmp_path / "p.csv").write_text("score,label\n0.5,1\n")
     with pytest.raises(InputError, match=r"Mars|'%'|'scor'|unknown encoding"):
-        read("score\n0.5\n", **options)
+        calwatch.check(tmp_path / "p.csv", **options)

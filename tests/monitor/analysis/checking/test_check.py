@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from calwatch.analysis.checking import check
-from calwatch.analysis.gating import gate
+from calwatch import check, gate
 from calwatch.calibrators import Calibrator
 from calwatch.engine.logodds import logit
 from calwatch.errors import InputError
@@ -101,7 +100,11 @@ def test_the_first_prediction_and_the_latest_label_stand():
         ("stray", 1, "2026-01-02"),
     )
     result = check(predictions, labels)
-    assert dict(zip(result.rows.score, result.rows.label, strict=True)) == {0.1: 1, 0.2: 0, 0.3: 1}
+    assert dict(zip(result.rows.score, result.rows.positives, strict=True)) == {
+        0.1: 1,
+        0.2: 0,
+        0.3: 1,
+    }
     counts = result.coverage
     assert (counts.repeated_predictions, counts.repeated_labels) == (1, 3)
     assert (counts.unmatched_labels, counts.set_aside[0].rows) == (1, 1)
@@ -128,7 +131,7 @@ def test_files_with_no_ids_pair_in_order_but_frames_do_not(tmp_path):
     (tmp_path / "p.csv").write_text("Scores\n\nscore\n0.1\nbad\n0.3\n")
     (tmp_path / "l.csv").write_text("label\n0\n0\n1\n")
     rows = check(tmp_path / "p.csv", tmp_path / "l.csv").rows
-    assert dict(zip(rows.score, rows.label, strict=True)) == {0.1: 0, 0.3: 1}
+    assert dict(zip(rows.score, rows.positives, strict=True)) == {0.1: 0, 0.3: 1}
     with pytest.raises(InputError, match="no column 'id'"):
         check(frame("score", [0.1]), frame("label", [1]))
 
