@@ -1,20 +1,18 @@
 """Verdicts as a file, for whoever must write to the subjects or solve again."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pyarrow as pa
-from pydantic_core import to_json
 
 from calwatch.certificates.checking import BATCH, CheckedCertificate
+from calwatch.certificates.documents import write_json
 from calwatch.core.atomic import replacing
 from calwatch.tables import workspace, write_table
 
-_JSON_BATCH = 256
-"""Certificates serialised at a time."""
 _TEXTS = ("subject", "id", "status", "reason", "kind", "model_version")
 _NUMBERS = ("probability", "headroom_logit", "lo", "hi", "buffer_logit", "raw_lo", "raw_hi")
 _MORE_TEXTS = ("raw_scale", "grade_before", "grade_after", "expires", "provenance", "segment")
@@ -33,19 +31,6 @@ def export(verdicts: Iterable[CheckedCertificate], path: Path) -> int:
     with workspace() as db:
         write_table(db, table, path)
     return len(table)
-
-
-def write_json(
-    file: TextIO, head: Mapping[str, object], certificates: Iterable[Mapping[str, object]]
-) -> int:
-    """Write one document in parts, so that a ledger is never held whole. Returns their number."""
-    file.write(to_json({**head, "certificates": []}, ensure_ascii=True).decode().removesuffix("]}"))
-    stream, count = iter(certificates), 0
-    while part := list(islice(stream, _JSON_BATCH)):
-        file.write("," * (count > 0) + to_json(part, ensure_ascii=True)[1:-1].decode())
-        count += len(part)
-    file.write("]}\n")
-    return count
 
 
 def _batches(verdicts: Iterator[CheckedCertificate]) -> Iterator[pa.RecordBatch]:

@@ -21,7 +21,7 @@ from calwatch.certificates.records import (
     RefusedRecord,
 )
 from calwatch.errors import InputError
-from calwatch.tables import Reading, literal, open_table, workspace
+from calwatch.tables import Reading, headers, literal, open_table, workspace
 from calwatch.tables.fields import loose_number
 from calwatch.tables.raw import PARQUET, WORKBOOKS, kind_of
 
@@ -111,7 +111,7 @@ def _json(
             lines = (pair for pair in enumerate(_lines(stream, name), 1) if not pair[1].isspace())
             head = [pair for _, pair in zip(range(2), lines, strict=False)]
             if not head:
-                raise InputError(f"{name}: the file is empty; export it again")
+                raise headers.empty(name)
             if not _is_json_lines([line for _, line in head]):
                 text = "".join(line for _, line in head) + stream.read(MAX_DOCUMENT + 1)
                 yield from parse(_document(_limited(text, name), name), name, given, columns)

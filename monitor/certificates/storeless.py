@@ -25,19 +25,6 @@ def check(records: Iterable[Certificate | RefusedRecord], checker: Checker) -> l
     return [record if isinstance(record, RefusedRecord) else next(verdicts) for record in found]
 
 
-def as_dict(outcome: CheckedRecord) -> dict[str, object]:
-    """A refused record keeps its place, so that the results line up with the input."""
-    if isinstance(outcome, CheckedCertificate):
-        return outcome.to_dict()
-    return {
-        "id": outcome.place.encode(errors="replace").decode(),
-        "status": "unverifiable",
-        "headroom_logit": None,
-        "reason": f"refused: {outcome.reason}",
-        "refused": True,
-    }
-
-
 def nothing_usable(refusals: Sequence[RefusedRecord], count: int) -> InputError:
     more = f" (and {count - 1:,} more refused)" if count > 1 else ""
     return InputError(f"{refusals[0]}{more}; no certificate could be read")

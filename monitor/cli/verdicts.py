@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from calwatch.certificates.checking import AFFECTED, CheckedCertificate, Checker
-from calwatch.certificates.export import export, write_json
+from calwatch.certificates.documents import as_dict, write_json
 from calwatch.certificates.records import Certificate, RefusedRecord
-from calwatch.certificates.storeless import CheckedRecord, as_dict
+from calwatch.certificates.storeless import CheckedRecord
 from calwatch.cli.events import moment
 from calwatch.cli.output import fixed, print_table, say
 from calwatch.core.times import spell
@@ -102,6 +102,7 @@ class Listing:
     def _export(self, verdicts: Iterable[CheckedCertificate]) -> str | None:
         if self.export is None:
             return None
+        from calwatch.certificates.export import export  # which loads DuckDB
 
         return f"Wrote {count(export(verdicts, self.export), 'certificate')} to {self.export}."
 
