@@ -7,9 +7,10 @@ from calwatch.certificates.intake import add_file
 from calwatch.errors import InputError
 from calwatch.ingest.sources.inbox import InboxFile
 from calwatch.ingest.sources.poll import Poll
-from calwatch.ingest.sources.snapshot import Original, TruncatedError, unfinished
+from calwatch.ingest.sources.snapshot import Original, unfinished
 from calwatch.ingest.sources.tracking import FileTracker
 from calwatch.store import Store, models
+from calwatch.tables.headers import TruncatedError
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,11 @@ from calwatch.ingest.readings import settings_for
 from calwatch.ingest.sources.inbox import Inbox, InboxFile
 from calwatch.ingest.sources.last_lines import LastLines
 from calwatch.ingest.sources.poll import Poll
-from calwatch.ingest.sources.snapshot import (
-    Copy,
-    Match,
-    Original,
-    TruncatedError,
-    by_size,
-    unfinished,
-)
+from calwatch.ingest.sources.snapshot import Copy, Match, Original, by_size, unfinished
 from calwatch.ingest.sources.tracking import FileTracker
 from calwatch.tables import Reading, Staged, fields, open_table
 from calwatch.tables.folders import refuse_lakehouse
-from calwatch.tables.headers import plain
+from calwatch.tables.headers import TruncatedError, plain
 from calwatch.tables.raw import JSON_LINES
 from calwatch.tables.reading import Table
 

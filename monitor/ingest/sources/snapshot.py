@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import os
-import re
 import time
 import zlib
 from collections.abc import Container, Iterable, Iterator, Mapping
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from calwatch.errors import InputError, SourceError
 from calwatch.ingest.sources.inbox import InboxFile
-from calwatch.tables.headers import plain
+from calwatch.tables.headers import DiskFullError, TruncatedError, plain
 from calwatch.tables.raw import PARQUET, WORKBOOKS, kind_of
 
 if TYPE_CHECKING:
@@ -26,22 +25,13 @@ _CONTEXT = 1 << 16
 """A file's first bytes go with each addition: they hold its header, and show its style."""
 
 
-class TruncatedError(InputError):
-    """The file ends too soon, as one does that is still being written."""
-
-
 class TransientError(InputError):
     """The file cannot be read now, but may be in a moment, even if it does not change."""
 
 
-def typed(error: InputError) -> InputError:
-    cut = re.search("cut short|the file is empty|never closes|workbook cannot be read", str(error))
-    return TruncatedError(error) if cut else error
-
-
 def unfinished(error: InputError) -> InputError:
     """An error in a file that may not be whole yet, as one that is worth waiting out."""
-    return error if isinstance(error, TruncatedError) else TransientError(error)
+    return error if isinstance(error, TruncatedError | DiskFullError) else TransientError(error)
 
 
 class Prefix(NamedTuple):
@@ -101,7 +91,7 @@ class Copy:
             yield
         except InputError as error:
             error.args = (str(error).replace(str(self.path), file.name),)
-            raise typed(error) from None
+            raise
 
     def without_tail(self) -> "Copy":
         assert self.complete

@@ -18,15 +18,9 @@ from calwatch.ingest.notices import Notice
 from calwatch.ingest.readings import digest_of
 from calwatch.ingest.sources.inbox import InboxFile
 from calwatch.ingest.sources.poll import Poll
-from calwatch.ingest.sources.snapshot import (
-    Original,
-    Prefix,
-    TransientError,
-    TruncatedError,
-    by_size,
-    typed,
-)
+from calwatch.ingest.sources.snapshot import Original, Prefix, TransientError, by_size
 from calwatch.store.marks import ARCHIVE, LINE, UnreadFile
+from calwatch.tables.headers import DiskFullError, TruncatedError
 
 PATIENCE = 600 * SECOND
 """How long an unfinished file may lie unchanged before it is reported."""
@@ -99,7 +93,7 @@ class FileTracker:
                 read(original, overdue)
             except InputError as error:
                 at_once = overdue or (original is not None and original.is_false_parquet)
-                retry, told = self._refuse(file, typed(error), at_once)
+                retry, told = self._refuse(file, error, at_once)
             parts = self.mark(file).parts
             new = FileMark(self.how, file.stamp, parts, since if retry else None, told)
             if new != mark:
@@ -121,7 +115,7 @@ class FileTracker:
 
     def _refuse(self, file: InboxFile, error: InputError, at_once: bool) -> tuple[bool, str | None]:
         """Wait or report. Returns whether to try again, and the reason that has been reported."""
-        if "No space left" in str(error):
+        if isinstance(error, DiskFullError):
             raise SourceError(f"the temporary folder is full, so {file.name} cannot be read")
         told = self.mark(file).told
         if file.has_vanished():
