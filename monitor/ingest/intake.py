@@ -21,7 +21,7 @@ from sqlalchemy import Connection
 from calwatch.config import Model
 from calwatch.errors import InputError
 from calwatch.rollups.layout import Layout
-from calwatch.store import bulk
+from calwatch.store import bulk, set_aside
 from calwatch.store.set_aside import SetAsideRow
 from calwatch.tables import Reading, Source, Staged, literal, stage
 from calwatch.tables.columns import ColumnSpec, columns_of
@@ -47,8 +47,7 @@ STORED, _INLINE = -1, -2
 """Positions before any arrival's. A label beside its prediction yields even to a stored one."""
 
 _LINES_PER_SOURCE = 2**40
-_BAD_ROWS_PER_BATCH = 2000
-"""Few, as each holds all the cells of its line."""
+"""A position is the source's number times this, plus the line."""
 
 
 class Intake:
@@ -67,6 +66,8 @@ class Intake:
         self.columns = [column for column in staged if column.kind not in ("id", "label")]
         """Those of a prediction. Every list of a row's columns is made from this one."""
         self.texts = [column.target for column in self.columns if column.kind == "text"]
+        self._segments = "".join(f"{literal(c.name)}, {c.target}, " for c in staged if c.segment)
+        """The arguments that give json_object() the segments under the user's names."""
         prediction = ", ".join(f"{c.target} {c.domain.sql_type}" for c in self.columns)
         row = f"""id VARCHAR, {prediction}, segments VARCHAR, reading SMALLINT,
             label TINYINT, labelled_at BIGINT, earlier BIGINT[][], label_reading SMALLINT"""
@@ -153,12 +154,11 @@ class Intake:
 
     def refuse_predictions(self, positions: str, reason: str) -> None:
         """Set aside the predictions whose positions a query gives, with any label beside them."""
-        segments = ", ".join(f"{literal(c.name)}, {c.target}" for c in self.columns if c.segment)
         self.db.execute(f"""
             INSERT INTO refused
             SELECT 'predictions', a.position, {literal(reason)}, json_merge_patch(
                 json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
-                    'score', score::VARCHAR, 'version', version {segments and ","} {segments}),
+                    'score', score::VARCHAR, 'version', version, {self._segments}),
                 json_object('label', label::BOOLEAN::VARCHAR))
             FROM arrived_predictions a LEFT JOIN arrived_labels l ON l.beside = a.position
             WHERE a.position IN ({positions});
@@ -206,11 +206,10 @@ class Intake:
         """Put the merged rows in the store, sorted so that they fill its index in order."""
         own = (c for c in self.columns if not c.segment)
         prediction = ", ".join(f"nullif({c.target}, {c.absent}) AS {c.target}" for c in own)
-        cell = ", ".join(f"{literal(c.name)}, {c.target}" for c in self.columns if c.segment)
         # Patching keeps the values of columns that are not watched at present.
         segments = f"""CASE
-            WHEN segments NOT NULL THEN json_merge_patch(segments, json_object({cell}))
-            WHEN score NOT NULL AND {bool(cell)} THEN json_object({cell}) END"""
+            WHEN segments NOT NULL THEN json_merge_patch(segments, json_object({self._segments}))
+            WHEN score NOT NULL AND {bool(self.layout.segments)} THEN json_object({self._segments}) END"""
         query = f"""
             SELECT id, {prediction}, CASE WHEN NOT observable THEN 1 END AS blocked,
                 ({segments})::VARCHAR AS segments, nullif(reading, 0) AS reading,
@@ -237,7 +236,7 @@ class Intake:
                 AS source, position % {_LINES_PER_SOURCE} AS line, reason
             FROM refused QUALIFY position = min(position) OVER (PARTITION BY digest)
             ORDER BY position LIMIT {limit or "ALL"}"""
-        for batch in self.stream(query, _BAD_ROWS_PER_BATCH):
+        for batch in self.stream(query, set_aside.BATCH):
             for row in batch.to_pylist():
                 yield SetAsideRow(**row | {"source": self.sources[row["source"]]})
 

@@ -1,7 +1,7 @@
 """Which of an id's predictions and labels count, as DuckDB queries.
 
 The daemon, `replay` and `check` all follow this rule. `check` must start quickly, so this module
-imports nothing heavy. Rows have a `position`, which is their order of arrival.
+imports nothing heavy. Rows have a `position`, in order of arrival.
 """
 
 from calwatch.core.times import SECOND
@@ -21,9 +21,9 @@ def contradicts(one: str, other: str) -> str:
 def first_predictions(predictions: str) -> str:
     """The position, ts and score that stand for each id that has several predictions."""
     return f"""
-        SELECT id, min(position) AS position,
-            arg_min_null(ts, position) AS ts, arg_min(score, position) AS score
-        FROM ({predictions}) WHERE id NOT NULL GROUP BY id HAVING count(*) > 1"""
+        SELECT id, position, ts, score FROM ({predictions}) WHERE position IN (
+            SELECT min(position) FROM ({predictions})
+            WHERE id NOT NULL GROUP BY id HAVING count(*) > 1)"""
 
 
 def dated(labels: str) -> str:

@@ -21,9 +21,11 @@ SCHEMA = pa.schema(
     if column.name != "model"
 )
 BATCH = 20_000
+"""Rows read or written at a time: a few megabytes as Python objects."""
 
 _SELECT = f"SELECT {', '.join(SCHEMA.names)} FROM predictions"
 _ROWS_PER_STATEMENT = 200
+"""Enough to halve the cost of a row, and far within SQLite's limit on parameters."""
 
 
 def fetch(connection: Connection, model: int, ids: Sequence[str]) -> pa.RecordBatch:

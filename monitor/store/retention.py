@@ -14,6 +14,7 @@ TIME_CHECKS = 32_749
 another prediction under the same id from a repeat, and does not give away the date."""
 
 _BATCH = 20_000
+"""Rows removed in one transaction, which other writers wait for."""
 
 
 class Retired(NamedTuple):

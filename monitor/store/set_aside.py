@@ -13,7 +13,8 @@ from calwatch.store.schema import models, set_aside
 
 _c = set_aside.c
 _T = TypeVar("_T")
-_BATCH = 2000
+BATCH = 2000
+"""Rows handled at a time. Each holds all the cells of its line, so they are few."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def search(
     columns = (_c[field.name] for field in fields(SetAsideRow))
     query = select(*columns).where(*_open(model, feed, source)).limit(limit)
     query = query.order_by(_c.recorded, _c.feed.desc(), _c.source, _c.line, _c.digest)
-    with connection.execute(query, execution_options={"yield_per": _BATCH}) as rows:
+    with connection.execute(query, execution_options={"yield_per": BATCH}) as rows:
         yield from (SetAsideRow(*row) for row in rows)
 
 
@@ -117,7 +118,7 @@ def clear(connection: Connection, model: str, digests: Iterable[str]) -> int:
 def batched(items: Iterable[_T]) -> Iterator[list[_T]]:
     """As many at a time as one statement should take."""
     stream = iter(items)
-    while batch := list(islice(stream, _BATCH)):
+    while batch := list(islice(stream, BATCH)):
         yield batch
 
 

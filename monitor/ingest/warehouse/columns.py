@@ -24,13 +24,14 @@ from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.errors import SourceError
 from calwatch.ingest.sources.database import Relation, Sql, fetch
 from calwatch.tables import Reading, fields
-from calwatch.tables.dates import LATEST
+from calwatch.tables.columns import LATEST
 from calwatch.tables.fields import Field
 from calwatch.tables.reading import Table
 
 _WHOLE = ("tinyint", "smallint", "integer", "bigint")
 _FRACTIONAL = ("real", "double", "numeric", "decimal")
 _LARGEST = 1e300
+"""A number beyond this is taken for an infinity."""
 
 
 @dataclass(frozen=True)
