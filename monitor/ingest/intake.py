@@ -207,9 +207,9 @@ class Intake:
         own = (c for c in self.columns if not c.segment)
         prediction = ", ".join(f"nullif({c.target}, {c.absent}) AS {c.target}" for c in own)
         # Patching keeps the values of columns that are not watched at present.
-        segments = f"""CASE
-            WHEN segments NOT NULL THEN json_merge_patch(segments, json_object({self._segments}))
-            WHEN score NOT NULL AND {bool(self.layout.segments)} THEN json_object({self._segments}) END"""
+        watched = f"json_object({self._segments})"
+        segments = f"""CASE WHEN segments NOT NULL THEN json_merge_patch(segments, {watched})
+            WHEN score NOT NULL AND {bool(self._segments)} THEN {watched} END"""
         query = f"""
             SELECT id, {prediction}, CASE WHEN NOT observable THEN 1 END AS blocked,
                 ({segments})::VARCHAR AS segments, nullif(reading, 0) AS reading,
