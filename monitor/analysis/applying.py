@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +15,7 @@ from calwatch.errors import InputError
 from calwatch.tables import Reading, identifier, open_table, stage, workspace, write_table
 from calwatch.tables.columns import COLUMNS
 from calwatch.tables.raw import JSON_LINES, WORKBOOKS, kind_of
-from calwatch.tables.sql import first_row
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row
 
 _UNUSED = [column.name for column in COLUMNS if column.name not in ("score", "version")]
 
@@ -77,7 +73,7 @@ def apply(source: Path, out: Path, choice: Choice, reading: Reading, name: str) 
 
 
 def _calibrate(
-    db: "Database", segments: tuple[str, ...], choice: Choice
+    db: Workspace, segments: tuple[str, ...], choice: Choice
 ) -> tuple[pa.Table, dict[str, int]]:
     cells = "".join(f", s{i}" for i in range(len(segments)))
     table = db.sql(f"SELECT line, score, version{cells} FROM sound").to_arrow_table()

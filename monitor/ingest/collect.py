@@ -16,7 +16,7 @@ from calwatch.ingest.sources.inbox import Inbox
 from calwatch.ingest.sources.poll import DataSource, Poll
 from calwatch.ingest.sources.tables import TableSource
 from calwatch.store import Store, marks, models
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import Table
 
 
 def collect(

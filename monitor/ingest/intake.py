@@ -24,10 +24,9 @@ from calwatch.rollups.layout import Layout
 from calwatch.store import bulk, set_aside
 from calwatch.store.set_aside import SetAsideRow
 from calwatch.tables import Reading, Source, Staged, literal, stage
-from calwatch.tables.columns import ColumnSpec, columns_of
+from calwatch.tables.columns import ColumnSpec, Table, columns_of
 from calwatch.tables.headers import NoIdsError
 from calwatch.tables.raw import Partition
-from calwatch.tables.reading import Table
 from calwatch.tables.sql import first_row
 
 MEMORY = "160MB"

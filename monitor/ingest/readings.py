@@ -11,8 +11,7 @@ from typing import Self
 
 from calwatch.store.models import ModelRecord
 from calwatch.tables import Reading
-from calwatch.tables.columns import COLUMNS
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import COLUMNS, Table
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from calwatch.ingest.rebuilding import open_model
 from calwatch.ingest.saving import save_rows
 from calwatch.store import Store, set_aside
 from calwatch.tables import open_table, workspace, write_table
+from calwatch.tables.columns import Table
 from calwatch.tables.raw import kind_of
-from calwatch.tables.reading import Table
 from calwatch.tables.sql import first_row
 
 KEY, REASON = "set_aside_key", "set_aside_reason"

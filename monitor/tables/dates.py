@@ -1,18 +1,12 @@
 """Times in SQL, as microseconds UTC. What is not a time gives NULL."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from calwatch.core.times import DAY, HOUR
 from calwatch.errors import InputError
-from calwatch.tables.columns import LATEST as LATEST
+from calwatch.tables.columns import LATEST
 from calwatch.tables.reading import DateOrder, Reading
-from calwatch.tables.sql import first_row, literal
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row, literal
 
 _SPREADSHEET_1970 = 25569
 _SERIAL = f"BETWEEN {_SPREADSHEET_1970} AND {_SPREADSHEET_1970 + LATEST // DAY}"
@@ -111,7 +105,7 @@ def any_time(text: str, style: Style, zone: str) -> str:
     return f"CASE WHEN regexp_matches({text}, '[0-9]') THEN coalesce({', '.join(forms)}) END"
 
 
-def survey(db: Database, rows: str, text: str, place: str, reading: Reading) -> Style:
+def survey(db: Workspace, rows: str, text: str, place: str, reading: Reading) -> Style:
     """Settle one reading for a whole column, or say why there is none."""
     first, second = (
         f"TRY_CAST(regexp_extract(t, '{_DAY_AND_MONTH}', {group}) AS INT)" for group in (1, 2)

@@ -1,17 +1,10 @@
 """Where a file could be read in two ways, or is being read in the wrong one."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from calwatch.errors import InputError
 from calwatch.tables.fields import Field, loose_number
 from calwatch.tables.raw import RawTable
 from calwatch.tables.reading import DecimalMark, Reading
-from calwatch.tables.sql import first_row
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row
 
 _EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 """1.234 and 1,234: a little over one, or over a thousand."""
@@ -154,7 +147,7 @@ def _refuse_words(raw: RawTable, label: Field, into: str, read: str, rows: int) 
         )
 
 
-def refuse_shared_ids(db: Database, rows: str, place: str) -> None:
+def refuse_shared_ids(db: Workspace, rows: str, place: str) -> None:
     """Refuse a column `id` that names groups, such as folds: one row of each would be kept."""
     ids, total = first_row(db, f"SELECT approx_count_distinct(id), count(id) FROM {rows}")
     if total < _FEWEST_ROWS or ids > 0.75 * total:  # well above a half, as the count is rough
@@ -176,7 +169,7 @@ def shared_ids(place: str, later: int, predictions: int) -> InputError:
     )
 
 
-def refuse_predicted_class(db: Database, rows: str, place: str, reading: Reading) -> None:
+def refuse_predicted_class(db: Workspace, rows: str, place: str, reading: Reading) -> None:
     """Refuse labels that a threshold on the score gives in every row, far beyond chance."""
     if reading.label_values.get("0") == 0 and reading.label_values.get("1") == 1:
         return

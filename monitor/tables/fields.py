@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.errors import InputError
 from calwatch.tables import dates, headers
-from calwatch.tables.columns import MAX_TEXT_BYTES as MAX_TEXT_BYTES
-from calwatch.tables.columns import ColumnSpec, Table, columns_of
+from calwatch.tables.columns import MAX_TEXT_BYTES, ColumnSpec, Table, columns_of
 from calwatch.tables.raw import RawTable
 from calwatch.tables.reading import Reading
 from calwatch.tables.sql import EXACT, as_text, literal
@@ -76,10 +75,6 @@ class Field(ColumnSpec):
         bounds = self.domain.bounds
         within = f" AND {value} BETWEEN {bounds[0]} AND {bounds[1]}" if bounds else ""
         return f"({value} IS NOT NULL{within})"
-
-    @property
-    def complaint(self) -> str:
-        return self.domain.complaint
 
 
 def declared(table: Table, reading: Reading) -> list[Field]:

@@ -20,7 +20,7 @@ from calwatch.errors import InputError
 from calwatch.tables import headers
 from calwatch.tables.folders import data_files, partition_of
 from calwatch.tables.reading import Reading
-from calwatch.tables.sql import as_text, first_row, identifier, literal
+from calwatch.tables.sql import Workspace, as_text, first_row, identifier, literal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
     from calwatch.tables.batches import Batches
     from calwatch.tables.delimited import TextFile
-    from calwatch.tables.sql import Database
 
 Source: TypeAlias = Union[str, os.PathLike[str], "pd.DataFrame", "pa.Table"]
 Partition: TypeAlias = Mapping[str, str | None]
@@ -49,7 +48,7 @@ class RawTable:
     Each query on the view reads the source again; run it inside `reading()`.
     """
 
-    db: Database
+    db: Workspace
     name: str
     view: str
     headers: tuple[str, ...] = ()
@@ -139,7 +138,7 @@ class RawTable:
 
 
 def open_table(
-    db: Database,
+    db: Workspace,
     source: Source,
     reading: Reading | None = None,
     *,

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from calwatch.tables.columns import Table as Table
-
 ScoreScale = Literal["probability", "percent", "logit"]
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]

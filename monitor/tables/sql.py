@@ -3,26 +3,17 @@
 Values are quoted rather than bound, because binding a parameter makes DuckDB import pandas.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Database  # noqa: TC004  (exported only as a type)
+    from duckdb import DuckDBPyConnection
 
-__all__ = [
-    "Database",
-    "as_text",
-    "first_row",
-    "identifier",
-    "literal",
-    "scratch_folder",
-    "workspace",
-]
+Workspace: TypeAlias = "DuckDBPyConnection"
+"""Named in text, as a cycle with nothing to read never loads DuckDB."""
 
 EXACT = {"float": 2**24, "double": 2**53}
 """Up to where each type of float holds every whole number."""
@@ -31,7 +22,7 @@ _THREADS_UNDER_A_LIMIT = 2
 
 
 @contextmanager
-def workspace(memory_limit: str | None = None) -> Iterator[Database]:
+def workspace(memory_limit: str | None = None) -> Iterator[Workspace]:
     """An in-memory database that spills to a private folder past a limit such as "200MB"."""
     import duckdb
 
@@ -51,7 +42,7 @@ def workspace(memory_limit: str | None = None) -> Iterator[Database]:
             yield db
 
 
-def scratch_folder(db: Database) -> Path:
+def scratch_folder(db: Workspace) -> Path:
     """The workspace's private folder, which goes when it does."""
     return Path(first_row(db, "SELECT current_setting('temp_directory')")[0])
 
@@ -76,7 +67,7 @@ def as_text(column: str, kind: str) -> str:
     return f"{column}::VARCHAR"
 
 
-def first_row(db: Database, query: str) -> tuple[Any, ...]:
+def first_row(db: Workspace, query: str) -> tuple[Any, ...]:
     """The first row of a result, or () if it has none."""
     rows = db.execute(query).fetchall()
     return rows[0] if rows else ()

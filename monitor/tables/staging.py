@@ -1,21 +1,16 @@
 """From any source to a DuckDB table of sound rows in calwatch's columns."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from calwatch.errors import InputError
 from calwatch.tables import dates, doubts, fields
+from calwatch.tables.columns import Table
 from calwatch.tables.fields import Field
 from calwatch.tables.raw import Partition, RawTable, Source, open_table
-from calwatch.tables.reading import Reading, Table
-from calwatch.tables.sql import first_row, literal
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.reading import Reading
+from calwatch.tables.sql import Workspace, first_row, literal
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,7 @@ class Staged:
 
 
 def stage(
-    db: Database,
+    db: Workspace,
     source: Source,
     table: Table,
     reading: Reading,
@@ -173,7 +168,7 @@ def _reason(field: Field) -> str:
     return f"""CASE
         WHEN {field.blank} THEN {literal(f"{header} is missing") if field.required else "NULL"}
         WHEN NOT {field.sound(f"new_{field.target}")}
-        THEN {literal(f"{header} '")} || {shown} || {literal(f"' {field.complaint}")} END"""
+        THEN {literal(f"{header} '")} || {shown} || {literal(f"' {field.domain.complaint}")} END"""
 
 
 def _columns(found: list[Field], prefix: str = "") -> str:

@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING
 from calwatch.core.atomic import replacing
 from calwatch.errors import InputError
 from calwatch.tables.raw import JSON_LINES, PARQUET, kind_of
-from calwatch.tables.sql import first_row, identifier, literal
+from calwatch.tables.sql import Workspace, first_row, identifier, literal
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from calwatch.tables.sql import Database
 
 _SHEET_ROWS = 1_048_575
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
 _SIGNED_NUMBER = r"\s*[-+][\d.,]*([eE][-+]?\d+)?\s*"
 
 
-def write_table(db: Database, rows: str | pa.Table, path: Path) -> None:
+def write_table(db: Workspace, rows: str | pa.Table, path: Path) -> None:
     """Write a query's result or an Arrow table. The file appears whole or not at all."""
     import duckdb
 
@@ -43,7 +42,7 @@ def write_table(db: Database, rows: str | pa.Table, path: Path) -> None:
             db.unregister("rows_to_write")
 
 
-def _copy(db: Database, query: str, draft: Path, kind: str, gzipped: bool) -> None:
+def _copy(db: Workspace, query: str, draft: Path, kind: str, gzipped: bool) -> None:
     if kind in PARQUET:
         options = "FORMAT parquet"
     elif kind in JSON_LINES:
@@ -55,7 +54,7 @@ def _copy(db: Database, query: str, draft: Path, kind: str, gzipped: bool) -> No
     db.execute(f"COPY ({query}) TO {literal(str(draft))} ({options})")
 
 
-def _without_formulas(db: Database, query: str) -> str:
+def _without_formulas(db: Workspace, query: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run."""
     described = db.sql(query)
     columns = []
@@ -70,7 +69,7 @@ def _without_formulas(db: Database, query: str) -> str:
     return f"SELECT {', '.join(columns)} FROM ({query})"
 
 
-def _write_workbook(db: Database, query: str, draft: Path, path: Path) -> None:
+def _write_workbook(db: Workspace, query: str, draft: Path, path: Path) -> None:
     import xlsxwriter
 
     if first_row(db, f"SELECT count(*) FROM ({query})")[0] > _SHEET_ROWS:

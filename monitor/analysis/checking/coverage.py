@@ -13,7 +13,7 @@ from calwatch.core.times import iso
 
 
 @dataclass(frozen=True)
-class Coverage:
+class RowCounts:
     """`predictions` = `measured` + `unlabelled` + `not_due` + `unobservable`."""
 
     predictions: int
@@ -36,7 +36,7 @@ class Coverage:
 
 def evidence(
     joined: Joined, settings: AnalysisSettings
-) -> tuple[JoinedOutcomes, JoinedOutcomes, Coverage]:
+) -> tuple[JoinedOutcomes, JoinedOutcomes, RowCounts]:
     """The rows to measure, the due rows that have no label, and the count of every kind."""
     rows, due = joined.rows, joined.due & joined.observable
     if settings.calibrator:
@@ -48,7 +48,7 @@ def evidence(
         silent[:] = False
     unlabelled, measured = rows.where(silent), rows.where(due & ~silent)
     observable = np.count_nonzero(joined.observable)
-    coverage = Coverage(
+    coverage = RowCounts(
         predictions=len(rows),
         measured=len(measured),
         unlabelled=len(unlabelled),

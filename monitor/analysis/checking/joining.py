@@ -1,13 +1,11 @@
 """Reading predictions and labels, and pairing them by the rules of the store."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +20,7 @@ from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
 from calwatch.ingest.merge_rule import contradicts, dated, first_predictions, timeline
 from calwatch.tables import Source, Staged, literal, stage, workspace
-from calwatch.tables.sql import first_row
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row
 
 MAX_SEGMENT_VALUES = 5000
 
@@ -95,7 +90,7 @@ def source_name(source: Source | None, otherwise: str) -> str:
 
 
 def _stage(
-    db: Database,
+    db: Workspace,
     predictions: Source,
     labels: Source | None,
     settings: AnalysisSettings,
@@ -134,7 +129,7 @@ def _stage(
     return {"p": ours, "l": theirs}
 
 
-def _times_decide(db: Database, table: str, key: str) -> bool:
+def _times_decide(db: Workspace, table: str, key: str) -> bool:
     """Whether a time that was not read may settle which of an id's labels counts."""
     unread = f"FROM {table} WHERE ts IS NULL LIMIT 1"
     rivals = f"""SELECT 1 FROM {table} WHERE id NOT NULL GROUP BY {key}
@@ -142,7 +137,7 @@ def _times_decide(db: Database, table: str, key: str) -> bool:
     return bool(first_row(db, unread) and _has_repeats(db, table) and first_row(db, rivals))
 
 
-def _pair_by_position(db: Database, allowed: bool, names: Mapping[str, str]) -> None:
+def _pair_by_position(db: Workspace, allowed: bool, names: Mapping[str, str]) -> None:
     lines = "(SELECT line FROM {0} UNION ALL SELECT line FROM {0}_bad)"
     sizes = {first_row(db, f"SELECT count(*) FROM {lines.format(table)}") for table in "pl"}
     if not allowed or len(sizes) > 1:
@@ -157,7 +152,7 @@ def _pair_by_position(db: Database, allowed: bool, names: Mapping[str, str]) -> 
             WHERE n.line = {table}.line""")
 
 
-def _cut_at_now(db: Database, settings: AnalysisSettings) -> int | None:
+def _cut_at_now(db: Workspace, settings: AnalysisSettings) -> int | None:
     """Labels have come only as far as the data show, however late it is by the clock."""
     if settings.now is not None:
         db.execute("; ".join(f"DELETE FROM {table} WHERE ts > {settings.now}" for table in "pl"))
@@ -167,7 +162,7 @@ def _cut_at_now(db: Database, settings: AnalysisSettings) -> int | None:
     return clock() if latest is None else min(int(latest), clock())
 
 
-def _has_repeats(db: Database, table: str) -> bool:
+def _has_repeats(db: Workspace, table: str) -> bool:
     """Sorting the ids' hashes clears a clean table several times faster than grouping by id."""
     hashes = db.sql(f"SELECT hash(id) AS h FROM {table} WHERE id IS NOT NULL").fetchnumpy()["h"]
     ordered = np.require(hashes, requirements="W")
@@ -175,7 +170,7 @@ def _has_repeats(db: Database, table: str) -> bool:
     return bool((ordered[1:] == ordered[:-1]).any())
 
 
-def _keep_first_predictions(db: Database, name: str) -> int:
+def _keep_first_predictions(db: Workspace, name: str) -> int:
     """An id's first prediction stands, with the last label beside it or a repeat of it."""
     if not _has_repeats(db, "p"):
         return 0
@@ -190,7 +185,7 @@ def _keep_first_predictions(db: Database, name: str) -> int:
     return int(first_row(db, later)[0])
 
 
-def _keep_last_labels(db: Database) -> int:
+def _keep_last_labels(db: Workspace) -> int:
     """Returns the number of labels that a later one supersedes."""
     if not _has_repeats(db, "l"):
         return 0
@@ -202,7 +197,7 @@ def _keep_last_labels(db: Database) -> int:
 
 
 def _fetch(
-    db: Database,
+    db: Workspace,
     staged: Mapping[str, Staged],
     settings: AnalysisSettings,
     now: int | None,
@@ -237,7 +232,7 @@ def _fetch(
     return _arrays(db, f"SELECT {columns} FROM p LEFT JOIN l USING (id)"), values
 
 
-def _arrays(db: Database, query: str) -> dict[str, Any]:
+def _arrays(db: Workspace, query: str) -> dict[str, Any]:
     """A query with a row for each of `p`, streamed: `fetchnumpy` would hold it all twice."""
     (rows,), start = first_row(db, "SELECT count(*) FROM p"), 0
     db.execute("SET streaming_buffer_size = '16MB'")
@@ -251,7 +246,7 @@ def _arrays(db: Database, query: str) -> dict[str, Any]:
     return arrays
 
 
-def _values(db: Database, key: str, column: str, name: str) -> tuple[str, ...]:
+def _values(db: Workspace, key: str, column: str, name: str) -> tuple[str, ...]:
     found = db.execute(f"SELECT DISTINCT {key} FROM p LIMIT {MAX_SEGMENT_VALUES + 1}").fetchall()
     if len(found) > MAX_SEGMENT_VALUES:
         raise InputError(
@@ -261,7 +256,7 @@ def _values(db: Database, key: str, column: str, name: str) -> tuple[str, ...]:
     return tuple(sorted(value for (value,) in found))
 
 
-def _no_match(db: Database, names: Mapping[str, str]) -> InputError:
+def _no_match(db: Workspace, names: Mapping[str, str]) -> InputError:
     ours, theirs = (first_row(db, f"SELECT arg_min(id, line) FROM {table}")[0] for table in "pl")
     return InputError(
         f"{names['l']}: none of its ids, such as {theirs!r}, is among those of {names['p']}, such"
@@ -270,7 +265,7 @@ def _no_match(db: Database, names: Mapping[str, str]) -> InputError:
     )
 
 
-def _set_aside(db: Database, table: str, name: str) -> SetAside:
+def _set_aside(db: Workspace, table: str, name: str) -> SetAside:
     query = (
         f"SELECT line, reason, count(*) OVER () FROM {table}_bad ORDER BY line LIMIT {_EXAMPLES}"
     )

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from calwatch.analysis.checking import parts, pricing
-from calwatch.analysis.checking.coverage import Coverage
+from calwatch.analysis.checking.coverage import RowCounts
 from calwatch.analysis.checking.result import Check, Result
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
@@ -33,7 +33,7 @@ def measure(
     name: str,
     rows: JoinedOutcomes,
     unlabelled: JoinedOutcomes,
-    coverage: Coverage,
+    coverage: RowCounts,
     settings: AnalysisSettings,
     period: Period | None,
 ) -> Check:

@@ -1,10 +1,8 @@
 """Refusing a verdict where the rows that were left out, or wrongly paired, could change it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +10,7 @@ from numpy.typing import NDArray
 from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.errors import InputError
 from calwatch.tables import Reading, doubts
-from calwatch.tables.sql import first_row
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row
 
 _SLIPS = 5
 """Up to so many rows are only reported: where they could matter, the events are too few anyway."""
@@ -35,7 +30,7 @@ class SetAside:
     """The first few lines, with their reasons."""
 
 
-def refuse_contradictions(db: Database, name: str, contradicts: str) -> None:
+def refuse_contradictions(db: Workspace, name: str, contradicts: str) -> None:
     """`contradicts` is an SQL condition on a prediction `a` and the first under its id, `f`."""
     later, rows = first_row(
         db,
@@ -47,7 +42,7 @@ def refuse_contradictions(db: Database, name: str, contradicts: str) -> None:
         raise doubts.shared_ids(name, later, rows)
 
 
-def refuse_respelt_ids(db: Database, predictions: str, labels: str) -> None:
+def refuse_respelt_ids(db: Workspace, predictions: str, labels: str) -> None:
     """Refuse labels that miss their predictions only by case, leading zeros or a final ".0"."""
     loose = r"regexp_replace(lower(id), '^0+|\.0+$', '', 'g')"
     number, ours, theirs = first_row(
@@ -64,7 +59,7 @@ def refuse_respelt_ids(db: Database, predictions: str, labels: str) -> None:
 
 
 def refuse_predicted_class(
-    db: Database, arrays: Mapping[str, NDArray[Any]], name: str, reading: Reading
+    db: Workspace, arrays: Mapping[str, NDArray[Any]], name: str, reading: Reading
 ) -> None:
     """As staging does for one table, but on predictions joined with their labels."""
     import pyarrow as pa

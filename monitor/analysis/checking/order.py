@@ -1,25 +1,19 @@
 """Whether two files with no ids show that their rows are not in the same order."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from calwatch.errors import InputError
 from calwatch.tables import RawTable, Reading, open_table
 from calwatch.tables.columns import NAMES
 from calwatch.tables.headers import plain, unnamed
-from calwatch.tables.sql import first_row
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row
 
 _Difference = tuple[int, str, str, bool]
 """The first row that differs, its two cells, and whether only the order does."""
 
 
-def refuse_disorder(db: Database, predictions: Path, labels: Path, reading: Reading) -> None:
+def refuse_disorder(db: Workspace, predictions: Path, labels: Path, reading: Reading) -> None:
     """A shared column betrays them if it has the same values in another order, or looks like an id.
 
     Any other, such as a date or a status, may rightly differ between the two.

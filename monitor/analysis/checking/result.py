@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from calwatch.analysis.checking.coverage import Coverage
+from calwatch.analysis.checking.coverage import RowCounts
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.analysis.checking.verdict import Verdict
@@ -54,7 +54,7 @@ class Check:
     """The whole span first (all rows, then each segment), then the same by period."""
     shifts: tuple[Shift, ...]
     """The test of each part behind the verdict, all rows first."""
-    coverage: Coverage
+    coverage: RowCounts
     settings: AnalysisSettings
     period: Period | None
     rows: JoinedOutcomes = field(repr=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from calwatch.analysis.checking.coverage import Coverage
+from calwatch.analysis.checking.coverage import RowCounts
 from calwatch.analysis.checking.parts import describe, rates
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
@@ -43,7 +43,7 @@ def conclude(
     shifts: Sequence[Shift],
     periods: Mapping[int, Shift],
     unlabelled: JoinedOutcomes,
-    coverage: Coverage,
+    coverage: RowCounts,
     settings: AnalysisSettings,
 ) -> Verdict:
     """`shifts` begins with that of all rows."""
@@ -63,7 +63,7 @@ def conclude(
 
 
 def warnings(
-    whole: Figures, unlabelled: JoinedOutcomes, coverage: Coverage, settings: AnalysisSettings
+    whole: Figures, unlabelled: JoinedOutcomes, coverage: RowCounts, settings: AnalysisSettings
 ) -> Iterator[str]:
     due = whole.n + len(unlabelled)
     # Even a few missing labels matter if they could hold a tenth as many positives as were seen.
@@ -99,7 +99,7 @@ def warnings(
         )
 
 
-def notes(coverage: Coverage) -> Iterator[str]:
+def notes(coverage: RowCounts) -> Iterator[str]:
     by_now = f" by {iso(coverage.now)[:16].replace('T', ' ')} UTC" if coverage.now else ""
     left_out = [
         (coverage.unlabelled, "row", "with no label"),

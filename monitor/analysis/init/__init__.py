@@ -1,7 +1,5 @@
 """`init`: a config proposed from the data, with its reasons as comments."""
 
-from __future__ import annotations
-
 import glob
 import json
 import os
@@ -12,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from calwatch import config
 from calwatch.analysis.init import timing
@@ -24,10 +21,7 @@ from calwatch.ingest.intake import NEEDS_IDS
 from calwatch.tables import Reading, stage, workspace
 from calwatch.tables.columns import COLUMNS, NAMES, columns_of
 from calwatch.tables.headers import plain
-from calwatch.tables.sql import first_row
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row
 
 _MOST_SEGMENTS = 4
 _MOST_ANCHORS = 3
@@ -136,7 +130,7 @@ def _sources(
 
 
 def _from_rows(
-    db: Database,
+    db: Workspace,
     predictions: Path,
     labels: Path | None,
     reading: Reading,
@@ -172,7 +166,7 @@ def _from_rows(
 
 
 def _anchors(
-    db: Database, predictions: Path, reading: Reading, dates: Sequence[str]
+    db: Workspace, predictions: Path, reading: Reading, dates: Sequence[str]
 ) -> Iterator[tuple[str, int]]:
     """The wait for labels from each date column that every row has."""
     for header in dates:

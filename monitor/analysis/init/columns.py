@@ -1,22 +1,16 @@
 """Which column of an export is which, judged by its name and a sample of its values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from calwatch.tables import Reading, open_table
 from calwatch.tables.columns import COLUMNS, ColumnSpec, Kind
 from calwatch.tables.fields import loose_number
 from calwatch.tables.headers import plain
-from calwatch.tables.sql import first_row
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row
 
 _SAMPLE_ROWS = 50_000
 _MOST_COLUMNS = 300
@@ -80,7 +74,7 @@ _SIGNS: Mapping[Kind, Sequence[Callable[[ColumnProfile, str], bool]]] = {
 """What marks each kind of column, given its synonyms. The surest sign comes first."""
 
 
-def profile(db: Database, path: Path, reading: Reading) -> list[ColumnProfile]:
+def profile(db: Workspace, path: Path, reading: Reading) -> list[ColumnProfile]:
     expect = [*(column.name for column in COLUMNS if column.synonyms), *reading.columns.values()]
     with closing(open_table(db, path, reading, expect=expect)) as raw, raw.reading():
         db.execute(f"""CREATE OR REPLACE TABLE sample AS

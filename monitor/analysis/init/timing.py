@@ -1,17 +1,11 @@
 """The period and the maturity that staged predictions `p` and labels `l` suggest."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from calwatch.core.times import DAY, HOUR, Period, spell
 from calwatch.core.wording import count
-from calwatch.tables.sql import first_row
-
-if TYPE_CHECKING:
-    from calwatch.tables.sql import Database
+from calwatch.tables.sql import Workspace, first_row
 
 _SHARE = 0.995
 _ROUND = [hours * HOUR for hours in (1, 6, 12)]
@@ -28,7 +22,7 @@ class Suggestion:
     reason: str = ""
 
 
-def period(db: Database) -> Suggestion:
+def period(db: Workspace) -> Suggestion:
     """The shortest usual period that holds some evidence, and is seldom empty."""
     rows, expected, span = first_row(
         db, "SELECT count(*), sum(least(score, 1 - score)), max(ts) - min(ts) FROM p"
@@ -48,7 +42,7 @@ def period(db: Database) -> Suggestion:
     return Suggestion("period", name, f"{seen}: {each}.")
 
 
-def _usual_gap(db: Database) -> int:
+def _usual_gap(db: Workspace) -> int:
     """The median time between two days that have predictions; 0 where most days do."""
     (days,) = first_row(
         db,
@@ -58,7 +52,7 @@ def _usual_gap(db: Database) -> int:
     return round(days * DAY) if days and days > 1 else 0
 
 
-def wait(db: Database, table: str, since: str) -> int | None:
+def wait(db: Workspace, table: str, since: str) -> int | None:
     """The time from a column of staged predictions by which nearly all labels had come."""
     query = f"""SELECT quantile_disc(l.ts - {table}.{since}, {_SHARE})
         FROM {table} JOIN {_FIRST_LABELS} l USING (id)"""
@@ -66,7 +60,7 @@ def wait(db: Database, table: str, since: str) -> int | None:
     return None if found is None else max(int(found), 0)
 
 
-def maturity(db: Database, waited: int | None, anchors: dict[str, int]) -> Suggestion:
+def maturity(db: Workspace, waited: int | None, anchors: dict[str, int]) -> Suggestion:
     """`waited` counts from the timestamp, and `anchors` from each other date column."""
     if waited is None:
         return _maturity_from_gaps(db)
@@ -87,7 +81,7 @@ def maturity(db: Database, waited: int | None, anchors: dict[str, int]) -> Sugge
     return Suggestion("maturity", _round_up(waited), reason)
 
 
-def _maturity_from_gaps(db: Database) -> Suggestion:
+def _maturity_from_gaps(db: Workspace) -> Suggestion:
     """With no label times, the latest predictions that still lack labels hint at the wait."""
     (age,) = first_row(
         db,

@@ -28,7 +28,7 @@ from calwatch.rollups.history import History
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.pieces import Piece
 from calwatch.tables import Source, workspace
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import Table
 from calwatch.tables.sql import first_row
 
 _EMPTY = "SELECT NOT EXISTS (FROM arrived_predictions), NOT EXISTS (FROM arrived_labels)"

@@ -31,7 +31,7 @@ from calwatch.ingest.intake import REQUIRED
 from calwatch.ingest.sources.sessions import MYSQL, Timeouts, engine_of, prepare
 from calwatch.store.database import public_cause, public_name
 from calwatch.tables import RawTable, Reading, fields
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import Table
 
 Sql = ColumnElement[Any]
 Query = Select[*tuple[Any, ...]]

@@ -12,10 +12,10 @@ from calwatch.ingest.sources.poll import Poll
 from calwatch.ingest.sources.snapshot import Copy, Match, Original, by_size, unfinished
 from calwatch.ingest.sources.tracking import FileTracker
 from calwatch.tables import Reading, Staged, fields, open_table
+from calwatch.tables.columns import Table
 from calwatch.tables.folders import refuse_lakehouse
 from calwatch.tables.headers import TruncatedError, plain
 from calwatch.tables.raw import JSON_LINES
-from calwatch.tables.reading import Table
 
 
 @dataclass(frozen=True)

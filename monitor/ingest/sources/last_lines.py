@@ -14,7 +14,7 @@ from calwatch.ingest.sources.poll import Poll
 from calwatch.ingest.sources.snapshot import Prefix
 from calwatch.store import bulk, marks, models
 from calwatch.tables import literal
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import Table
 from calwatch.tables.sql import first_row
 
 

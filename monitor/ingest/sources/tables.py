@@ -10,7 +10,7 @@ from calwatch.ingest.sources.database import append_rows, connect, relation, url
 from calwatch.ingest.sources.poll import Poll
 from calwatch.ingest.sources.ranges import Ranges, RangesMark
 from calwatch.ingest.sources.snapshot import outwait_tick
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import Table
 
 _CONTEXT_ROWS = 1000
 """Read along with the changed rows, so that a few bad ones alone are not a table to refuse."""

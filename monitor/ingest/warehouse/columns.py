@@ -24,9 +24,8 @@ from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.errors import SourceError
 from calwatch.ingest.sources.database import Relation, Sql, fetch
 from calwatch.tables import Reading, fields
-from calwatch.tables.columns import LATEST
+from calwatch.tables.columns import LATEST, MAX_TEXT_BYTES, Table
 from calwatch.tables.fields import Field
-from calwatch.tables.reading import Table
 
 _WHOLE = ("tinyint", "smallint", "integer", "bigint")
 _FRACTIONAL = ("real", "double", "numeric", "decimal")
@@ -148,17 +147,17 @@ def _read(field: Field, column: _Column, table: Table, reading: Reading) -> Read
     value = _value(field, column, reading)
     name = column.raw.name
     if field.kind in ("id", "text"):
-        long = func.length(value) > fields.MAX_TEXT_BYTES
+        long = func.length(value) > MAX_TEXT_BYTES
         bad = or_(long, value == "") if field.kind == "id" else long
         return ReadColumn(value, bad, f"{name} is missing, or too long")
     if table == "predictions" and field.name in ("timestamp", "score", "anchor"):
-        return ReadColumn(value, value.is_(None), f"{name} is missing or {field.complaint}")
+        return ReadColumn(value, value.is_(None), f"{name} is missing or {field.domain.complaint}")
     present: Sql = column.raw.is_not(None)
     if not column.type.startswith((*_WHOLE, "timestamp", "date", "boolean")):
         present = and_(present, func.lower(column.text).not_in(field.nothing))
     bad = and_(value.is_(None), present)
     value = func.coalesce(value, 1) == 1 if field.kind == "flag" else value
-    return ReadColumn(value, bad, f"{name} {field.complaint}")
+    return ReadColumn(value, bad, f"{name} {field.domain.complaint}")
 
 
 def _value(field: Field, column: _Column, reading: Reading) -> Sql:

@@ -16,7 +16,7 @@ from calwatch.ingest.warehouse.rows import WarehouseJoin, WarehouseTable
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.query import Vocabulary, first_values, rollup_by_origin, widened
 from calwatch.store.set_aside import SetAsideRow
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import Table
 
 MAX_BAD_ROWS = 10_000
 """Copied out at a time, of each kind."""

@@ -34,7 +34,7 @@ from calwatch.ingest.sources.ranges import Ranges
 from calwatch.ingest.warehouse.columns import read_columns
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.query import slot_of
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import Table
 
 _TIED = "its id has both labels under one timestamp, or under none, so the positive one counts"
 

@@ -19,7 +19,7 @@ from calwatch.service.api import batches
 from calwatch.service.api.context import AppContext, Context, Json, NamedModel
 from calwatch.store import events
 from calwatch.tables import workspace
-from calwatch.tables.reading import Table
+from calwatch.tables.columns import Table
 from calwatch.tables.sql import first_row
 
 log = logging.getLogger(__name__)
