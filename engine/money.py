@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.measures.intervals import Z95
 from calwatch.engine.measures.segments import Region
+from calwatch.engine.outcomes import quantiles
 
 CLOSE = math.log(2)
 """A decision is close when the odds are from half to twice those of its threshold."""
 
-_MOST = (0.1, 0.9)
+_CENTRAL = (0.1, 0.9)
+"""The quantiles of close decisions' thresholds that a region spans."""
 
 
 class RuleError(ValueError):
@@ -27,6 +29,8 @@ class RuleError(ValueError):
 
 @dataclass(frozen=True)
 class Rule:
+    """Act when probability > threshold, or when probability * amount > cost."""
+
     threshold: float | None = None
     cost: float | None = None
     amount: float | None = None
@@ -75,6 +79,7 @@ class Rule:
         return self.cost or (self.threshold or 0.0) * (self.amount or 1.0)
 
     def stakes(self, own: Floats | None, size: int) -> Floats:
+        """What an event would lose in each row, given the rows' `own` amounts."""
         if not self.by_row:
             return np.broadcast_to(self.amount or 1.0, size)
         if own is None:
@@ -192,7 +197,7 @@ def close_region(
         return None
     weights = np.broadcast_to(rows, len(probability))[close]
     thresholds = rule.price / stake[close]
-    low, high = np.quantile(thresholds, _MOST, weights=weights, method="inverted_cdf")
+    low, high = quantiles(thresholds, weights, np.array(_CENTRAL))
     return _around(low)[0], _around(high)[1]
 
 

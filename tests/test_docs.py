@@ -7,10 +7,17 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from typing import get_args
 
 import pytest
+from pydantic import TypeAdapter
+from pydantic.dataclasses import dataclass
 
+from calwatch.cli.table_options import JUDGING, READING
 from calwatch.config import Config, Model, Route, parse
+from calwatch.config.settings import Settings
+from calwatch.config.values import Section
+from calwatch.engine.money import Rule
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -73,8 +80,50 @@ def test_settings_are_valid(page):
         assert set(parse(document | {"models": models}).models) == set(models)
 
 
-def test_every_key_is_documented():
-    pages = {Config: "configuration.md", Model: "configuration.md", Route: "alerts.md"}
-    for section, name in pages.items():
-        text = (ROOT / "docs" / name).read_text()
-        assert [key for key in section.model_fields if key != "name" and key not in text] == []
+def keys_of(section, prefix=""):
+    """Each key's name in the docs, with its field. A model's and a route's keys stand alone."""
+    model = section if issubclass(section, Section) else dataclass(section, frozen=True)
+    for name, field in model.__pydantic_fields__.items():
+        if name != "name":
+            yield (key := prefix + (field.alias or name)), field
+        for nested in sections_in(field.annotation) if name not in ("labels", "alerts") else ():
+            yield from keys_of(nested, "" if nested is Model else f"{key}.")
+
+
+def sections_in(kind):
+    if isinstance(kind, type) and issubclass(kind, Section | Rule):
+        yield kind
+    for inner in get_args(kind):
+        yield from sections_in(inner)
+
+
+def documented_defaults(name):
+    text = (ROOT / "docs" / name).read_text()
+    tables = re.findall(r"^\| Key \| Default .*\n.*\n((?:\|.*\n)+)", text, re.MULTILINE)
+    rows = [row.split("|") for table in tables for row in table.splitlines()]
+    return {key: row[2].strip() for row in rows for key in re.findall(r"`(.+?)`", row[1])}
+
+
+@pytest.mark.parametrize(("section", "name"), [(Config, "configuration.md"), (Route, "alerts.md")])
+def test_every_key_has_a_row_with_its_true_default(section, name):
+    fields, stated = dict(keys_of(section)), documented_defaults(name)
+    assert set(stated) == set(fields)
+    for key, field in fields.items():
+        literal = re.fullmatch(r"`([^`]+)`", stated[key])
+        assert (stated[key] == "required") == field.is_required(), key
+        if field.is_required() or field.default in (None, (), {}, ""):
+            assert not literal, key
+        else:
+            assert literal, key
+            parsed = TypeAdapter(field.rebuild_annotation()).validate_python
+            default = parsed(field.default) if field.validate_default else field.default
+            assert parsed(tomllib.loads(f"key = {literal[1]}")["key"]) == default, key
+
+
+def test_the_options_help_gives_the_true_defaults():
+    helps = {name: info.help for name, (_, info) in (JUDGING | READING).items()}
+    stated = {
+        name: text.partition("Default: ")[2] for name, text in helps.items() if "Default: " in text
+    }
+    assert stated
+    assert stated == {name: f"{getattr(Settings(), name)}." for name in stated}

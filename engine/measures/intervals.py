@@ -8,6 +8,7 @@ from calwatch.engine.logodds import Floats
 Z95 = 1.959963984540054
 
 MIN_EXPECTED = 5.0
+"""The usual least count of events for a normal approximation."""
 
 
 def wilson(positives: ArrayLike, rows: ArrayLike, z: float = Z95) -> tuple[Floats, Floats]:

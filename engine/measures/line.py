@@ -10,6 +10,9 @@ from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.measures.ranked import Counts, blocks
 
 _ROUNDS = 60
+"""A fit that has not settled after this many steps has no maximum."""
+_WORTH_COPYING = 0.7
+"""Settled groups are dropped once the others hold under this share of the entries."""
 _SETTLED = 3e-5
 """Newton's method squares its error, so a step this small leaves under 1e-9."""
 
@@ -68,9 +71,8 @@ def fit(design: Design, observed: Floats, start: Floats, wanted: NDArray[np.bool
         line += step * np.minimum(1.0, np.maximum(1.0, np.log1p(reach)) / reach)
         done = reach < _SETTLED
         result[:, groups[done]] = line[len(observed) - 1, done], np.sqrt(variance[done])
-        # Settled groups ride along until dropping them is worth the copy.
         going = reach >= _SETTLED
-        if np.diff(design.bounds)[going].sum() < 0.7 * len(design.z):
+        if np.diff(design.bounds)[going].sum() < _WORTH_COPYING * len(design.z):
             groups, line, design = groups[going], line[:, going], design.only(going)
     return result
 

@@ -13,7 +13,12 @@ from calwatch.engine.outcomes import Segment
 
 Outcome = Literal["ok", "too_low", "too_high", "too_few"]
 
-_FAR = 30.0
+_UNBOUNDED = 30.0
+"""Log-odds that stand for an end of an interval that the rows do not bound."""
+_LEAST_EVENNESS = 0.05
+"""Keeps an interval finite where nearly every probability is close to 0 or 1."""
+_HALVINGS = 30
+"""Enough to find a bound to within 1e-7 log-odds."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Shift(Part):
 
     @property
     def shown(self) -> bool:
+        """Whether the rows show an error beyond the tolerance."""
         return self.outcome in ("too_low", "too_high")
 
     @property
@@ -45,9 +51,9 @@ class Shift(Part):
 
 
 def judge(parts: Sequence[Part], tolerance: float, risk: float, precision: float) -> list[Shift]:
-    """Test every part, with one chance `risk` of wrongly condemning any of them.
+    """Test every part, with one chance `risk` of a false alarm among them all.
 
-    A part that is not condemned is `ok` only if it has the rows to measure its error to within
+    A part that shows no error is `ok` only if it has the rows to measure its error to within
     `precision`, at 95%.
     """
     z = -NormalDist().inv_cdf(risk / (2 * max(len(parts), 1)))
@@ -64,17 +70,18 @@ def judge(parts: Sequence[Part], tolerance: float, risk: float, precision: float
 def _bounds(figures: Figures, z: float) -> tuple[float, float]:
     """A likelihood-ratio interval, which unlike Wald's holds for few positives or none."""
     if figures.mean_probability is None:
-        return -_FAR, _FAR
+        return -_UNBOUNDED, _UNBOUNDED
     p = min(max(figures.mean_probability, 1e-9), 1 - 1e-9)
-    # Unequal probabilities vary less than a binomial at their mean, and move their mean less.
-    evenness = min(max(figures.information / (figures.n * p * (1 - p)), 0.05), 1.0)
+    # The outcomes' variance, as a share of a binomial's at the mean probability. Unequal
+    # probabilities lower it, and a shift of the log-odds moves their mean by that much less.
+    evenness = min(max(figures.information / (figures.n * p * (1 - p)), _LEAST_EVENNESS), 1.0)
     if not figures.information:
         evenness = 1.0
     limit = z * z / 2 * evenness / figures.n
     low = _lowest((figures.positives - 0.5) / figures.n, limit)
     high = -_lowest((figures.n - figures.positives - 0.5) / figures.n, limit)
     centre = math.log(p / (1 - p))
-    return max((low - centre) / evenness, -_FAR), min((high - centre) / evenness, _FAR)
+    return max((low - centre) / evenness, -_UNBOUNDED), min((high - centre) / evenness, _UNBOUNDED)
 
 
 def _lowest(rate: float, limit: float) -> float:
@@ -82,8 +89,8 @@ def _lowest(rate: float, limit: float) -> float:
     if rate <= 0:
         return -math.inf
     entropy = -rate * math.log(rate) - (1 - rate) * math.log1p(-rate)
-    outside, inside = -2 * _FAR, math.log(rate / (1 - rate))
-    for _ in range(30):
+    outside, inside = -2 * _UNBOUNDED, math.log(rate / (1 - rate))
+    for _ in range(_HALVINGS):
         middle = (outside + inside) / 2
         if math.log1p(math.exp(middle)) - rate * middle - entropy > limit:
             outside = middle

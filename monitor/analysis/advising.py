@@ -26,7 +26,7 @@ _SHOWN_BUFFERS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
 
 
 @dataclass(frozen=True)
-class Past:
+class CalibratorHistory:
     """One model version's calibrators, and how far they were watched."""
 
     moves: Sequence[Move]
@@ -83,17 +83,21 @@ class Advice:
         }
 
 
-def registered(connection: Connection, model: Model, version: str | None, now: int) -> Past:
+def registered(
+    connection: Connection, model: Model, version: str | None, now: int
+) -> CalibratorHistory:
     """The calibrators that were really in force. Time in which nothing watched does not count."""
     version = registry.current_version(connection, model.name) if version is None else version
     entries = registry.entries(connection, model.name, version)
     watched = versions.last_periods(connection, model.name).get(version)
     if watched is None or not entries:
-        return Past.of(entries, now)
-    return Past.of(entries, min(now, max(model.period.end(watched), entries[-1].since)))
+        return CalibratorHistory.of(entries, now)
+    return CalibratorHistory.of(
+        entries, min(now, max(model.period.end(watched), entries[-1].since))
+    )
 
 
-def replayed(model: Model, version: str | None) -> Past:
+def replayed(model: Model, version: str | None) -> CalibratorHistory:
     from calwatch.analysis.replaying import replay_config
     from calwatch.config import parse
 
@@ -101,10 +105,10 @@ def replayed(model: Model, version: str | None) -> Past:
     state = result.judge.state
     if (line := state.lines.get(state.version if version is None else version)) is None:
         raise InputError(f"the replay of {model.name} met no predictions of that version")
-    return Past.of(state.history_of(line.version), model.period.end(line.last))
+    return CalibratorHistory.of(state.history_of(line.version), model.period.end(line.last))
 
 
-def advise(past: Past, aims: Sequence[Aim], share: float, lifetime: int) -> Advice:
+def advise(past: CalibratorHistory, aims: Sequence[Aim], share: float, lifetime: int) -> Advice:
     moves, end = past.moves, past.end
     if not moves or end - moves[0][0] <= lifetime:
         days = (end - moves[0][0]) // DAY if moves else 0

@@ -8,7 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from calwatch.calibrators import Versioned
+from calwatch.config import Config, Model
 from calwatch.core.arrays import codes, numbers
+from calwatch.core.times import iso
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
@@ -21,7 +24,7 @@ _UNUSED = [column.name for column in COLUMNS if column.name not in ("score", "ve
 
 
 @dataclass(frozen=True)
-class Choice:
+class CalibratorChoice:
     """The calibrator of each model version, where "" stands for rows that name none."""
 
     by_version: Mapping[str, Calibrator]
@@ -41,7 +44,9 @@ class Applied:
     first_fault: str | None
 
 
-def apply(source: Path, out: Path, choice: Choice, reading: Reading, name: str) -> Applied:
+def apply(
+    source: Path, out: Path, choice: CalibratorChoice, reading: Reading, name: str
+) -> Applied:
     """Write the source with one more column, which is empty where a row cannot be calibrated."""
     every = [*choice.by_version.values(), choice.otherwise or Calibrator()]
     segments = tuple(sorted({column for each in every for column in each.offsets}))
@@ -72,8 +77,59 @@ def apply(source: Path, out: Path, choice: Choice, reading: Reading, name: str) 
     return Applied(staged.rows + staged.set_aside, by_version, staged.set_aside, *fault or [None])
 
 
+def of_file(found: Versioned, path: Path, version: str | None) -> CalibratorChoice:
+    """A file's calibrator serves the version that it names, or else every version."""
+    if found.model_version is None:
+        return CalibratorChoice({}, found.calibrator)
+    if version not in (None, found.model_version):
+        raise InputError(f"{path}: it is for the version {found.model_version!r}, not {version!r}")
+    return CalibratorChoice(dict.fromkeys(("", found.model_version), found.calibrator))
+
+
+def in_force(
+    settings: Config, model: Model, version: str | None, when: int | None
+) -> CalibratorChoice:
+    """The registry's calibrators, now or at `when`. Rows that name no version are of `version`."""
+    from calwatch.store import Store, registry
+
+    with Store(settings.store) as store, store.read() as connection:
+        entries = registry.entries(connection, model.name)
+        current = registry.current_version(connection, model.name, when)
+    if not entries:
+        if model.calibrator is None:
+            return CalibratorChoice({}, Calibrator())
+        configured = of_file(model.starting_calibrator(), model.calibrator, version)
+        return replace(configured, otherwise=configured.otherwise or Calibrator())
+    known = {e.version: e.calibrator for e in entries if when is None or e.since <= when}
+    if when is not None and not known:
+        raise InputError(f"{model.name} had no calibrator yet at {iso(when)}")
+    if version is not None and version not in known:
+        raise InputError(
+            f"{model.name} has no version {version!r}; see `calwatch calibrators list`"
+        )
+    unnamed = known[version] if version else known.get("", known[current])
+    return CalibratorChoice({**known, "": unnamed}, Calibrator())
+
+
+def notes_on(applied: Applied, choice: CalibratorChoice, from_registry: bool) -> list[str]:
+    notes, versions = [], sum(map(bool, applied.by_version))
+    if {*choice.by_version.values(), choice.otherwise} <= {Calibrator(), None}:
+        notes.append("There is no calibrator to apply, so the new column holds the raw scores.")
+    elif not choice.by_version and versions > 1:
+        notes.append(f"The calibrator names no model version, so all {versions} were given it.")
+    for version, rows in applied.by_version.items():
+        if choice.by_version and version not in choice.by_version:
+            fate = "keep their raw score" if from_registry else "are left empty"
+            notes.append(
+                f"{rows:,} rows of the version {version!r} have no calibrator, and {fate}."
+            )
+    if applied.unreadable:
+        notes.append(f"{applied.unreadable:,} rows are left empty, such as {applied.first_fault}.")
+    return notes
+
+
 def _calibrate(
-    db: Workspace, segments: tuple[str, ...], choice: Choice
+    db: Workspace, segments: tuple[str, ...], choice: CalibratorChoice
 ) -> tuple[pa.Table, dict[str, int]]:
     cells = "".join(f", s{i}" for i in range(len(segments)))
     table = db.sql(f"SELECT line, score, version{cells} FROM sound").to_arrow_table()

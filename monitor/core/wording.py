@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from calwatch.core.times import iso
+
 if TYPE_CHECKING:
     from calwatch.engine.outcomes import Segment
 
@@ -11,6 +13,11 @@ if TYPE_CHECKING:
 def segment_name(segment: "Segment") -> str:
     named = (f"{column} = {value or '(missing)'}" for column, value in segment)
     return ", ".join(named) or "all rows"
+
+
+def period_name(start: int) -> str:
+    """The day on which a period starts, with the time unless that is midnight."""
+    return iso(start)[:16].removesuffix("T00:00")
 
 
 def spelt_twice(column: str, values: Iterable[str]) -> str | None:

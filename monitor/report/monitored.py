@@ -250,6 +250,6 @@ def calibration_of(judge: Judge, outcomes: Outcomes) -> Calibration:
     policy = judge.policy
     region, tolerance = policy.decision_region, policy.tolerance
     measured = measure_sums(outcomes, outcomes.probability, [(), *policy.watched], region)
-    results = [Result(m.segment, None, m.figures, m.region) for m in measured]
+    results = [Result(**vars(m)) for m in measured]
     shifts = test(segment_parts(results, region), tolerance, RISK, max(PRECISION, tolerance))
     return Calibration.of(outcomes, results, shifts, region, tolerance)

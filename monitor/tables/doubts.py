@@ -1,4 +1,4 @@
-"""Where a file could be read in two ways, or is being read in the wrong one."""
+"""Checks that refuse a file which is ambiguous, or which shows that it is being misread."""
 
 from calwatch.errors import InputError
 from calwatch.tables.fields import Field, loose_number
@@ -88,7 +88,7 @@ def refuse_misread(
 def _refuse_scale(
     raw: RawTable, score: Field, reading: Reading, into: str, read: str, rows: int
 ) -> None:
-    """Percentages of a rare event mostly pass for probabilities; a spread above 1 betrays them."""
+    """Refuse scores on another scale. Small percentages look like probabilities, up to 1."""
     if reading.score_scale != "probability":
         return
     outside, kinds, low, high, signs, line, example, just_over = first_row(
@@ -99,7 +99,7 @@ def _refuse_scale(
             WHERE isfinite(n) AND (n NOT BETWEEN 0 AND 1 OR contains(score, '%'))""",
     )
     (just_under,) = first_row(raw.db, f"SELECT count(*) FROM {into} WHERE score > 1 / {_NEAR}")
-    # However thin the tail, it passes 1 with neither a cliff nor a gap. Junk does not.
+    # Percentages are about as common just above 1 as just below it. Stray bad values are not.
     runs_on = just_over >= 5 and just_over / 3 <= just_under <= 10 * just_over
     few = outside < rows / 200
     if outside <= rows / 2 and (kinds < 8 or (few and not runs_on)):
@@ -119,7 +119,7 @@ def _refuse_scale(
 
 
 def _refuse_words(raw: RawTable, label: Field, into: str, read: str, rows: int) -> None:
-    """Setting rows aside would drop a class: 2 of labels 1 and 2, "fraud", or counts over 1."""
+    """Refuse unknown labels so common that they are a class, such as "fraud", or 2 beside 1."""
     words = raw.db.execute(
         f"""SELECT left(label, 40), count(*), min(line), sum(count(*)) OVER (),
                    sum(count(*) FILTER (regexp_full_match(label, '-?[0-9]+([.,]0*)?'))) OVER ()

@@ -1,7 +1,7 @@
 """Where each column lies in a source, and the SQL that reads it.
 
-A field is read in two ways. `plain` is fast, and gives NULL for anything out of the ordinary.
-`careful` is given those cells alone, as trimmed text, and gives NULL for what is truly bad.
+A field is read in two passes. `plain` is fast, and gives NULL for anything out of the ordinary.
+`careful` is given those cells alone, as trimmed text, and gives NULL for what cannot be read.
 """
 
 import re
@@ -46,7 +46,7 @@ class Field(ColumnSpec):
 
     @property
     def stored(self) -> bool:
-        """Absent columns take no memory, except those that callers may fill in."""
+        """Whether it takes memory. An absent column is computed, unless callers may fill it in."""
         return self.column is not None or self.kind in ("id", "label")
 
     @property
@@ -60,7 +60,7 @@ class Field(ColumnSpec):
 
     @property
     def trimmed(self) -> str:
-        """An id loses plain spaces alone, as `plain` looks for no others."""
+        """The cell as trimmed text. An id loses only ASCII spaces, so that both passes agree."""
         return f"trim({self.text}, ' ')" if self.kind == "id" else f"trim({self.text})"
 
     @property
@@ -182,7 +182,7 @@ def careful(field: Field, reading: Reading) -> str:
 
 
 def respelt(text: str) -> str:
-    """A segment's value as `segment_text` spells it. Cheap tests spare most rows the dear ones."""
+    """A segment's value as `segment_text` spells it. Most rows need no regular expression."""
     return rf"""CASE
         WHEN contains({text}, '.') THEN regexp_replace({text}, '{WHOLE}', '\1')
         WHEN NOT (suffix({text}, 'e') OR suffix({text}, 'E')) THEN {text}
@@ -190,7 +190,7 @@ def respelt(text: str) -> str:
 
 
 def loose_number(text: str) -> str:
-    """A number too small for thousands, so that either mark is its decimal mark."""
+    """SQL that reads a number under 1,000, in which a point or a comma is the decimal mark."""
     return f"TRY_CAST(translate({text}, ',\u2212{_FULL_WIDTH}', '.-.0123456789') AS DOUBLE)"
 
 

@@ -36,6 +36,7 @@ PARQUET = {".parquet", ".pq", ".parq"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
+_TEXTUAL = ("varchar", "enum", "blob")
 _MAX_KEYS = 2000
 _LONG_LINE = 100_000
 _serial = count()
@@ -96,9 +97,12 @@ class RawTable:
 
     def filled(self) -> str:
         """An SQL condition: the row is not blank."""
-        own = len(self.headers) - self._from_path
-        cells = ", ".join(f"c{i}::VARCHAR" for i in range(own))
-        return rf"(fault IS NOT NULL OR regexp_matches(concat({cells}), '[^\s\pZ\x1a]'))"
+        own = self.types[: len(self.types) - self._from_path]
+        # Writing numbers and times as text is slow, and only text can be blank without being NULL.
+        typed = (f"c{i} IS NOT NULL OR " for i, kind in enumerate(own) if kind not in _TEXTUAL)
+        texts = (f", c{i}::VARCHAR" for i, kind in enumerate(own) if kind in _TEXTUAL)
+        written = rf"regexp_matches(concat(''{''.join(texts)}), '[^\s\pZ\x1a]')"
+        return f"(fault IS NOT NULL OR {''.join(typed)}{written})"
 
     def to_arrow(self) -> pa.Table:
         """Every row that is not blank, under its own headers. A malformed row is an error."""
@@ -231,7 +235,7 @@ def _concatenate(raw: RawTable, parts: Sequence[RawTable]) -> None:
 
 
 def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[str]) -> None:
-    magic = _magic(path, raw.name)
+    magic = _first_bytes(path, raw.name)
     raw.native_numbers = kind_of(path) in WORKBOOKS | JSON_LINES
     if magic == b"PAR1" or kind_of(path) in PARQUET:
         return _open_parquet(raw, _unzipped(raw, path) if magic[:2] == b"\x1f\x8b" else path)
@@ -259,7 +263,7 @@ def _open_file(raw: RawTable, path: Path, reading: Reading, expect: Collection[s
     return None
 
 
-def _magic(path: Path, name: str) -> bytes:
+def _first_bytes(path: Path, name: str) -> bytes:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{name}: it is not a regular file; save it as one")

@@ -131,7 +131,7 @@ def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: s
 
 
 def _unusual(raw: RawTable, field: Field, reading: Reading) -> bool:
-    """Whether a column begins with times that `plain` cannot read, so that all would be odd."""
+    """Whether a column's first times are mostly in a form that `plain` cannot read."""
     if field.kind != "time" or not field.column or field.type.startswith(("timestamp", "date")):
         return False
     query = f"""SELECT count({fields.plain(field, reading)}) < count({field.column}) / 2

@@ -1,7 +1,6 @@
 """Which rows are evidence, and what became of the others."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from calwatch.analysis.checking.joining import Joined
 from calwatch.analysis.checking.misreads import SetAside
 from calwatch.analysis.checking.rows import UNKNOWN, JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
-from calwatch.core.times import iso
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,6 @@ class RowCounts:
     paired_by_position: bool
     now: int | None
     set_aside: tuple[SetAside, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"now": None if self.now is None else iso(self.now)}
 
 
 def evidence(

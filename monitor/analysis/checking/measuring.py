@@ -21,6 +21,7 @@ from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
 
 MAX_RESULTS = 200_000
+"""Segments times periods. More would fill memory, and nobody could read them."""
 
 _PERIOD = "\0period"
 """A column name that no file can have."""
@@ -119,4 +120,4 @@ def _result(measured: Measured) -> Result:
     segment, period = measured.segment, None
     if segment and segment[0][0] == _PERIOD:
         segment, period = segment[1:], int(segment[0][1])
-    return Result(segment, period, measured.figures, measured.region)
+    return Result(segment, measured.figures, measured.region, period)

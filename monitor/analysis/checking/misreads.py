@@ -12,8 +12,8 @@ from calwatch.errors import InputError
 from calwatch.tables import Reading, doubts
 from calwatch.tables.sql import Workspace, first_row
 
-_SLIPS = 5
-"""Up to so many rows are only reported: where they could matter, the events are too few anyway."""
+_FEW_ROWS = 5
+"""This many bad rows are reported, and never stop a check."""
 _MOST_CONTRADICTED = 0.05
 """The share of predictions that may be later ones under an id already seen."""
 _MOST_SHIFT = 0.1
@@ -38,7 +38,7 @@ def refuse_contradictions(db: Workspace, name: str, contradicts: str) -> None:
             FROM (SELECT min(line) AS line FROM p WHERE id NOT NULL GROUP BY id HAVING count(*) > 1)
                 JOIN p f USING (line) JOIN p a ON a.id = f.id WHERE {contradicts}""",
     )
-    if later > max(_SLIPS, _MOST_CONTRADICTED * rows):
+    if later > max(_FEW_ROWS, _MOST_CONTRADICTED * rows):
         raise doubts.shared_ids(name, later, rows)
 
 
@@ -51,7 +51,7 @@ def refuse_respelt_ids(db: Workspace, predictions: str, labels: str) -> None:
             FROM (SELECT id, {loose} AS key FROM p ANTI JOIN l USING (id)) a
             JOIN (SELECT id, {loose} AS key FROM l ANTI JOIN p USING (id)) b USING (key)""",
     )
-    if number > _SLIPS:
+    if number > _FEW_ROWS:
         raise InputError(
             f"{labels}: {number:,} of its ids are spelt otherwise than in {predictions}, such as"
             f" {theirs!r} for {ours!r}. Ids are compared as text: export both alike"
@@ -61,7 +61,7 @@ def refuse_respelt_ids(db: Workspace, predictions: str, labels: str) -> None:
 def refuse_predicted_class(
     db: Workspace, arrays: Mapping[str, NDArray[Any]], name: str, reading: Reading
 ) -> None:
-    """As staging does for one table, but on predictions joined with their labels."""
+    """Refuse joined labels that are only the scores, cut at a threshold."""
     import pyarrow as pa
 
     from calwatch.core.arrays import numbers
@@ -81,7 +81,7 @@ def refuse_lost_outcomes(
     events = np.count_nonzero(label == 1)
     others = len(label) - events if settings.unlabelled == "negative" else (label == 0).sum()
     rarer = min(int(events), int(others))
-    if lost > max(_SLIPS, max(_MOST_SHIFT, settings.tolerance) * rarer):
+    if lost > max(_FEW_ROWS, max(_MOST_SHIFT, settings.tolerance) * rarer):
         worst = max(set_aside, key=lambda bad: bad.rows)
         line, reason = worst.examples[0]
         raise InputError(

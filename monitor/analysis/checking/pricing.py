@@ -13,6 +13,7 @@ from calwatch.engine.measures.shifts import Shift
 from calwatch.errors import InputError
 
 _MOST_SEGMENTS = 20
+"""That get a recalibration of their own; each costs a cross-validated fit."""
 
 
 def with_default_region(
@@ -48,7 +49,7 @@ def price(
 
 
 def folds(rows: JoinedOutcomes) -> Ints:
-    """They follow from the rows' content, so the order in the file changes nothing."""
+    """Each row's cross-validation fold. It depends on the rows' content, not on their order."""
     from calwatch.engine.first_calibrator import FOLDS
 
     keys = [rows.amount, *(column.codes for column in rows.columns.values()), rows.positives]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,31 +15,29 @@ from calwatch.analysis.checking.verdict import Verdict
 from calwatch.core.events import segment_dict
 from calwatch.core.times import Period, iso
 from calwatch.core.wording import segment_name
-from calwatch.engine.measures import Figures
+from calwatch.engine.measures import Figures, Measured
 from calwatch.engine.measures.grades import Grade
 from calwatch.engine.measures.shifts import Shift
 from calwatch.engine.money import Effect
-from calwatch.engine.outcomes import Segment
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_Record = Mapping[str, object]
+"""One row of a frame."""
+
 
 @dataclass(frozen=True)
-class Result:
+class Result(Measured):
     """The figures of one segment in one period."""
 
-    segment: Segment
-    period: int | None
+    period: int | None = None
     """The period's start, or None for the whole span."""
-    figures: Figures
-    region: Figures | None
-    """The figures within the decision region, if there is one."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "segment": segment_dict(self.segment),
-            "period": None if self.period is None else iso(self.period),
+            "period": _time(self.period),
             **self.figures.to_dict(),
             "decision_region": self.region and self.region.to_dict(),
         }
@@ -82,11 +80,10 @@ class Check:
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `check --json` prints."""
-        return self.summary() | {"results": [result.to_dict() for result in self.results]}
-
-    def summary(self) -> dict[str, Any]:
-        """All of `to_dict` but the results."""
-        coverage = self.coverage.to_dict() | {"unlabelled_by_bucket": self.unlabelled_by_bucket()}
+        coverage = asdict(self.coverage) | {
+            "now": _time(self.coverage.now),
+            "unlabelled_by_bucket": self.unlabelled_by_bucket(),
+        }
         calibrator = self.settings.calibrator
         return {
             "verdict": asdict(self.verdict),
@@ -96,36 +93,41 @@ class Check:
             "calibrator": calibrator and calibrator.fingerprint(),
             "money": [{"change": name, **effect.to_dict()} for name, effect in self.money.items()],
             "grades": [asdict(grade) for grade in self.grades],
+            "results": [result.to_dict() for result in self.results],
         }
 
     def table(self, *, decision_region: bool = False) -> pd.DataFrame:
         """A row for each segment and period, of all their rows or those in the decision region."""
-        found = self._figures(decision_region)
-        return _frame([key | vars(figures) for key, figures in found]).drop(columns="buckets")
+        records = self._records(decision_region, lambda figures: [vars(figures)])
+        return _frame(records).drop(columns="buckets")
 
     def buckets(self, *, decision_region: bool = False) -> pd.DataFrame:
         """A row for each segment, period and quantile bucket."""
-        return _frame(
-            [
-                key | {"bucket": number} | bucket._asdict()
-                for key, figures in self._figures(decision_region)
-                for number, bucket in enumerate(figures.buckets, 1)
-            ]
-        )
+        return _frame(self._records(decision_region, _bucket_records))
 
-    def _figures(self, decision_region: bool) -> list[tuple[dict[str, Any], Figures]]:
+    def _records(
+        self, decision_region: bool, rows_of: Callable[[Figures], Iterable[_Record]]
+    ) -> list[_Record]:
         if decision_region and not self.settings.decision_region:
             raise ValueError("this check was made without a decision_region")
         return [
-            (
-                {"segment": segment_name(result.segment), "period": result.period},
-                result.region if decision_region and result.region else result.figures,
-            )
+            {"segment": segment_name(result.segment), "period": result.period, **row}
             for result in self.results
+            for row in rows_of(
+                result.region if decision_region and result.region else result.figures
+            )
         ]
 
 
-def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
+def _bucket_records(figures: Figures) -> list[_Record]:
+    return [{"bucket": n, **bucket._asdict()} for n, bucket in enumerate(figures.buckets, 1)]
+
+
+def _time(at: int | None) -> str | None:
+    return None if at is None else iso(at)
+
+
+def _frame(records: list[_Record]) -> pd.DataFrame:
     import pandas as pd
 
     frame = pd.DataFrame(records)

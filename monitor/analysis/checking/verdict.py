@@ -10,22 +10,28 @@ from calwatch.analysis.checking.parts import describe, rates
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.core.times import iso
-from calwatch.core.wording import count, percent, segment_name, spelt_twice
+from calwatch.core.wording import count, percent, period_name, segment_name, spelt_twice
 from calwatch.engine.measures import Figures
 from calwatch.engine.measures.shifts import Shift
 
 RISK = 0.05
-"""The most that a model within tolerance risks being called miscalibrated, over all its parts."""
+"""The chance that a model within tolerance is called miscalibrated, over all its parts."""
 
 PRECISION = 0.15
 """Rows are enough when they measure an error to within this many log-odds, or the tolerance."""
 
 _MOST_FINDINGS = 6
+_MISSING_OF_ROWS, _MISSING_OF_POSITIVES = 0.01, 0.1
+"""Missing labels earn a warning past either share: even a few could hide many positives."""
+_TRUE_SLOPES = (0.9, 1.1)
+"""The slope is mentioned only if its interval lies outside these."""
+
+Status = Literal["calibrated", "miscalibrated", "undecided"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    status: Literal["calibrated", "miscalibrated", "undecided"]
+    status: Status
     headline: str
     findings: tuple[str, ...]
     """Where the probabilities are wrong and by how much, the surest first."""
@@ -46,9 +52,9 @@ def conclude(
     coverage: RowCounts,
     settings: AnalysisSettings,
 ) -> Verdict:
-    """`shifts` begins with that of all rows."""
+    """The first of `shifts` is the test of all rows. `periods` has each period's, by its start."""
     whole = shifts[0]
-    status: Literal["calibrated", "miscalibrated", "undecided"] = "calibrated"
+    status: Status = "calibrated"
     if any(shift.shown for shift in shifts):
         status = "miscalibrated"
     elif whole.outcome == "too_few":
@@ -66,8 +72,8 @@ def warnings(
     whole: Figures, unlabelled: JoinedOutcomes, coverage: RowCounts, settings: AnalysisSettings
 ) -> Iterator[str]:
     due = whole.n + len(unlabelled)
-    # Even a few missing labels matter if they could hold a tenth as many positives as were seen.
-    if whole.n and len(unlabelled) > min(0.01 * due, 0.1 * whole.positives):
+    negligible = min(_MISSING_OF_ROWS * due, _MISSING_OF_POSITIVES * whole.positives)
+    if whole.n and len(unlabelled) > negligible:
         remedy = "Rows that are never labelled may differ from the others."
         if settings.maturity is None:
             remedy = (
@@ -86,6 +92,7 @@ def warnings(
             " recent, which may bias the observed rate downwards; pass --maturity."
         )
     rarer = min(whole.positives, whole.n - whole.positives)
+    # An uninformative score's AUC has a variance of at most 1 / (6 * rarer): this is 3 errors.
     if whole.auc is not None and whole.auc < 0.5 - math.sqrt(1.5 / rarer):
         yield (
             f"The AUC is {whole.auc:.2f}, so the scores look inverted: they may be the probability"
@@ -161,26 +168,27 @@ def _findings(shifts: Sequence[Shift], settings: AnalysisSettings) -> Iterator[s
     for shift in listed:
         yield describe(shift, settings.decision_region)
         if shift is listed[0] and shift.segment:
-            yield from _counterweight(shift, shifts)
+            yield from _opposite_error(shift, shifts)
     if len(shown) > len(listed):
         yield f"Also off: {count(len(shown) - len(listed), 'more part')} of the rows."
     low, high = whole.figures.slope_low, whole.figures.slope_high
-    if (shown or whole.shown) and low and high and low > 0 and (high < 0.9 or low > 1.1):
+    sloped = low and high and low > 0 and (high < _TRUE_SLOPES[0] or low > _TRUE_SLOPES[1])
+    if (shown or whole.shown) and high and sloped:
         fault = "too extreme" if high < 1 else "too close to their average"
         yield f"The slope is {whole.figures.slope:.2f}: the probabilities are {fault}."
 
 
-def _counterweight(worst: Shift, shifts: Sequence[Shift]) -> Iterator[str]:
-    """The sister segment whose opposite error, if within tolerance, hides the worst one's."""
+def _opposite_error(worst: Shift, shifts: Sequence[Shift]) -> Iterator[str]:
+    """Name a segment of the same columns whose smaller, opposite error offsets the worst one's."""
     columns = [column for column, _ in worst.segment]
-    sisters = (s for s in shifts if [column for column, _ in s.segment] == columns and not s.band)
+    siblings = (s for s in shifts if [column for column, _ in s.segment] == columns and not s.band)
     leaning = [
-        s for s in sisters if not s.shown and (s.high < 0 < worst.low or worst.high < 0 < s.low)
+        s for s in siblings if not s.shown and (s.high < 0 < worst.low or worst.high < 0 < s.low)
     ]
-    if sister := max(leaning, key=lambda shift: shift.figures.information, default=None):
+    if sibling := max(leaning, key=lambda shift: shift.figures.information, default=None):
         yield (
-            f"{segment_name(sister.segment)} errs the other way: {rates(sister.figures)} in"
-            f" {count(sister.figures.n, 'row')}."
+            f"{segment_name(sibling.segment)} errs the other way: {rates(sibling.figures)} in"
+            f" {count(sibling.figures.n, 'row')}."
         )
 
 
@@ -189,6 +197,6 @@ def _over_time(periods: Mapping[int, Shift]) -> Iterator[str]:
         worst = max(off, key=lambda start: periods[start].least)
         yield (
             f"Over time: off in {len(off):,} of {count(len(periods), 'period')}, most of all from"
-            f" {iso(worst)[:16].removesuffix('T00:00')} ({rates(periods[worst].figures)})."
+            f" {period_name(worst)} ({rates(periods[worst].figures)})."
             " `calwatch replay` tells a lasting change from a passing one."
         )

@@ -22,8 +22,10 @@ from calwatch.engine.measures.shifts import Part, Shift, judge
 from calwatch.errors import InputError
 
 _ONE_SIDED_95 = 1.6448536269514722
+"""The normal quantile at which an AUC is below the incumbent's by more than chance."""
 _TOP_SHARES = (0.01, 0.05, 0.1)
 _MOST_UNLABELLED = 0.05
+"""The share of rows that may lack a label where no maturity says which are due."""
 _MOST_REASONS = 8
 _MOST_NAMES = 5
 
@@ -82,7 +84,7 @@ def decide(
 
 
 def _parts(check: Check) -> list[Part]:
-    """The first is the one that must have enough rows: the decision region, or else all rows."""
+    """The parts to test. The first, the decision region or else all rows, must have enough rows."""
     region, rows = check.settings.decision_region, check.rows
     if region is None:
         return list(check.shifts)
@@ -129,7 +131,7 @@ def _too_few(shift: Shift, region: Region | None, precision: float) -> str:
 
 
 def _unfair_sample(check: Check) -> Iterator[str]:
-    """A pipeline reads no warnings, so labels that may be the early ones alone cannot pass."""
+    """Many missing labels stop a pass, as the labels that came early may be unlike the rest."""
     missing, rows = check.coverage.unlabelled, check.coverage.predictions
     if check.settings.maturity is None and missing > _MOST_UNLABELLED * rows:
         yield (

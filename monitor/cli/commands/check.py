@@ -4,17 +4,15 @@ import typer
 
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
+from calwatch.cli.findings import print_money_and_grades, print_some, print_verdict
 from calwatch.cli.output import fixed, print_table, say, warn_aside
 from calwatch.cli.overwriting import refuse_overwriting
-from calwatch.cli.pricing import print_money_and_grades
-from calwatch.core.wording import percent, segment_name
+from calwatch.core.wording import percent, period_name, segment_name
 
 if TYPE_CHECKING:
     from calwatch.analysis.checking import Check
     from calwatch.engine.measures import Figures
 
-_MOST_ROWS = 40
-_STYLES = {"calibrated": "bold green", "miscalibrated": "bold red", "undecided": "bold yellow"}
 _FIGURES = ["rows", "predicted", "observed", "intercept", "slope", "ECE", "AUC"]
 
 
@@ -66,11 +64,7 @@ def _print_json(result: "Check") -> None:
 
 def _print(result: "Check") -> None:
     verdict = result.verdict
-    say(verdict.headline, _STYLES[verdict.status])
-    for finding in verdict.findings:
-        say(f"  {finding}")
-    for warning in verdict.warnings:
-        say(f"\nWarning: {warning}", "bold yellow")
+    print_verdict(verdict.status, verdict.headline, verdict.findings, result)
     if result.overall.n:
         _print_segments(result)
         _print_buckets(result)
@@ -89,10 +83,8 @@ def _print_segments(result: "Check") -> None:
 
 
 def _print_periods(result: "Check") -> None:
-    from calwatch.core.times import iso
-
     periods = [
-        (iso(r.period)[:16].removesuffix("T00:00"), r.figures)
+        (period_name(r.period), r.figures)
         for r in result.results
         if r.period is not None and not r.segment
     ]
@@ -109,13 +101,9 @@ def _print_figures(title: str, named: list[tuple[str, "Figures"]], latest: bool 
             percent(f.observed_rate),
             *map(fixed, (f.intercept, f.slope, f.ece, f.auc), ("+.2f", ".2f", ".3f", ".3f")),
         ]
-        for name, f in (named[-_MOST_ROWS:] if latest else named[:_MOST_ROWS])
+        for name, f in named
     ]
-    say()
-    print_table([title, *_FIGURES], rows)
-    if len(named) > _MOST_ROWS:
-        which = "latest" if latest else "first"
-        say(f"These are the {which} {_MOST_ROWS} of {len(named):,}; --json has them all.")
+    print_some([title, *_FIGURES], rows, latest)
 
 
 def _print_buckets(result: "Check") -> None:

@@ -5,16 +5,13 @@ import typer
 
 from calwatch.cli import table_options as opt
 from calwatch.cli.app import AsJson, app
+from calwatch.cli.findings import print_money_and_grades, print_some, print_verdict
 from calwatch.cli.output import fixed, print_json, print_table, say, warn_aside
 from calwatch.cli.overwriting import refuse_overwriting
-from calwatch.cli.pricing import print_money_and_grades
 from calwatch.core.wording import percent
 
 if TYPE_CHECKING:
     from calwatch.analysis.gating import Gate
-
-_MOST_ROWS = 40
-_STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
 
 
 @app.command()
@@ -101,11 +98,7 @@ def _number_or_name(text: str | None) -> float | str | None:
 def _print(result: "Gate") -> None:
     from calwatch.analysis.checking.parts import part_name
 
-    say(result.headline, _STYLES[result.status])
-    for reason in result.reasons:
-        say(f"  {reason}")
-    for warning in result.check.verdict.warnings:
-        say(f"\nWarning: {warning}", "bold yellow")
+    print_verdict(result.status, result.headline, result.reasons, result.check)
     listed = [s for s in result.shifts if s.shown or not (s.segment and s.band)]
     rows = [
         [
@@ -116,12 +109,9 @@ def _print(result: "Gate") -> None:
             fixed(s.figures.intercept, "+.2f"),
             s.outcome.replace("_", " "),
         ]
-        for s in listed[:_MOST_ROWS]
+        for s in listed
     ]
-    say()
-    print_table(["part", "rows", "predicted", "observed", "intercept", "test"], rows)
-    if len(listed) > _MOST_ROWS:
-        say(f"These are the first {_MOST_ROWS} of {len(listed):,}; --json has them all.")
+    print_some(["part", "rows", "predicted", "observed", "intercept", "test"], rows)
     if result.auc is not None:
         other = f", the incumbent's {result.comparison.other_auc:.4f}" if result.comparison else ""
         say(f"\nAUC {result.auc:.4f}{other}\n")
