@@ -7,7 +7,7 @@ import numpy as np
 
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats, Ints, expit, logit
-from calwatch.engine.sums import BINS_PER_LOGIT, SCORE_FLOOR, Column
+from calwatch.engine.outcomes import BINS_PER_LOGIT, SCORE_FLOOR, Column
 
 _DECIMALS = (12, 6, 5, 4, 3, 2)
 _SLACK = 0.01

@@ -11,8 +11,8 @@ import numpy as np
 
 from calwatch.engine.drift.ranking import RankTest, mirror_gain
 from calwatch.engine.logodds import Floats, Ints, expit
+from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes
 from calwatch.engine.stored import StoredFloats
-from calwatch.engine.sums import BINS_PER_LOGIT, Sums
 
 _LEAK = 0.1
 """The share of the band's rate that is bet on above the cut."""
@@ -83,7 +83,7 @@ class Vanishing:
         return Ceiling(score, int(best[_SINCE]), *best[_ROWS:].tolist())
 
 
-def backwards(sums: Sums) -> bool:
+def backwards(sums: Outcomes) -> bool:
     """Whether the scores look inverted even below the highest, where no row is blocked."""
     if sums.positives.sum() < _FEWEST_POSITIVES:
         return False

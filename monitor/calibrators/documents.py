@@ -19,7 +19,7 @@ class Versioned:
     model: str | None = None
     model_version: str | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {
             "model": self.model,
             "model_version": self.model_version or None,

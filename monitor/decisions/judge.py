@@ -14,7 +14,7 @@ from calwatch.decisions.policy import needs_approval, policy_of
 from calwatch.decisions.wording import drift as words
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import NEVER, SUMS, WAIT_UNIT
 from calwatch.store.registry import Origin
@@ -98,11 +98,11 @@ class Judge:
     def watched(self) -> list[LineState]:
         return [line for line in self.state.lines.values() if not self._retired(line)]
 
-    def evidence(self, line: LineState) -> Callable[[int], Sums]:
+    def evidence(self, line: LineState) -> Callable[[int], Outcomes]:
         """Each due period's rows, with the labels known by the line's last closed period."""
 
         @cache
-        def of(period: int) -> Sums:
+        def of(period: int) -> Outcomes:
             trusted = period <= line.closed and not line.labels.distrusts(period)
             sums = self.history.evidence(line.version, period if trusted else -NEVER, line.closed)
             return line.labels.sifted(sums, period)

@@ -15,8 +15,7 @@ from calwatch.decisions.wording.drift import won
 from calwatch.engine.drift import FixedLimits, Policy, Proposal
 from calwatch.engine.logodds import expit
 from calwatch.engine.measures import measure_sums
-from calwatch.engine.outcomes import pool
-from calwatch.engine.sums import Segment, Sums
+from calwatch.engine.outcomes import Outcomes, Segment, pool
 from calwatch.rollups.history import History
 
 _USUAL_LEAD = 30 * DAY
@@ -108,7 +107,7 @@ def _overall_error(history: History, line: LineState, periods: Sequence[int]) ->
     for period in periods:
         if len(sums := history.evidence(line.version, period, line.closed)):
             log_odds = line.drift.calibrator.log_odds(sums.logit, sums.columns)
-            parts.append(Sums(log_odds, sums.rows, sums.positives))
+            parts.append(Outcomes(log_odds, sums.rows, sums.positives))
             rarer += min(sums.positives.sum(), (sums.rows - sums.positives).sum())
         if rarer >= _ENOUGH_EVENTS:
             break

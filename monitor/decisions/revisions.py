@@ -7,7 +7,7 @@ from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState, Totals
 from calwatch.decisions.model_state import Occasion
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 
 _SHARE, _FEWEST = 0.1, 5
 """A revision matters if it changes this share of the rows, or of the positives, and this many."""
@@ -80,7 +80,7 @@ def _totals(judge: Judge, line: LineState, period: int, as_of: int) -> Totals:
     return Totals(period, as_of, int(due["rows"].sum()), int(due["positives"].sum()))
 
 
-def _loss(calibrator: Calibrator, periods: list[Sums]) -> float:
+def _loss(calibrator: Calibrator, periods: list[Outcomes]) -> float:
     loss = 0.0
     for sums in filter(len, periods):
         log_odds = calibrator.log_odds(sums.logit, sums.columns)

@@ -66,7 +66,7 @@ def summarise(judge: Judge) -> Summary:
     )
 
 
-def recent_figures(judge: Judge) -> list[dict[str, Any]]:
+def recent_figures(judge: Judge) -> list[dict[str, object]]:
     """For each watched version, its segments' figures under the calibrator in force."""
     found = []
     for line in judge.watched():

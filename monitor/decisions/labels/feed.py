@@ -18,7 +18,7 @@ from calwatch.decisions.labels.view import View
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.labels.cohorts import LENGTH
 from calwatch.engine.labels.coverage import Coverage
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 from calwatch.rollups.history import History
 from calwatch.store.registry import Entry
 
@@ -38,7 +38,7 @@ class Feed:
         spans = self.state.flow.losses.spoilt + self.state.release.distrusted if self.state else ()
         return any(first <= period <= last for first, last in spans)
 
-    def sifted(self, sums: Sums, period: int) -> Sums:
+    def sifted(self, sums: Outcomes, period: int) -> Outcomes:
         """A due period's rows, without those whose scores were stuck."""
         return self.state.predictions.stuck.without(sums, period) if self.state else sums
 

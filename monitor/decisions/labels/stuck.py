@@ -12,7 +12,7 @@ import numpy as np
 from calwatch.decisions.labels.view import Span, View
 from calwatch.engine.labels.spikes import Profile
 from calwatch.engine.logodds import Ints
-from calwatch.engine.sums import BINS_PER_LOGIT, Segment, Sums
+from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, Segment
 from calwatch.engine.tally import Tally
 
 _USUAL = 0.25
@@ -50,7 +50,7 @@ class Stuck:
                 spells.append(Spell(segment, score_bin, share, period, due))
         return type(self)(tuple(spells[-_REMEMBERED:]))
 
-    def without(self, sums: Sums, due: int) -> Sums:
+    def without(self, sums: Outcomes, due: int) -> Outcomes:
         """The bin goes for every segment, which costs the others few rows and biases nothing."""
         bins = [spell.score_bin for spell in self.spells if spell.due[0] <= due <= spell.due[1]]
         return sums.where(~np.isin(np.floor(sums.logit * BINS_PER_LOGIT), bins)) if bins else sums

@@ -12,7 +12,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.labels.cohorts import MOST_AGES
 from calwatch.engine.labels.coverage import Count
 from calwatch.engine.logodds import Floats, Ints, expit
-from calwatch.engine.sums import BINS_PER_LOGIT
+from calwatch.engine.outcomes import BINS_PER_LOGIT
 from calwatch.engine.tally import Tally
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import LOGIT_UNIT

@@ -14,7 +14,7 @@ from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.vanishing import Ceiling
 from calwatch.engine.labels.warning import Lead
 from calwatch.engine.logodds import expit
-from calwatch.engine.sums import BINS_PER_LOGIT
+from calwatch.engine.outcomes import BINS_PER_LOGIT
 from calwatch.rollups.layout import MAX_SEGMENT_VALUES, OTHER
 
 LABEL_FEED = "label_feed"

@@ -8,7 +8,7 @@ from calwatch.engine.labels import scores, thinning
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
 from calwatch.engine.labels.vanishing import Vanishing, backwards
 from calwatch.engine.logodds import expit, logit
-from calwatch.engine.sums import Sums
+from calwatch.engine.outcomes import Outcomes
 
 MATURITY = 12
 DELAYS = 0.75 ** np.arange(MATURITY + 1) / (0.75 ** np.arange(MATURITY + 1)).sum()
@@ -67,7 +67,7 @@ def test_outcomes_vanish_only_at_a_cliff(leak, slope, found):
         truth = expit(-3.5 + slope * (z + 3.5)) * np.where(z > -2, leak, 1)
         positives = random.binomial(rows, truth)
         state = state.observe(period, z, rows, positives, rows * expit(z))
-    assert (bool(state.ceiling) and not backwards(Sums(z, rows, positives))) == found
+    assert (bool(state.ceiling) and not backwards(Outcomes(z, rows, positives))) == found
     if found:
         assert logit(state.ceiling.score) == pytest.approx(-2, abs=0.13)
 
