@@ -10,7 +10,7 @@ from calwatch.ingest.sources.poll import Poll
 from calwatch.ingest.sources.snapshot import Original, unfinished
 from calwatch.ingest.sources.tracking import FileTracker
 from calwatch.store import Store, models
-from calwatch.tables.headers import TruncatedError, empty
+from calwatch.tables.headers import TruncatedError
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,6 @@ class CertificateSource:
         if any(not match.following for match in original.matches(tracker.known)):
             return
         file, copy = original.file, original.copy(poll.scratch)
-        if not copy.whole.size:
-            raise empty(file.name)
         try:
             with self.store.write(poll.model.name) as connection, copy.named(file):
                 added = add_file(connection, poll.model, copy.path, poll.now)
