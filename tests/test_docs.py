@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from itertools import groupby
 from pathlib import Path
 from typing import get_args
 
@@ -48,18 +49,20 @@ def demo(tmp_path_factory):
     return folder
 
 
-@each_page
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh|python")], ids=lambda p: p.name)
 def test_commands_and_snippets_run(page, demo, tmp_path):
     folder = shutil.copytree(demo, tmp_path / "page")
     program = ""
-    for language, code in blocks(page, "sh|python"):
-        if language == "sh":
+    for language, adjacent in groupby(blocks(page, "sh|python"), key=lambda block: block[0]):
+        codes = [code for _, code in adjacent]
+        if language == "python":
+            program += "".join(codes)
+            run([sys.executable, "-c", program], folder)
+            continue
+        for code in codes:
             # This test is itself under `uv run`, and cannot run the tests once more.
             script = code.replace("uv run pytest", "true").replace("uv run ", "")
             run(["bash", "-euo", "pipefail", "-c", script], folder)
-        else:
-            program += code
-            run([sys.executable, "-c", program], folder)
 
 
 @each_page
