@@ -7,6 +7,7 @@ import argparse
 import os
 import secrets
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -22,7 +23,17 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9))
     parser.add_argument("--effort", type=float, default=1.0, help="scales the number of runs")
     parser.add_argument("--streams", type=Path, default=os.environ.get("CALWATCH_STREAMS"))
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="MODULE.NAME=NUMBER",
+        help="change a constant of engine/drift, to see what it earns on the same seed",
+    )
     arguments = parser.parse_args()
+    for setting in arguments.set:
+        constant, value = setting.split("=")
+        patch(f"calwatch.engine.drift.{constant}", float(value)).start()
     print(f"seed {arguments.seed}")
     for number, name in enumerate(names):
         if name not in (arguments.only or names):

@@ -18,7 +18,7 @@ from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.logodds import Floats
 from calwatch.engine.outcomes import Outcomes
 
-ISOTONIC_ROWS, ISOTONIC_OUTCOMES = 2000, 200  # With fewer, Platt scaling does as well.
+ISOTONIC_ROWS, ISOTONIC_OUTCOMES = 2000, 200  # With fewer, its steps are mostly noise.
 _PENALTY_PER_KNOT = 1.5  # Nats, as for any other parameter.
 _PENALTY_PER_BUCKET = 2.5  # Nats more, since buckets are looked at afresh every period.
 _ONE_SCORE = 0.01  # Log-odds. Scores that span less have no shape to repair.

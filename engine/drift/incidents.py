@@ -10,7 +10,7 @@ from calwatch.engine.drift import limits
 from calwatch.engine.drift.directions import Term, moved
 from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.drift.policy import Policy
-from calwatch.engine.drift.ranking import RankTest
+from calwatch.engine.drift.ranking import RankTest, mirror_gain
 from calwatch.engine.outcomes import Outcomes, Segment
 
 RECOVERED = 4.0  # Nats that end an incident: odds of about 50 to 1.
@@ -57,7 +57,8 @@ class Incident:
         """After one more period under `calibrator`, which came into force after `changed`."""
         if self.kind == "inverted":
             sigmas = RankTest.of([now.sums], self.segment).sigmas
-            evidence = sigmas * abs(sigmas) / 2.0
+            mirror = mirror_gain(now.sums.where(now.sums.inside(self.segment)))
+            evidence = min(sigmas * abs(sigmas) / 2.0, -mirror)
         elif self.kind == "limit":
             evidence = limits.recovery(now, calibrator, changed) * RECOVERED
         elif self.acted_on(changed):
