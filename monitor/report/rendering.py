@@ -10,9 +10,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from calwatch.analysis.checking.parts import part_name
-from calwatch.core.events import Event
 from calwatch.core.times import DAY, as_datetime, clock, spell
 from calwatch.core.wording import count, percent, segment_name
+from calwatch.decisions.records import details_of
 from calwatch.decisions.wording.drift import left_alone
 from calwatch.engine.money import spell as sum_of_money
 
@@ -53,13 +53,6 @@ def last_moment(end: int) -> str:
     return moment(end if end % DAY else end - DAY)
 
 
-def _details(event: Event) -> object:
-    # Imported here, since the report on a check has no events and need not load pydantic.
-    from calwatch.decisions.records import details_of
-
-    return details_of(event)
-
-
 @cache
 def _environment(package: str) -> Environment:
     environment = Environment(
@@ -71,7 +64,7 @@ def _environment(package: str) -> Environment:
     environment.filters |= {
         "count": count,
         "day": lambda at: moment(at - at % DAY),
-        "details": _details,
+        "details": details_of,
         "duration": spell,
         "fixed": fixed,
         "last_moment": last_moment,
