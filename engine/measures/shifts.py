@@ -31,7 +31,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Shift(Part):
+class ShiftTest(Part):
     """The log-odds by which a part's outcomes exceed its probabilities lie in [low, high]."""
 
     low: float
@@ -50,7 +50,9 @@ class Shift(Part):
         return max(self.low, -self.high, 0.0)
 
 
-def judge(parts: Sequence[Part], tolerance: float, risk: float, precision: float) -> list[Shift]:
+def judge(
+    parts: Sequence[Part], tolerance: float, risk: float, precision: float
+) -> list[ShiftTest]:
     """Test every part, with one chance `risk` of a false alarm among them all.
 
     A part that shows no error is `ok` only if it has the rows to measure its error to within
@@ -63,7 +65,7 @@ def judge(parts: Sequence[Part], tolerance: float, risk: float, precision: float
         outcome: Outcome = "ok" if part.figures.information >= (Z95 / precision) ** 2 else "too_few"
         if low > tolerance or high < -tolerance:
             outcome = "too_low" if low > tolerance else "too_high"
-        shifts.append(Shift(part.segment, part.band, part.figures, low, high, outcome))
+        shifts.append(ShiftTest(part.segment, part.band, part.figures, low, high, outcome))
     return shifts
 
 

@@ -15,7 +15,7 @@ from calwatch.engine.logodds import logit
 from calwatch.engine.measures import Figures, wilson
 from calwatch.engine.measures.intervals import testable
 from calwatch.engine.measures.segments import Region
-from calwatch.engine.measures.shifts import Shift
+from calwatch.engine.measures.shifts import ShiftTest
 from calwatch.engine.outcomes import Outcomes, Segment
 from calwatch.report import charts
 from calwatch.report.drawing import CARD, Chart
@@ -36,8 +36,8 @@ class Group:
 
     segment: Segment
     figures: Figures
-    whole: Shift
-    within: Shift | None
+    whole: ShiftTest
+    within: ShiftTest | None
     """The test inside the decision region."""
 
     @property
@@ -45,7 +45,7 @@ class Group:
         return segment_name(self.segment) if self.segment else "All rows"
 
     @property
-    def off(self) -> Shift | None:
+    def off(self) -> ShiftTest | None:
         """The test that shows an error beyond tolerance, if one does."""
         return next((test for test in (self.whole, self.within) if test and test.shown), None)
 
@@ -101,7 +101,7 @@ class Calibration:
         cls,
         outcomes: Outcomes,
         results: Iterable[Result],
-        shifts: Iterable[Shift],
+        shifts: Iterable[ShiftTest],
         region: Region | None,
         tolerance: float,
     ) -> Self:

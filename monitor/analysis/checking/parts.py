@@ -12,7 +12,7 @@ from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.core.wording import count, percent, segment_name
 from calwatch.engine.measures import Figures, measure_rows
 from calwatch.engine.measures.segments import Region
-from calwatch.engine.measures.shifts import Part, Shift
+from calwatch.engine.measures.shifts import Part, ShiftTest
 from calwatch.engine.outcomes import Column
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def rates(figures: Figures) -> str:
     )
 
 
-def describe(shift: Shift, region: Region | None) -> str:
+def describe(shift: ShiftTest, region: Region | None) -> str:
     """One sentence on an error that is shown: where, which way, and how much."""
     figures = shift.figures
     size = f"{abs(figures.intercept):.2f}" if figures.intercept else f"at least {shift.least:.2f}"

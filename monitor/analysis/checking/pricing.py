@@ -9,7 +9,7 @@ from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.engine import money
 from calwatch.engine.logodds import Floats, Ints
-from calwatch.engine.measures.shifts import Shift
+from calwatch.engine.measures.shifts import ShiftTest
 from calwatch.errors import InputError
 
 _MOST_SEGMENTS = 20
@@ -37,7 +37,7 @@ def with_default_region(
 
 
 def price(
-    rule: money.Rule | None, rows: JoinedOutcomes, shifts: Sequence[Shift]
+    rule: money.Rule | None, rows: JoinedOutcomes, shifts: Sequence[ShiftTest]
 ) -> dict[str, money.Effect]:
     """Each change's effect, by the change's name."""
     if rule is None or not len(rows):
@@ -59,7 +59,9 @@ def folds(rows: JoinedOutcomes) -> Ints:
     return fold
 
 
-def _changes(rows: JoinedOutcomes, shifts: Sequence[Shift]) -> Iterator[tuple[str, Floats, Floats]]:
+def _changes(
+    rows: JoinedOutcomes, shifts: Sequence[ShiftTest]
+) -> Iterator[tuple[str, Floats, Floats]]:
     fold, given = folds(rows), rows.probability
     if rows.calibrated is not None:
         yield "Applying the calibrator", rows.score, given

@@ -17,7 +17,7 @@ from calwatch.core.times import Period, iso
 from calwatch.core.wording import segment_name
 from calwatch.engine.measures import Figures, Measured
 from calwatch.engine.measures.grades import Grade
-from calwatch.engine.measures.shifts import Shift
+from calwatch.engine.measures.shifts import ShiftTest
 from calwatch.engine.money import Effect
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Check:
     verdict: Verdict
     results: tuple[Result, ...]
     """The whole span first (all rows, then each segment), then the same by period."""
-    shifts: tuple[Shift, ...]
+    shifts: tuple[ShiftTest, ...]
     """The test of each part behind the verdict, all rows first."""
     coverage: RowCounts
     settings: AnalysisSettings

@@ -12,7 +12,7 @@ from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.core.times import iso
 from calwatch.core.wording import count, percent, period_name, segment_name, spelt_twice
 from calwatch.engine.measures import Figures
-from calwatch.engine.measures.shifts import Shift
+from calwatch.engine.measures.shifts import ShiftTest
 
 RISK = 0.05
 """The chance that a model within tolerance is called miscalibrated, over all its parts."""
@@ -46,8 +46,8 @@ class Verdict:
 
 
 def conclude(
-    shifts: Sequence[Shift],
-    periods: Mapping[int, Shift],
+    shifts: Sequence[ShiftTest],
+    periods: Mapping[int, ShiftTest],
     unlabelled: JoinedOutcomes,
     coverage: RowCounts,
     settings: AnalysisSettings,
@@ -124,7 +124,7 @@ def notes(coverage: RowCounts) -> Iterator[str]:
         yield "Neither file has ids, so their rows were paired in order."
 
 
-def _headline(shifts: Sequence[Shift], settings: AnalysisSettings) -> str:
+def _headline(shifts: Sequence[ShiftTest], settings: AnalysisSettings) -> str:
     whole, shown = shifts[0], [shift for shift in shifts if shift.shown]
     figures, both = whole.figures, rates(whole.figures)
     if not figures.n:
@@ -149,7 +149,7 @@ def _headline(shifts: Sequence[Shift], settings: AnalysisSettings) -> str:
     return f"Calibrated: {both}, and no error beyond {settings.tolerance:g} log-odds shows."
 
 
-def _findings(shifts: Sequence[Shift], settings: AnalysisSettings) -> Iterator[str]:
+def _findings(shifts: Sequence[ShiftTest], settings: AnalysisSettings) -> Iterator[str]:
     whole, shown = shifts[0], [shift for shift in shifts[1:] if shift.shown]
     if whole.shown:
         yield describe(whole, settings.decision_region)
@@ -178,7 +178,7 @@ def _findings(shifts: Sequence[Shift], settings: AnalysisSettings) -> Iterator[s
         yield f"The slope is {whole.figures.slope:.2f}: the probabilities are {fault}."
 
 
-def _opposite_error(worst: Shift, shifts: Sequence[Shift]) -> Iterator[str]:
+def _opposite_error(worst: ShiftTest, shifts: Sequence[ShiftTest]) -> Iterator[str]:
     """Name a segment of the same columns whose smaller, opposite error offsets the worst one's."""
     columns = [column for column, _ in worst.segment]
     siblings = (s for s in shifts if [column for column, _ in s.segment] == columns and not s.band)
@@ -192,7 +192,7 @@ def _opposite_error(worst: Shift, shifts: Sequence[Shift]) -> Iterator[str]:
         )
 
 
-def _over_time(periods: Mapping[int, Shift]) -> Iterator[str]:
+def _over_time(periods: Mapping[int, ShiftTest]) -> Iterator[str]:
     if len(periods) > 1 and (off := [start for start, shift in periods.items() if shift.shown]):
         worst = max(off, key=lambda start: periods[start].least)
         yield (

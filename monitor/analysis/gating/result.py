@@ -11,7 +11,7 @@ from calwatch.analysis.gating.settings import GateSettings
 from calwatch.calibrators import Versioned
 from calwatch.core.events import segment_dict
 from calwatch.engine.measures.ranking import Comparison, Top
-from calwatch.engine.measures.shifts import Shift
+from calwatch.engine.measures.shifts import ShiftTest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,7 @@ class Gate:
     reasons: tuple[str, ...]
     """Why it did not pass."""
     notes: tuple[str, ...]
-    shifts: tuple[Shift, ...]
+    shifts: tuple[ShiftTest, ...]
     """The test of each part that the gate judges."""
     auc: float | None
     top: tuple[Top, ...]
@@ -76,7 +76,7 @@ class Gate:
         return pd.DataFrame([{"part": part_name(s, region), **_test(s)} for s in self.shifts])
 
 
-def _test(shift: Shift) -> dict[str, Any]:
+def _test(shift: ShiftTest) -> dict[str, Any]:
     shown = ("n", "positives", "mean_probability", "observed_rate", "intercept")
     figures = {name: getattr(shift.figures, name) for name in shown}
     bounds = {"low": shift.low, "high": shift.high}

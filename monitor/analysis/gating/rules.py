@@ -18,7 +18,7 @@ from calwatch.engine.measures import measure_rows
 from calwatch.engine.measures.intervals import Z95
 from calwatch.engine.measures.ranking import Comparison, Top, compare, top
 from calwatch.engine.measures.segments import Region
-from calwatch.engine.measures.shifts import Part, Shift, judge
+from calwatch.engine.measures.shifts import Part, ShiftTest, judge
 from calwatch.errors import InputError
 
 _ONE_SIDED_95 = 1.6448536269514722
@@ -95,7 +95,7 @@ def _parts(check: Check) -> list[Part]:
     return parts.segment_parts(check.results, region)[1:] + halves
 
 
-def _miscalibration(shifts: Sequence[Shift], region: Region | None) -> Iterator[str]:
+def _miscalibration(shifts: Sequence[ShiftTest], region: Region | None) -> Iterator[str]:
     shown = [shift for shift in shifts if shift.shown]
     shown.sort(key=lambda s: (s is not shifts[0], bool(s.segment and s.band), -s.least))
     yield from (parts.describe(shift, region) for shift in shown[:_MOST_REASONS])
@@ -118,7 +118,7 @@ def _poor_ranking(ranking: Discrimination, settings: GateSettings) -> Iterator[s
         )
 
 
-def _too_few(shift: Shift, region: Region | None, precision: float) -> str:
+def _too_few(shift: ShiftTest, region: Region | None, precision: float) -> str:
     figures = shift.figures
     sentence = (
         f"{parts.subject(shift, region)}: {count(figures.n, 'row')} cannot measure an error"
@@ -150,7 +150,7 @@ def _headline(status: Status, check: Check) -> str:
 
 
 def _notes(
-    status: Status, check: Check, thin: Sequence[Shift], fitted: Versioned | None
+    status: Status, check: Check, thin: Sequence[ShiftTest], fitted: Versioned | None
 ) -> Iterator[str]:
     yield from check.verdict.notes
     if thin:
