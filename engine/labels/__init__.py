@@ -1,1 +1,1 @@
-"""Late labels: whether they can be trusted, and what the early ones already say."""
+"""Whether late labels can be trusted, and how far they have come. `review` is the way in."""

@@ -136,7 +136,7 @@ def shock_variance(positives: Floats, expected: Floats) -> float:
     It comes from the differences between neighbouring blocks of cohorts, in which a lasting
     change shows only once.
     """
-    totals = np.zeros((2, LENGTH + 1))
+    totals = np.zeros((2, len(positives) + 1))
     totals[:, 1:] = np.cumsum([positives, expected], axis=1)
     found = 0.0
     for size in (1, 3, 6):

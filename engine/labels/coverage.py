@@ -1,11 +1,13 @@
 """Due periods that lack far more labels than is usual, and so may be a biased sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from calwatch.engine.logodds import Floats, expit, logit
+from calwatch.engine.outcomes import Outcomes, add_up, deciles
 from calwatch.engine.stored import StoredFloats
 
 _MEMORY = 100.0
@@ -15,12 +17,17 @@ _SETTLED = 30
 
 
 @dataclass(frozen=True)
-class Count:
+class LabelCounts:
     rows: float = 0.0
     labelled: float = 0.0
     positives: float = 0.0
     raw: float = 0.0
     """The positives that the raw scores predict among the labelled rows."""
+
+    @classmethod
+    def of(cls, due: Outcomes, labelled: Outcomes) -> Self:
+        terms = (due.rows, labelled.rows, labelled.positives, labelled.rows * labelled.score)
+        return cls(*(float(each.sum()) for each in terms))
 
     def plus(self, other: Self, kept: float = 1.0) -> Self:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -36,12 +43,12 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Coverage:
-    usual: Count = Count()
+class CoverageTest:
+    usual: LabelCounts = LabelCounts()
     jumps: StoredFloats = field(default_factory=lambda: np.array([4.0, 2.0]))
     """The weighted squares of the changes in the unlabelled log-odds, and the weights."""
-    last: Count | None = None
-    run: Count = Count()
+    last: LabelCounts | None = None
+    run: LabelCounts = LabelCounts()
     since: int = 0
     low: int = 0
     """Periods in the run, which lacked labels."""
@@ -52,7 +59,7 @@ class Coverage:
     def failing(self) -> bool:
         return self.low >= _RUN
 
-    def lacks(self, now: Count, rarer: float) -> bool:
+    def lacks(self, now: LabelCounts, rarer: float) -> bool:
         """`rarer` is the expected count of the rarer class: so few rows could bias the rate."""
         if not self.usual.rows:
             return False
@@ -65,15 +72,15 @@ class Coverage:
         evidence = counts @ np.log((counts + 1e-9) / (now.rows * means + 1e-9))
         return bool(now.unlabelled > bound * now.rows and evidence > (1.5 if self.low else 6.0))
 
-    def lacked(self, period: int, now: Count) -> Self:
+    def lacked(self, period: int, now: LabelCounts) -> Self:
         """A lasting fall in coverage that leaves the observed rate alone becomes the usual."""
         run = self.run.plus(now, 1.0 - 1.0 / _SETTLED)
         if self.low >= _SETTLED and run.labelled and self._unbiased(run):
-            return replace(self, usual=run, last=None, run=Count(), low=0, fine=0)
+            return replace(self, usual=run, last=None, run=LabelCounts(), low=0, fine=0)
         since = self.since if self.low else period
         return replace(self, run=run, since=since, low=self.low + 1, fine=0)
 
-    def held(self, now: Count) -> Self:
+    def held(self, now: LabelCounts) -> Self:
         # A dip that passed by itself is part of how this feed varies.
         passed = [self.run] if 0 < self.low < _RUN else []
         jumps, last = self.jumps, self.last
@@ -84,14 +91,27 @@ class Coverage:
         after = replace(self, usual=usual, jumps=jumps, last=now)
         if self.failing and self.fine + 1 < _RUN:
             return replace(after, fine=self.fine + 1)
-        return replace(after, run=Count(), low=0, fine=0)
+        return replace(after, run=LabelCounts(), low=0, fine=0)
 
-    def _unbiased(self, run: Count) -> bool:
+    def _unbiased(self, run: LabelCounts) -> bool:
         now, before = ((each.positives + 0.5) / (each.raw + 0.5) for each in (run, self.usual))
         return bool(abs(np.log(now / before)) < 0.08 + 2.0 / np.sqrt(run.raw + 0.5))
 
 
-def _jump(before: Count, after: Count) -> Floats:
+def by_decile(
+    periods: Sequence[tuple[Outcomes, Outcomes]],
+) -> list[tuple[float, float, LabelCounts]]:
+    """Each tenth of the probability, with its bounds, given periods' due and labelled rows."""
+    if not any(due.rows.any() for due, _ in periods):
+        return []
+    due, labelled = map(Outcomes.concatenate, zip(*periods, strict=True))
+    cuts, tenth = deciles(due.probability, due.rows)
+    rows, known = (add_up(tenth, each.rows, len(cuts) + 1).tolist() for each in (due, labelled))
+    edges = [0.0, *cuts.tolist(), 1.0]
+    return list(zip(edges, edges[1:], map(LabelCounts, rows, known), strict=False))
+
+
+def _jump(before: LabelCounts, after: LabelCounts) -> Floats:
     """Half the squared change in the unlabelled log-odds, beyond chance, and its weight."""
     counts = np.array([[each.unlabelled, each.labelled] for each in (before, after)]) + 0.5
     change, chance = np.diff(np.diff(np.log(counts)), axis=0).item(), (1.0 / counts).sum()

@@ -8,8 +8,11 @@ import numpy as np
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.measures.intervals import Z95
+from calwatch.engine.outcomes import deciles
 from calwatch.engine.stored import StoredFloats
 
+FEWEST_ROWS = 100
+"""In each of two histograms, for a comparison: ten in a tenth."""
 _BINS_PER_LOGIT = 4
 _CHANCE = 27.9
 """The 99.9th percentile of chi-square on nine degrees of freedom."""
@@ -17,7 +20,7 @@ _ORDINARY_MOVE = 0.03
 """Log-odds by which scores move with the mix of customers alone. The interval allows for it."""
 _WIDEST = 1.0
 """The widest interval, in log-odds, that still says something of the base rate."""
-_NEGLIGIBLE_PSI = 0.005
+NEGLIGIBLE_PSI = 0.005
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Histogram:
 
 
 @dataclass(frozen=True)
-class Shift:
+class ScoreShift:
     mean_logit_change: float
     psi: float
     chance_psi: float
@@ -56,7 +59,7 @@ class Shift:
     implied_interval: tuple[float, float] | None
 
 
-def shift(reference: Histogram, recent: Histogram, calibrator: Calibrator) -> Shift:
+def shift(reference: Histogram, recent: Histogram, calibrator: Calibrator) -> ScoreShift:
     before, log_odds = expit(calibrator.curve(reference.logit)), calibrator.curve(recent.logit)
     rate, chance = reference.mean(before), 1.0 / reference.size + 1.0 / recent.size
     spread = np.sqrt(recent.mean((log_odds - recent.mean(log_odds)) ** 2))
@@ -66,13 +69,13 @@ def shift(reference: Histogram, recent: Histogram, calibrator: Calibrator) -> Sh
     )
     odds = implied / rate * before + (1 - implied) / (1 - rate) * (1 - before)
     misfit = stability_index(Histogram(reference.logit, reference.rows * odds), recent)
-    told = logit(high) - logit(low) < _WIDEST and misfit < max(_CHANCE * chance, _NEGLIGIBLE_PSI)
+    told = logit(high) - logit(low) < _WIDEST and misfit < max(_CHANCE * chance, NEGLIGIBLE_PSI)
     psi = stability_index(reference, recent)
-    return Shift(
+    return ScoreShift(
         recent.mean(recent.logit) - reference.mean(reference.logit),
         psi,
         _CHANCE * chance,
-        psi > max(_CHANCE * chance, _NEGLIGIBLE_PSI),
+        psi > max(_CHANCE * chance, NEGLIGIBLE_PSI),
         rate,
         implied if told else None,
         (low, high) if told else None,
@@ -81,8 +84,7 @@ def shift(reference: Histogram, recent: Histogram, calibrator: Calibrator) -> Sh
 
 def stability_index(reference: Histogram, recent: Histogram) -> float:
     """PSI over the reference's tenths, as nearly as the bins allow."""
-    tenths = np.arange(1, 10) / 10
-    cuts = np.quantile(reference.logit, tenths, weights=reference.rows, method="inverted_cdf")
+    cuts, _ = deciles(reference.logit, reference.rows)
     edges = (np.floor(cuts * _BINS_PER_LOGIT) + 1.0) / _BINS_PER_LOGIT
     old, new = (
         np.bincount(np.searchsorted(edges, h.logit, "right"), h.rows / h.size, len(edges) + 1)

@@ -1,13 +1,14 @@
 """Whether the probabilities that were really used are those of a calibrator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.logodds import Floats, Ints, expit, logit
-from calwatch.engine.outcomes import BINS_PER_LOGIT, SCORE_FLOOR, Column
+from calwatch.engine.labels.view import ScoreSums
+from calwatch.engine.logodds import expit, logit
+from calwatch.engine.outcomes import BINS_PER_LOGIT, SCORE_FLOOR, quantiles
 
 _DECIMALS = (12, 6, 5, 4, 3, 2)
 _SLACK = 0.01
@@ -22,16 +23,11 @@ class Mismatch:
     """The median of their served log-odds less the latest calibrator's."""
 
 
-def mismatch(
-    bins: Ints,
-    columns: Mapping[str, Column],
-    rows: Floats,
-    served: Floats,
-    calibrators: Sequence[Calibrator],
-) -> Mismatch:
-    """`served` is each entry's mean served log-odds. Its rows may mix the calibrators."""
+def mismatch(scores: ScoreSums, calibrators: Sequence[Calibrator]) -> Mismatch:
+    """Compare what was served with the calibrators. An entry's rows may mix several of them."""
+    bins, served, rows = scores.bins, scores.served_logit, scores.served.astype(np.float64)
     lows, highs = (
-        np.array([each.log_odds(edge / BINS_PER_LOGIT, columns) for each in calibrators])
+        np.array([each.log_odds(edge / BINS_PER_LOGIT, scores.columns) for each in calibrators])
         for edge in (bins, bins + 1)
     )
     bounds = expit([lows.min(axis=0) - _SLACK, highs.max(axis=0) + _SLACK])
@@ -46,5 +42,5 @@ def mismatch(
         if not best.any():
             return Mismatch(float(rows.sum()), 0.0, 0.0)
     gaps = (served - (lows[-1] + highs[-1]) / 2.0)[best]
-    gap = np.quantile(gaps, 0.5, weights=rows[best], method="inverted_cdf")
+    (gap,) = quantiles(gaps, rows[best], np.array([0.5]))
     return Mismatch(float(rows.sum()), float(rows @ best / rows.sum()), float(gap))

@@ -14,7 +14,7 @@ _SPIKE, _BESIDE = 0.5, 0.2
 
 
 @dataclass(frozen=True)
-class Profile:
+class ScoreCounts:
     """Rows by group and by bin of the raw score."""
 
     rows: StoredFloats

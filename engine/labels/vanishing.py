@@ -11,7 +11,7 @@ import numpy as np
 
 from calwatch.engine.drift.ranking import RankTest, mirror_gain
 from calwatch.engine.logodds import Floats, Ints, expit
-from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes
+from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, quantiles
 from calwatch.engine.stored import StoredFloats
 
 _LEAK = 0.1
@@ -27,7 +27,7 @@ _CUT, _PROOF, _SUSPICION, _SINCE, _ROWS, _POSITIVES, _EXPECTED = range(7)
 
 
 @dataclass(frozen=True)
-class Ceiling:
+class Cutoff:
     score: float
     since: int
     rows: float
@@ -36,10 +36,10 @@ class Ceiling:
 
 
 @dataclass(frozen=True)
-class Vanishing:
+class VanishingTest:
     cuts: StoredFloats = field(default_factory=lambda: np.zeros(0))
     """A row for each cut that has evidence, flattened; the columns are named above."""
-    ceiling: Ceiling | None = None
+    ceiling: Cutoff | None = None
 
     @property
     def suspect(self) -> bool:
@@ -74,22 +74,20 @@ class Vanishing:
         live = table[:, _PROOF:_SINCE].max(axis=1) > 0.05
         return type(self)(table[live].ravel(), self._ceiling(best))
 
-    def _ceiling(self, best: Floats) -> Ceiling | None:
+    def _ceiling(self, best: Floats) -> Cutoff | None:
         if self.ceiling:
             return self.ceiling if best[_PROOF] > _OVER else None
         if best[_PROOF] < _FOUND:
             return None
         score = float(expit((_REACH - best[_CUT]) / BINS_PER_LOGIT))
-        return Ceiling(score, int(best[_SINCE]), *best[_ROWS:].tolist())
+        return Cutoff(score, int(best[_SINCE]), *best[_ROWS:].tolist())
 
 
 def backwards(sums: Outcomes) -> bool:
     """Whether the scores look inverted even below the highest, where no row is blocked."""
     if sums.positives.sum() < _FEWEST_POSITIVES:
         return False
-    below = sums.where(
-        sums.logit <= np.quantile(sums.logit, 0.9, weights=sums.positives, method="inverted_cdf")
-    )
+    below = sums.where(sums.logit <= quantiles(sums.logit, sums.positives, np.array([0.9])))
     return RankTest.of([below]).sigmas < -_INVERTED or mirror_gain(below) > _INVERTED**2 / 2
 
 

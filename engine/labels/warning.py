@@ -19,7 +19,7 @@ _RECENTLY_DUE = 12
 
 
 @dataclass(frozen=True)
-class Lead:
+class EarlyWarning:
     """The run of young cohorts that speaks most for a change in one direction."""
 
     sign: int
@@ -33,7 +33,9 @@ class Lead:
     error: float
 
 
-def leads(cohorts: Cohorts, curve: Floats, windows: Windows, tolerance: float) -> list[Lead]:
+def leads(
+    cohorts: Cohorts, curve: Floats, windows: Windows, tolerance: float
+) -> list[EarlyWarning]:
     """The best case for a rise and for a fall; none if the feed is too coarse to say."""
     maturity = cohorts.maturity
     gaps = np.diff(np.flatnonzero(cohorts.delivered))
@@ -69,7 +71,7 @@ def leads(cohorts: Cohorts, curve: Floats, windows: Windows, tolerance: float) -
         spread = 1.0 / (got + 0.5) + shocks * (expected[-width:] ** 2).sum() / due_by_now**2
         figures = (got, due_by_now, size, np.sqrt(spread) / max(1.0 - rate, 0.05))
         start = cohorts.newest - width + 1
-        found.append(Lead(sign, float(evidence.max()), start, *map(float, figures)))
+        found.append(EarlyWarning(sign, float(evidence.max()), start, *map(float, figures)))
     return found
 
 

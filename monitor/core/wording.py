@@ -1,10 +1,10 @@
 """How segments, shares and counts are written for people."""
 
-import unicodedata
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from calwatch.core.times import iso
+from calwatch.engine.spelling import look_alikes
 
 if TYPE_CHECKING:
     from calwatch.engine.outcomes import Segment
@@ -22,15 +22,12 @@ def period_name(start: int) -> str:
 
 def spelt_twice(column: str, values: Iterable[str]) -> str | None:
     """A warning if two values look like one. They are not merged: the grades Aa and AA are two."""
-    seen: dict[str, str] = {}
-    for value in values:
-        first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
-        if first != value:
-            return (
-                f"The segment column {column!r} has both {first!r} and {value!r}, which are judged"
-                " apart. If they mean the same, spell them alike."
-            )
-    return None
+    if not (pair := look_alikes(values)):
+        return None
+    return (
+        f"The segment column {column!r} has both {pair[0]!r} and {pair[1]!r}, which are judged"
+        " apart. If they mean the same, spell them alike."
+    )
 
 
 def percent(share: float | None) -> str:

@@ -7,13 +7,16 @@ from itertools import islice, takewhile
 
 from calwatch.core.findings import Finding
 from calwatch.core.times import DAY, instant
-from calwatch.decisions import labels, money, versions
+from calwatch.decisions import money, versions
+from calwatch.decisions.label_view import label_view
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.model_state import ModelState, Occasion
 from calwatch.decisions.policy import needs_approval, policy_of
 from calwatch.decisions.wording import drift as words
+from calwatch.decisions.wording import labels as label_words
 from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.labels.review import review
 from calwatch.engine.outcomes import Outcomes
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import NEVER, SUMS, WAIT_UNIT
@@ -208,15 +211,12 @@ class Judge:
         model = self.state.model
         live = self.live and when.effective - when.time < 2 * model.period.length + model.patience
         latest = line.last if line is self.state.current else None
-        review = labels.review(
-            line.labels, self.history, line.version, period, entries, latest, live=live
-        )
-        line.labels = review.feed
-        for finding in review.findings:
+        before, view = line.labels, label_view(self.history, line.version, period, entries)
+        line.labels = review(before, view, latest, live=live)
+        for finding in label_words.findings(before, line.labels, view, line.incidents):
             self.state.tell(line.version, finding, when.time)
-        if review.ready is None:
-            return []
-        return list(self.history.periods("due", line.judged + 1, min(review.ready, period)))
+        ready = min(line.labels.readiness.ready, period)
+        return list(self.history.periods("due", line.judged + 1, ready))
 
     def _decide(self, line: LineState, due: int, when: Occasion, repair: bool) -> None:
         evidence = self.evidence(line)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Self
 
 from calwatch.core.events import Event
-from calwatch.decisions.labels import Feed
 from calwatch.engine.drift import DriftState, storage
+from calwatch.engine.labels import storage as label_storage
+from calwatch.engine.labels.state import LabelState
 
 
 class Totals(NamedTuple):
@@ -33,7 +34,7 @@ class LineState:
     """The latest due period that held evidence."""
     changed: int | None = None
     """The due time up to which rows had been judged when the calibrator last changed."""
-    labels: Feed = field(default_factory=Feed)
+    labels: LabelState = field(default_factory=LabelState)
     incidents: dict[str, Event] = field(default_factory=dict)
     """The open ones by key, each as the event that opened it."""
     waiting: str | None = None
@@ -44,7 +45,7 @@ class LineState:
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
             "drift": storage.dump(self.drift),
-            "labels": self.labels.to_dict(),
+            "labels": label_storage.dump(self.labels),
             "incidents": {key: event.to_dict() for key, event in self.incidents.items()},
         }
 
@@ -53,7 +54,7 @@ class LineState:
         """Schema 0001 called the drift state `watch`, and that of the labels `feed`."""
         parts: dict[str, Any] = {
             "drift": storage.load(stored.get("drift") or stored["watch"]),
-            "labels": Feed.from_dict(stored.get("labels") or stored["feed"]),
+            "labels": label_storage.load(stored.get("labels") or stored["feed"]),
             "incidents": {key: Event.from_dict(body) for key, body in stored["incidents"].items()},
             "totals": tuple(Totals(*each) for each in stored.get("totals", ())),
         }

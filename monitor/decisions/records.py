@@ -80,24 +80,35 @@ class WaitingChallenger(ChangeDetails):
     summary: str
 
 
-class _BucketCoverage(_Stored):
+class BucketCoverage(_Stored):
+    """The due rows whose probability lies between two bounds, and the share with a label."""
+
+    low: float
+    high: float
+    rows: int
     coverage: float | None
 
 
-class _DelayPoint(_Stored):
+class DelayPoint(_Stored):
     age_seconds: float
     share: float
+
+
+class ScoreAdvice(_Described):
+    """What recent scores suggest, with the fields of the engine's `ScoreShift`."""
+
+    assumption: str
 
 
 class LabelFigures(_Stored):
     """The labels' coverage and lag, and advice from the scores that have none yet."""
 
     coverage: float | None = None
-    coverage_by_bucket: list[_BucketCoverage] | None = None
+    coverage_by_bucket: list[BucketCoverage] | None = None
     lag_seconds: float | None = None
-    delay_curve: list[_DelayPoint] | None = None
+    delay_curve: list[DelayPoint] | None = None
     late_share: float | None = None
-    score_shift: _Described | None = None
+    score_shift: ScoreAdvice | None = None
 
 
 class VersionSummary(_Stored):

@@ -9,8 +9,9 @@ from sqlalchemy import Connection
 
 from calwatch.core.events import dated, segment_dict
 from calwatch.core.times import Period
-from calwatch.decisions import labels
 from calwatch.decisions.judge import Judge
+from calwatch.decisions.label_figures import describe
+from calwatch.decisions.label_view import label_view
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.records import LabelFigures, Summary, VersionSummary, WaitingChallenger
 from calwatch.decisions.verdicts import ModelVerdict, verdict, worst
@@ -99,8 +100,8 @@ def _measure(judge: Judge, line: LineState, periods: list[int]) -> list[Measured
 
 
 def label_figures(judge: Judge, line: LineState) -> LabelFigures:
-    at = judge.history, line.version, line.closed
-    return LabelFigures.model_validate(labels.describe(line.labels, *at, line.drift.calibrator))
+    entries = judge.state.history_of(line.version)
+    return describe(line.labels, label_view(judge.history, line.version, line.closed, entries))
 
 
 def _version_summary(judge: Judge, line: LineState) -> VersionSummary:

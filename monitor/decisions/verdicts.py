@@ -49,15 +49,15 @@ def verdict(judge: "Judge", line: "LineState") -> ModelVerdict:
 
 def _unjudged(judge: "Judge", line: "LineState") -> str | None:
     """Whether due rows have stopped becoming evidence."""
-    history, labels = judge.history, line.labels.state
+    history, labels = judge.history, line.labels
     due = history.periods("due", line.first, line.closed)
     since = line.evidence_to
     if since is None:
         since = next((p for p in due if line.version in history.rows("due", p)), None)
-        proving = labels and labels.release.began is not None and not labels.release.proven
+        proving = labels.readiness.began is not None and not labels.readiness.proven
         if since is None or (proving and not line.incidents):
             return None
-    if not _overdue(judge, due, since, line.closed, labels.pulse.pause if labels else 0):
+    if not _overdue(judge, due, since, line.closed, labels.deliveries.pause):
         return None
     unjudged = (
         history.rows("due", p).get(line.version, 0) for p in due[-judge.month :] if p > since

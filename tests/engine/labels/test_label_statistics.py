@@ -6,7 +6,7 @@ import pytest
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.labels import scores, thinning
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
-from calwatch.engine.labels.vanishing import Vanishing, backwards
+from calwatch.engine.labels.vanishing import VanishingTest, backwards
 from calwatch.engine.logodds import expit, logit
 from calwatch.engine.outcomes import Outcomes
 
@@ -60,7 +60,7 @@ def test_thinning_is_dated_and_sized():
     ("leak", "slope", "found"), [(0, 1, True), (0.05, 1, True), (1, 0.2, False), (1, -1, False)]
 )
 def test_outcomes_vanish_only_at_a_cliff(leak, slope, found):
-    random, state = np.random.default_rng(0), Vanishing()
+    random, state = np.random.default_rng(0), VanishingTest()
     z = (np.arange(-110, -10) + 0.5) / 16
     for period in range(60):
         rows = random.poisson(70 * np.exp(-((z + 4) ** 2) / 2.4))

@@ -82,7 +82,7 @@ def test_a_healthy_stream_raises_nothing_and_is_judged(name):
     assert not [event for event in replay.events if event.kind in ("data_quality", "early_warning")]
     ended = track(replay)
     due = replay.models[0].judge.history.periods("due", last=ended.closed)
-    assert not any(map(ended.feed.distrusts, due))
+    assert not any(map(ended.labels.distrusts, due))
     assert ended.evidence_to >= due[-1] - (30 if "stamps" in name else 2)
 
 
@@ -190,7 +190,7 @@ def test_a_backfill_restores_the_evidence(backfill_on):
     replay = replayed(stream().backfilled(50, 60, backfill_on))
     assert told(replay) == ["label_feed_quiet", "resolved"]
     ended = track(replay)
-    assert not any(map(ended.feed.distrusts, range(ended.first, ended.closed + 1)))
+    assert not any(map(ended.labels.distrusts, range(ended.first, ended.closed + 1)))
 
 
 def test_drift_is_found_again_after_an_outage():

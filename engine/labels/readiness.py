@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Self
 
 import numpy as np
 
-from calwatch.core.times import DAY
-from calwatch.decisions.labels.flow import Flow
-from calwatch.decisions.labels.losses import HARMLESS
-from calwatch.decisions.labels.pulse import Pulse
-from calwatch.decisions.labels.view import Due, Span, View, joined, within
-from calwatch.engine.labels.coverage import Count, Coverage
+from calwatch.engine.labels.coverage import CoverageTest, LabelCounts
+from calwatch.engine.labels.deliveries import Deliveries
+from calwatch.engine.labels.flow import Flow
+from calwatch.engine.labels.gaps import HARMLESS
 from calwatch.engine.labels.lateness import Lateness, slowed, tail
-from calwatch.engine.labels.vanishing import Vanishing, backwards
-from calwatch.engine.outcomes import pool
+from calwatch.engine.labels.spans import Span, joined, within
+from calwatch.engine.labels.vanishing import VanishingTest, backwards
+from calwatch.engine.labels.view import RollupView
+from calwatch.engine.logodds import Floats
+from calwatch.engine.outcomes import Outcomes, pool
 
 _ONE_CLASS_SUSPECT, _ONE_CLASS = 5.0, 20.0
 _LOOKS = (1, 2, 4, 16)
@@ -22,15 +24,15 @@ _LOOKS = (1, 2, 4, 16)
 
 
 @dataclass(frozen=True)
-class Release:
-    examined: int
+class Readiness:
+    examined: int = 0
     """The latest due period whose labels have been looked at."""
-    ready: int
+    ready: int = 0
     """The latest that may be judged."""
     distrusted: tuple[Span, ...] = ()
-    coverage: Coverage = field(default_factory=Coverage)
+    coverage: CoverageTest = field(default_factory=CoverageTest)
     lateness: Lateness = field(default_factory=Lateness)
-    vanishing: Vanishing = field(default_factory=Vanishing)
+    vanishing: VanishingTest = field(default_factory=VanishingTest)
     too_short: bool = False
     one_class: bool = False
     began: int | None = None
@@ -44,18 +46,20 @@ class Release:
     def faulty(self) -> bool:
         return bool(self.too_short or self.one_class or self.vanishing.ceiling)
 
-    def missed(self, view: View, news: Sequence[int], flow: Flow) -> Self:
+    def missed(self, view: RollupView, news: Sequence[int], flow: Flow) -> Self:
         """Count the labels that came for due periods already examined."""
         if self.began is None or flow.outage:
             return self
         late = np.zeros(2)
         for period in news:
-            tally = view.history.tally("arrivals", view.version, period)
+            tally = view.rollups.arrivals(period)
             if not tally["late"].any():
                 continue
-            due = tally["predicted"] + view.waits[0] if view.fixed else np.array(period - 1)
+            due = (
+                tally["predicted"] + view.waits[0] if view.settings.fixed else np.array(period - 1)
+            )
             # A backfill says nothing about the maturity.
-            lacked = within(flow.losses.spoilt + (() if self.faulty else self.distrusted), due)
+            lacked = within(flow.gaps.spoilt + (() if self.faulty else self.distrusted), due)
             rows = tally["late"] * ((due <= self.examined) & ~lacked)
             positives = rows @ (tally["positives"] / np.maximum(tally["rows"], 1)).clip(0.0, 1.0)
             late += positives, rows.sum() - positives
@@ -63,115 +67,125 @@ class Release:
             return self
         return replace(self, lateness=self.lateness.missed(late, max(news[-1] - self.examined, 1)))
 
-    def advance(self, view: View, pulse: Pulse, flow: Flow) -> Self:
+    def advance(self, view: RollupView, deliveries: Deliveries, flow: Flow) -> Self:
         if flow.outage:
             return self
-        release = self
-        for period in view.history.periods("due", self.examined + 1, view.period):
-            release = release._examine(view, pulse, flow, period)
-            if release.examined < period:
+        readiness = self
+        for period in view.rollups.periods("due", self.examined + 1, view.period):
+            readiness = readiness._examine(view, deliveries, flow, period)
+            if readiness.examined < period:
                 break
-        return release._verdict(view, flow) if release.began is not None else release
+        return readiness._verdict(view, flow) if readiness.began is not None else readiness
 
-    def owed(self, view: View) -> float:
+    def owed(self, view: RollupView) -> float:
         """The labels that the period just due should have, if it has none at all."""
-        if self.examined == view.period or not view.history.periods(
+        if self.examined == view.period or not view.rollups.periods(
             "due", view.period, view.period
         ):
             return 0.0
-        due = view.due(view.period)
-        if due.labelled.any():
+        due, labelled = view.due(view.period)
+        if labelled.rows.any():
             return 0.0
         lateness, usual = self.lateness, self.coverage.usual
-        if view.silence_is_negative:
-            return float(due.expected[0] * (lateness.on_time[0] + 1) / (lateness.expected[0] + 1))
+        if view.settings.silence_is_negative:
+            return float(_expected(due)[0] * (lateness.on_time[0] + 1) / (lateness.expected[0] + 1))
         return float(due.rows.sum()) * (usual.share if usual.rows else 1.0)
 
-    def _examine(self, view: View, pulse: Pulse, flow: Flow, period: int) -> Self:
-        if view.silence_is_negative and not _reached(view, pulse, flow, period):
+    def _examine(self, view: RollupView, deliveries: Deliveries, flow: Flow, period: int) -> Self:
+        if view.settings.silence_is_negative and not _reached(view, deliveries, flow, period):
             return self
-        due = view.due(period)
-        count, rarer = due.count, float(due.expected.min())
+        due, labelled = view.due(period)
+        count, rarer = LabelCounts.of(due, labelled), float(_expected(due).min())
         done = replace(self, examined=period, waiting_at=None)
-        if not count.rows or within(flow.losses.spoilt, period):
+        if not count.rows or within(flow.gaps.spoilt, period):
             return done
         if not (
-            view.silence_is_negative or period <= pulse.through or self._complete(count, rarer)
+            view.settings.silence_is_negative
+            or period <= deliveries.through
+            or self._complete(count, rarer)
         ):
             return self
-        if within(flow.losses.suspect, period) and not self._complete(count, rarer):
+        if within(flow.gaps.suspect, period) and not self._complete(count, rarer):
             return done._distrust(period, period)
         if self._counts_coverage(view) and self.coverage.lacks(count, rarer):
-            if not self.coverage.low and self.waiting_at in (None, pulse.deliveries):
-                return replace(self, waiting_at=pulse.deliveries)
+            if not self.coverage.low and self.waiting_at in (None, deliveries.count):
+                return replace(self, waiting_at=deliveries.count)
             done = replace(done, coverage=self.coverage.lacked(period, count))
             return done._distrust(period, period)
-        return done._observe(view, period, due, count)
+        return done._observe(view, period, due, labelled, count)
 
-    def _observe(self, view: View, period: int, due: Due, count: Count) -> Self:
-        memory = max(2 * view.waits[1], view.periods_in(30 * DAY), 12)
+    def _observe(
+        self, view: RollupView, period: int, due: Outcomes, labelled: Outcomes, count: LabelCounts
+    ) -> Self:
+        memory = max(2 * view.waits[1], view.periods_in(timedelta(days=30)), 12)
         on_time = np.array([count.positives, count.labelled - count.positives]).clip(0.0)
-        rows = due.rows if view.silence_is_negative else due.labelled
+        rows = due.rows if view.settings.silence_is_negative else labelled.rows
         seen = (due.logit, rows, due.positives, rows * due.probability)
         vanishing = self.vanishing.observe(period, *seen)
         if (vanishing.suspect or vanishing.ceiling) and _inverted(view, period):
-            vanishing = Vanishing()
+            vanishing = VanishingTest()
         return replace(
             self,
             began=view.period if self.began is None else self.began,
             coverage=self.coverage.held(count),
-            lateness=self.lateness.due(on_time, due.expected, memory),
+            lateness=self.lateness.due(on_time, _expected(due), memory),
             vanishing=vanishing,
         )
 
-    def _verdict(self, view: View, flow: Flow) -> Self:
+    def _verdict(self, view: RollupView, flow: Flow) -> Self:
         assert self.began is not None
         limit = _most_bias(view)
-        if view.fixed and view.period - self.began > view.waits[1] and slowed(flow.cohorts, limit):
+        if (
+            view.settings.fixed
+            and view.period - self.began > view.waits[1]
+            and slowed(flow.cohorts, limit)
+        ):
             return replace(self, lateness=Lateness(), began=view.period, proven=False)
-        bias, least = self.lateness.bias(view.silence_is_negative)
-        lacking = 0.0 if view.silence_is_negative else self.lateness.lacking()[1]
-        release = replace(
+        bias, least = self.lateness.bias(view.settings.silence_is_negative)
+        lacking = 0.0 if view.settings.silence_is_negative else self.lateness.lacking()[1]
+        readiness = replace(
             self,
             too_short=bias > 0.6 * limit if self.too_short else least > limit,
             one_class=lacking > (0.0 if self.one_class else _ONE_CLASS),
             proven=self.proven or self._long_enough(view, flow),
         )
-        if release.faulty:
-            first, ceiling = self.ready + 1, release.vanishing.ceiling
+        if readiness.faulty:
+            first, ceiling = self.ready + 1, readiness.vanishing.ceiling
             first = min(first, ceiling.since) if ceiling else first
-            return replace(release, ready=release.examined)._distrust(first, release.examined)
-        if release.vanishing.suspect or lacking > _ONE_CLASS_SUSPECT or not release.proven:
-            return release
-        return replace(release, ready=release.examined)
+            return replace(readiness, ready=readiness.examined)._distrust(first, readiness.examined)
+        if readiness.vanishing.suspect or lacking > _ONE_CLASS_SUSPECT or not readiness.proven:
+            return readiness
+        return replace(readiness, ready=readiness.examined)
 
-    def _long_enough(self, view: View, flow: Flow) -> bool:
+    def _long_enough(self, view: RollupView, flow: Flow) -> bool:
         """A short maturity lowers the first due rows' rate before any label is late enough to
         show it. So those rows wait, unless the labels had clearly run their course."""
         assert self.began is not None
         lateness, limit, waited = self.lateness, _most_bias(view), view.period - self.began
-        longest = max(1.5 * view.waits[1], view.periods_in(14 * DAY), 3)
+        longest = max(1.5 * view.waits[1], view.periods_in(timedelta(days=14)), 3)
         if not flow.stamped or waited > longest:
             return True
         at_most = lateness.at_most(waited, view.waits[1])
-        positives_in = at_most[0] < limit or (view.fixed and tail(flow.cohorts) < 0.6 * limit)
-        if view.silence_is_negative:
+        positives_in = at_most[0] < limit or (
+            view.settings.fixed and tail(flow.cohorts) < 0.6 * limit
+        )
+        if view.settings.silence_is_negative:
             return bool(positives_in)
         alike = waited >= 3 and lateness.late.min() >= 10.0 and lateness.bias(False)[0] < limit
         too_few_to_matter = lateness.unlabelled <= limit * lateness.expected.min()
         return bool(alike or too_few_to_matter or (positives_in and at_most[1] < limit))
 
-    def _complete(self, count: Count, rarer: float) -> bool:
+    def _complete(self, count: LabelCounts, rarer: float) -> bool:
         usual = self.coverage.usual
         lacking = count.rows * (1.0 - usual.share) if usual.rows else 0.0
         most = lacking + 2.0 * np.sqrt(lacking) + HARMLESS * rarer
         return bool(count.labelled and count.unlabelled <= most)
 
-    def _counts_coverage(self, view: View) -> bool:
+    def _counts_coverage(self, view: RollupView) -> bool:
         """Where only positives are told, coverage is the base rate, and its fall may be drift."""
         usual = self.coverage.usual
         told = usual.labelled - usual.positives
-        return not view.silence_is_negative or told > 0.5 * (usual.rows - usual.positives)
+        return not view.settings.silence_is_negative or told > 0.5 * (usual.rows - usual.positives)
 
     def _distrust(self, first: int, last: int) -> Self:
         if first > last:
@@ -179,19 +193,24 @@ class Release:
         return replace(self, distrusted=joined(self.distrusted, (first, last)))
 
 
-def _most_bias(view: View) -> float:
+def _expected(due: Outcomes) -> Floats:
+    """The positives and the negatives that the probabilities predict."""
+    positives = due.rows @ due.probability
+    return np.array([positives, due.rows.sum() - positives])
+
+
+def _most_bias(view: RollupView) -> float:
     """The log-odds that late labels may take from the observed rate."""
-    return max(0.05, 0.7 * view.model.tolerance)
+    return max(0.05, 0.7 * view.settings.tolerance)
 
 
-def _inverted(view: View, period: int) -> bool:
+def _inverted(view: RollupView, period: int) -> bool:
     """Where scores rank backwards, the safest rows get the highest ones and look blocked."""
-    history = view.history
-    latest = history.periods("due", last=period)[-max(_LOOKS) :]
-    parts = [history.evidence(view.version, each, view.period) for each in latest]
+    latest = view.rollups.periods("due", last=period)[-max(_LOOKS) :]
+    parts = [view.rollups.evidence(each, view.period) for each in latest]
     for length in _LOOKS:
         groups = [pool(parts[-length:], ())]
-        for name in history.layout.segments:
+        for name in parts[-1].columns:
             sums = pool(parts[-length:], (name,))
             codes = sums.columns[name].codes
             groups += (sums.where(codes == code) for code in np.unique(codes))
@@ -200,13 +219,17 @@ def _inverted(view: View, period: int) -> bool:
     return False
 
 
-def _reached(view: View, pulse: Pulse, flow: Flow, period: int) -> bool:
+def _reached(view: RollupView, deliveries: Deliveries, flow: Flow, period: int) -> bool:
     """Whether the feed has passed a due period, or had brought all but a harmless few."""
-    through = min(pulse.through, flow.doubt.start * view.step - 1) if flow.doubt else pulse.through
+    through = (
+        min(deliveries.through, flow.doubt.start * view.step - 1)
+        if flow.doubt
+        else deliveries.through
+    )
     if period <= through:
         return True
     curve = flow.whole_curve
-    if curve is None or not view.fixed or pulse.pause > view.waits[0] / 4:
+    if curve is None or not view.settings.fixed or deliveries.pause > view.waits[0] / 4:
         return False
     age = view.last_step_by(through) - (period - view.waits[0]) // view.step
     return age >= 0 and bool(curve[min(age, len(curve) - 1)] >= 1.0 - HARMLESS / 2.0)

@@ -6,15 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.core.times import YEAR
-from calwatch.decisions.labels.losses import HARMLESS, Losses
-from calwatch.decisions.labels.pulse import Pulse
-from calwatch.decisions.labels.view import View
 from calwatch.engine.labels import thinning, warning
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
+from calwatch.engine.labels.deliveries import Deliveries
+from calwatch.engine.labels.gaps import HARMLESS, LabelGaps
 from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.thinning import Dip, Windows
-from calwatch.engine.labels.warning import Lead
+from calwatch.engine.labels.view import YEAR, RollupView
+from calwatch.engine.labels.warning import EarlyWarning
 from calwatch.engine.logodds import Floats
 from calwatch.engine.stored import StoredFloats
 
@@ -25,11 +24,11 @@ _FADED = 1.0
 
 @dataclass(frozen=True)
 class Flow:
-    cohorts: Cohorts
-    sized: int
+    cohorts: Cohorts = field(default_factory=lambda: Cohorts.before(0, 1))
+    sized: int = 0
     """The latest cohort whose predictions have been counted."""
-    assessed: int
-    fingerprint: str
+    assessed: int = 0
+    fingerprint: str = ""
     """Of the calibrator behind the cohorts' expected positives."""
     curve: StoredFloats | None = None
     """It stops short of the maturity until enough rows are due."""
@@ -37,12 +36,12 @@ class Flow:
     outage: Outage | None = None
     doubt: Dip | None = None
     """A lack of labels that is not yet an outage."""
-    losses: Losses = field(default_factory=Losses)
-    lead: Lead | None = None
+    gaps: LabelGaps = field(default_factory=LabelGaps)
+    lead: EarlyWarning | None = None
     """The early warning in force."""
 
     @classmethod
-    def start(cls, view: View) -> Self:
+    def start(cls, view: RollupView) -> Self:
         step = view.period // view.step
         cohorts = Cohorts.before(step, view.maturity)
         return cls(cohorts, step - 1, step - 1, view.calibrator.fingerprint())
@@ -52,11 +51,11 @@ class Flow:
         whole = self.curve is not None and len(self.curve) > self.cohorts.maturity
         return self.curve if whole else None
 
-    def read(self, view: View, news: Sequence[int]) -> Self:
+    def read(self, view: RollupView, news: Sequence[int]) -> Self:
         """Take in the labels of some periods, and the predictions of the steps now whole."""
         cohorts, stamped = self.cohorts.at(view.period // view.step), self.stamped
         for period in news:
-            tally = view.history.tally("arrivals", view.version, period)
+            tally = view.rollups.arrivals(period)
             made = tally["predicted"] // view.step
             cohorts = cohorts.arrived(period // view.step, made, tally["positives"])
             stamped = stamped or bool(tally["stamped"].any())
@@ -70,7 +69,7 @@ class Flow:
         cohorts = cohorts.predicted({step: view.cohort(step) for step in steps})
         return replace(self, cohorts=cohorts, stamped=stamped, sized=whole, fingerprint=fingerprint)
 
-    def owed(self, view: View, since: int) -> float:
+    def owed(self, view: RollupView, since: int) -> float:
         """The positives that should have come after a period."""
         first = max(self.cohorts.index(since // view.step) + 1, 0)
         if self.curve is None:
@@ -81,42 +80,42 @@ class Flow:
         silent = owed[first : self.cohorts.index(self.sized) + 1]
         return thinning.level(got, owed, first) * float(silent.sum())
 
-    def silenced(self, view: View, since: int) -> Self:
+    def silenced(self, view: RollupView, since: int) -> Self:
         # It may have failed in the middle of its last period.
         outage = Outage.since("quiet", since // view.step, 0.0, self.cohorts, self.curve)
         return replace(self, outage=outage, doubt=None)
 
-    def assess(self, view: View, pulse: Pulse) -> Self:
+    def assess(self, view: RollupView, deliveries: Deliveries) -> Self:
         """Test each step that brought labels and is now whole."""
-        whole = view.last_step_by(pulse.heard if pulse.backdated else view.period)
+        whole = view.last_step_by(deliveries.heard if deliveries.backdated else view.period)
         flow, cohorts = self._confirmed(), self.cohorts
         for step in cohorts.steps[cohorts.delivered > 0.0].tolist():
             if self.assessed < step <= whole:
-                flow = flow._confirmed()._at(view, pulse, step)
+                flow = flow._confirmed()._at(view, deliveries, step)
         return flow
 
-    def accepted(self, view: View) -> Self:
+    def accepted(self, view: RollupView) -> Self:
         """Take the present flow for the usual one."""
         if self.outage is None:
             return self
         ended = replace(self.outage, end=self.cohorts.newest, owed_by_end=0.0)
         return self._ended(view, ended)
 
-    def _at(self, view: View, pulse: Pulse, step: int) -> Self:
+    def _at(self, view: RollupView, deliveries: Deliveries, step: int) -> Self:
         cohorts = self.cohorts.at(step)
         flow = replace(self, assessed=step, doubt=None)
         if self.outage:
-            return flow._followed(view, cohorts, self.outage, pulse)
+            return flow._followed(view, cohorts, self.outage, deliveries)
         if self.whole_curve is not None:
-            flow = replace(flow, losses=self.losses.repaid(view, cohorts, self.whole_curve))
-        first = pulse.first // view.step
+            flow = replace(flow, gaps=self.gaps.repaid(view, cohorts, self.whole_curve))
+        first = deliveries.first // view.step
         if self.curve is None and self.stamped and thinning.began_late(cohorts, first):
             return replace(flow, outage=Outage.since("late", first, 0.0, cohorts, None))
         flow, curve = flow._learnt(cohorts, step - first + 1)
         if curve is None:
             return flow
         windows = Windows.of(cohorts, curve)
-        dip = _dip(view, pulse, cohorts, curve, windows)
+        dip = _dip(view, deliveries, cohorts, curve, windows)
         if dip:
             return replace(flow, doubt=dip, curve=curve if dip.certain else flow.curve)
         return flow._warned(view, cohorts, windows)
@@ -140,18 +139,20 @@ class Flow:
         )
         return replace(self, curve=kept), kept if short is None else short
 
-    def _followed(self, view: View, cohorts: Cohorts, outage: Outage, pulse: Pulse) -> Self:
-        if pulse.latest is None or cohorts.newest < outage.start or pulse.dead(view):
+    def _followed(
+        self, view: RollupView, cohorts: Cohorts, outage: Outage, deliveries: Deliveries
+    ) -> Self:
+        if deliveries.latest is None or cohorts.newest < outage.start or deliveries.dead(view):
             return self
         if self.curve is None or not outage.level:
             return self._ended(view, replace(outage, end=cohorts.newest))
         outage = outage.followed(cohorts, self.curve)
         # Where every row should get a label, those that lack one show in the coverage.
-        if outage.mended or (outage.cause == "quiet" and not view.silence_is_negative):
+        if outage.mended or (outage.cause == "quiet" and not view.settings.silence_is_negative):
             return self._ended(view, outage)
         return replace(self, outage=outage)
 
-    def _ended(self, view: View, outage: Outage) -> Self:
+    def _ended(self, view: RollupView, outage: Outage) -> Self:
         cohorts, curve = self.cohorts, self.whole_curve
         if curve is None:
             spared = (cohorts.steps < outage.start - cohorts.maturity) | (
@@ -163,31 +164,33 @@ class Flow:
             self,
             cohorts=replace(cohorts, sound=cohorts.sound * spared),
             outage=None,
-            losses=self.losses.after(view, outage, cohorts, curve),
+            gaps=self.gaps.after(view, outage, cohorts, curve),
         )
 
-    def _warned(self, view: View, cohorts: Cohorts, windows: Windows) -> Self:
+    def _warned(self, view: RollupView, cohorts: Cohorts, windows: Windows) -> Self:
         curve = self.whole_curve
         if curve is None or not (self.stamped and _can_warn(view)):
             return self
-        leads = warning.leads(cohorts, curve, windows, view.model.tolerance)
+        leads = warning.leads(cohorts, curve, windows, view.settings.tolerance)
         if self.lead:
             holds = any(each.sign == self.lead.sign and each.evidence > _FADED for each in leads)
             return self if holds else replace(self, lead=None)
-        steps_a_year = YEAR / view.model.period.length / view.step
-        alarm = np.log(max(steps_a_year, 12.0) / view.model.false_alarms)
+        steps_a_year = YEAR / view.settings.period / view.step
+        alarm = np.log(max(steps_a_year, 12.0) / view.settings.false_alarms)
         best = max(leads, key=lambda each: each.evidence, default=None)
         return replace(self, lead=best if best and best.evidence > alarm else None)
 
 
-def _can_warn(view: View) -> bool:
-    return view.fixed and view.maturity >= warning.FEWEST_AGES
+def _can_warn(view: RollupView) -> bool:
+    return view.settings.fixed and view.maturity >= warning.FEWEST_AGES
 
 
-def _dip(view: View, pulse: Pulse, cohorts: Cohorts, curve: Floats, windows: Windows) -> Dip | None:
-    if view.silence_is_negative:
+def _dip(
+    view: RollupView, deliveries: Deliveries, cohorts: Cohorts, curve: Floats, windows: Windows
+) -> Dip | None:
+    if view.settings.silence_is_negative:
         # Where due dates are the rows' own, their mix moves the delays by itself.
-        dip = thinning.thinned(cohorts, curve, windows, below=0.87 if view.fixed else 0.5)
-        shortest = view.periods_in(pulse.unlearnt(view)) // view.step + 1
+        dip = thinning.thinned(cohorts, curve, windows, below=0.87 if view.settings.fixed else 0.5)
+        shortest = view.periods_in(deliveries.unlearnt(view)) // view.step + 1
         return dip or thinning.collapsed(cohorts, curve, windows, shortest)
-    return thinning.thinned(cohorts, curve, windows, below=0.65) if view.fixed else None
+    return thinning.thinned(cohorts, curve, windows, below=0.65) if view.settings.fixed else None

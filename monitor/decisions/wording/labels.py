@@ -1,23 +1,32 @@
-"""The incidents that a state amounts to: what, how large, and what to do."""
+"""The faults of the labels in words: what is wrong, by how much, and what to do."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from calwatch.core.findings import Finding
-from calwatch.core.times import SECOND, spell
-from calwatch.core.wording import count
-from calwatch.decisions.labels.predictions import PICK_UP, Predictions
-from calwatch.decisions.labels.state import State
-from calwatch.decisions.labels.stuck import Spell
-from calwatch.decisions.labels.view import View
+from calwatch.core.times import spell
+from calwatch.core.wording import count, spelt_twice
+from calwatch.decisions.label_view import PICK_UP
 from calwatch.engine.labels.outage import Outage
-from calwatch.engine.labels.vanishing import Ceiling
-from calwatch.engine.labels.warning import Lead
+from calwatch.engine.labels.predictions import PredictionChecks
+from calwatch.engine.labels.scores import NEGLIGIBLE_PSI, ScoreShift
+from calwatch.engine.labels.state import LabelState
+from calwatch.engine.labels.stuck import StuckSpell
+from calwatch.engine.labels.vanishing import Cutoff
+from calwatch.engine.labels.view import RollupView
+from calwatch.engine.labels.warning import EarlyWarning
 from calwatch.engine.logodds import expit
 from calwatch.engine.outcomes import BINS_PER_LOGIT
 from calwatch.rollups.layout import MAX_SEGMENT_VALUES, OTHER
 
-LABEL_FEED = "label_feed"
+ASSUMPTION = (
+    "Only the share of positives has changed: the scores of positives, and of negatives, are"
+    " distributed as before. If the population has changed instead, the calibrator may still be"
+    " right."
+)
+_LABEL_FEED = "label_feed"
 _WARNING = "early_warning"
 _HELD = "Meanwhile these rows are no evidence and repairs are held."
 _ACCEPT = "If the change is intended, run `calwatch resume`."
@@ -31,20 +40,54 @@ _OVER = {
 }
 
 
-def standing(state: State, view: View) -> dict[str, Finding]:
-    """By incident key."""
-    flow, release, predictions = state.flow, state.release, state.predictions
+def findings(
+    before: LabelState, state: LabelState, view: RollupView, incidents: Collection[str]
+) -> list[Finding]:
+    """What a review has changed, given the keys of the version's open incidents."""
+    standing = _standing(state, view)
+    ours = (key for key in incidents if key.partition(":")[0] in (_LABEL_FEED, _WARNING, *_OVER))
+    return [
+        *(_resolution(key, state, view) for key in ours if key not in standing),
+        *(finding for key, finding in standing.items() if key not in incidents),
+        *_of_segments(before.predictions, state.predictions),
+    ]
+
+
+def score_shift(shift: ScoreShift) -> str:
+    if not shift.shifted:
+        if shift.psi <= NEGLIGIBLE_PSI:
+            return f"Recent scores are distributed as before (PSI {shift.psi:.3f})."
+        return (
+            f"Recent scores show no shift: a PSI of {shift.psi:.3f} is within the"
+            f" {shift.chance_psi:.3f} that chance gives on so few rows."
+        )
+    summary = (
+        f"Recent scores have moved by {shift.mean_logit_change:+.2f} log-odds (PSI"
+        f" {shift.psi:.3f})."
+    )
+    if shift.implied_interval:
+        low, high = shift.implied_interval
+        summary += (
+            " If only the share of positives changed, it went from"
+            f" {shift.reference_base_rate:.2%} to between {low:.2%} and {high:.2%}."
+        )
+    return f"{summary} This is advice: only labels change a calibrator."
+
+
+def _standing(state: LabelState, view: RollupView) -> dict[str, Finding]:
+    """The faults that the state shows, by their incidents' keys."""
+    flow, readiness, predictions = state.flow, state.readiness, state.predictions
     found = []
     if flow.outage:
         found.append(_outage(flow.outage, state, view))
-    elif release.coverage.failing:
+    elif readiness.coverage.failing:
         found.append(_coverage(state))
-    if release.too_short:
+    if readiness.too_short:
         found.append(_too_short(state, view))
-    elif release.one_class:
+    elif readiness.one_class:
         found.append(_one_class(state))
-    if release.vanishing.ceiling:
-        found.append(_ceiling(release.vanishing.ceiling, view))
+    if readiness.vanishing.ceiling:
+        found.append(_ceiling(readiness.vanishing.ceiling, view))
     if flow.lead:
         found.append(_warning(flow.lead, view))
     if predictions.misserved:
@@ -55,9 +98,9 @@ def standing(state: State, view: View) -> dict[str, Finding]:
     return {finding.incident or "": finding for finding in found}
 
 
-def resolution(key: str, state: State, view: View) -> Finding:
+def _resolution(key: str, state: LabelState, view: RollupView) -> Finding:
     cause = key.partition(":")[0]
-    if key == LABEL_FEED:
+    if key == _LABEL_FEED:
         summary = _feed_is_back(state, view)
     elif key == _WARNING:
         summary = (
@@ -69,13 +112,16 @@ def resolution(key: str, state: State, view: View) -> Finding:
     return Finding("resolved", cause, summary, incident=key)
 
 
-def of_segments(predictions: Predictions) -> list[Finding]:
-    """What has been wrong with the segment columns. None of it is an incident, or resolves."""
-    twice = (
-        Finding("data_quality", "segment_spelt_two_ways", warning, details={"column": column})
-        for column, warning in predictions.spellings
-    )
-    return [*map(_crowded, predictions.crowded), *twice]
+def _of_segments(before: PredictionChecks, now: PredictionChecks) -> list[Finding]:
+    """What is newly wrong with the segment columns. None of it is an incident, or resolves."""
+    found = [_crowded(column) for column in now.crowded if column not in before.crowded]
+    for column, pair in now.spellings.items():
+        if column not in before.spellings and (warning := spelt_twice(column, pair)):
+            details = {"column": column}
+            found.append(
+                Finding("data_quality", "segment_spelt_two_ways", warning, details=details)
+            )
+    return found
 
 
 def _crowded(column: str) -> Finding:
@@ -95,60 +141,60 @@ def _fault(
     return Finding("data_quality", cause, summary, (), key or cause, onset, details)
 
 
-def _outage(outage: Outage, state: State, view: View) -> Finding:
-    pulse, onset = state.pulse, outage.start * view.step
+def _outage(outage: Outage, state: LabelState, view: RollupView) -> Finding:
+    deliveries, onset = state.deliveries, outage.start * view.step
     if outage.cause == "thin":
         summary = (
             f"Positive labels are arriving at {outage.share:.0%} of their usual rate, a fall that"
             " no change in recent predictions explains. Check the label feed, and send what it"
             f" missed. Meanwhile nothing is judged and repairs are held. {_ACCEPT}"
         )
-        return _fault("label_feed_thin", summary, onset, LABEL_FEED, share_of_usual=outage.share)
+        return _fault("label_feed_thin", summary, onset, _LABEL_FEED, share_of_usual=outage.share)
     if outage.cause == "late":
         summary = (
-            f"The labels begin up to {_time((view.period - onset) * view.model.period.length)}"
+            f"The labels begin up to {_time((view.period - onset) * view.settings.period)}"
             " after the predictions, and those that became known in between are missing. The rows"
             " of that time are no evidence. Check that the labels reach back as far as they should."
         )
-        return _fault("label_feed_began_late", summary, onset, LABEL_FEED)
-    silence = pulse.silence(view) * view.model.period.length
+        return _fault("label_feed_began_late", summary, onset, _LABEL_FEED)
+    silence = deliveries.silence(view) * view.settings.period
     summary = (
-        f"No label has arrived for {_time(silence)}, in which about {pulse.owed:,.0f} were"
+        f"No label has arrived for {_time(silence)}, in which about {deliveries.owed:,.0f} were"
         " expected. Check the label feed, and send what it missed; a label whose id matches no"
         " prediction does not count. Meanwhile nothing is judged and repairs are held."
     )
-    details = {"silent_seconds": silence / SECOND, "expected_labels": round(pulse.owed)}
-    onset = pulse.first if pulse.latest is None else pulse.latest + 1
-    return _fault("label_feed_quiet", summary, onset, LABEL_FEED, **details)
+    details = {"silent_seconds": silence.total_seconds(), "expected_labels": round(deliveries.owed)}
+    onset = deliveries.first if deliveries.latest is None else deliveries.latest + 1
+    return _fault("label_feed_quiet", summary, onset, _LABEL_FEED, **details)
 
 
-def _feed_is_back(state: State, view: View) -> str:
-    last = max((last for _, last in state.flow.losses.spoilt), default=view.period)
+def _feed_is_back(state: LabelState, view: RollupView) -> str:
+    last = max((last for _, last in state.flow.gaps.spoilt), default=view.period)
     if last <= view.period:
         return "Labels are arriving again. Due rows that still lack theirs are no evidence."
     return (
         "Labels are arriving again, but those that were missed have not all come. Unless they are"
         " sent, the rows that lack them are no evidence; the last of those comes due in"
-        f" {_time((last - view.period) * view.model.period.length)}."
+        f" {_time((last - view.period) * view.settings.period)}."
     )
 
 
-def _coverage(state: State) -> Finding:
-    coverage = state.release.coverage
+def _coverage(state: LabelState) -> Finding:
+    coverage = state.readiness.coverage
     now, usual = coverage.run.share, coverage.usual.share
     summary = (
         f"{now:.1%} of the rows lately due have a label, against the usual {usual:.1%}, so they may"
         f" be a biased sample. Check the label feed. {_HELD} {_ACCEPT}"
     )
     details = {"coverage": now, "usual_coverage": usual}
-    return _fault("label_coverage_low", summary, coverage.since, LABEL_FEED, **details)
+    return _fault("label_coverage_low", summary, coverage.since, _LABEL_FEED, **details)
 
 
-def _too_short(state: State, view: View) -> Finding:
-    lateness = state.release.lateness
+def _too_short(state: LabelState, view: RollupView) -> Finding:
+    lateness = state.readiness.lateness
     positives, negatives = lateness.shares.tolist()
-    bias, _ = lateness.bias(view.silence_is_negative)
-    if view.silence_is_negative:
+    bias, _ = lateness.bias(view.settings.silence_is_negative)
+    if view.settings.silence_is_negative:
         what = f"At least {positives:.0%} of positive labels"
     else:
         what = f"{positives:.0%} of positive labels and {negatives:.0%} of negative ones"
@@ -159,8 +205,8 @@ def _too_short(state: State, view: View) -> Finding:
     return _fault("maturity_too_short", summary, late_share=positives, bias=bias)
 
 
-def _one_class(state: State) -> Finding:
-    lateness = state.release.lateness
+def _one_class(state: LabelState) -> Finding:
+    lateness = state.readiness.lateness
     which, due = lateness.lacking()
     advice = (
         "Check that positive labels are sent, and that `maturity` gives them time.",
@@ -176,7 +222,7 @@ def _one_class(state: State) -> Finding:
     return _fault("labels_of_one_class", summary, missing_label=1 - which)
 
 
-def _ceiling(ceiling: Ceiling, view: View) -> Finding:
+def _ceiling(ceiling: Cutoff, view: RollupView) -> Finding:
     summary = (
         f"Outcomes vanish at scores above {ceiling.score:.3g}: {ceiling.rows:,.0f} due rows there"
         f" have {ceiling.positives:,.0f} positives where {ceiling.expected:,.0f} were expected,"
@@ -194,9 +240,9 @@ def _ceiling(ceiling: Ceiling, view: View) -> Finding:
     )
 
 
-def _warning(lead: Lead, view: View) -> Finding:
+def _warning(lead: EarlyWarning, view: RollupView) -> Finding:
     onset = lead.start * view.step
-    left = max(onset + view.waits[0] - view.period, 1) * view.model.period.length
+    left = max(onset + view.waits[0] - view.period, 1) * view.settings.period
     summary = (
         f"Rows that are not yet due have {lead.positives:,.0f} positives where"
         f" {lead.expected:,.0f} were expected by now. Unless labels have become"
@@ -214,13 +260,14 @@ def _warning(lead: Lead, view: View) -> Finding:
     return Finding("early_warning", "base_rate", summary, (), _WARNING, onset, details)
 
 
-def _served(state: State, view: View) -> Finding:
+def _served(state: LabelState, view: RollupView) -> Finding:
     served = state.predictions.served
+    pick_up = _time(timedelta(microseconds=PICK_UP))
     way = "higher" if served.gap > 0 else "lower"
     summary = (
         f"{served.share:.0%} of the served probabilities are not those of the calibrator in force;"
         f" they are typically {abs(served.gap):.2f} log-odds {way}."
-        f" Check that every server loads a new calibrator within {_time(PICK_UP)}, and"
+        f" Check that every server loads a new calibrator within {pick_up}, and"
         " applies it once, for the row's own segment."
     )
     details = {
@@ -231,7 +278,7 @@ def _served(state: State, view: View) -> Finding:
     return _fault("served_mismatch", summary, state.predictions.read, None, **details)
 
 
-def _stuck(spell: Spell) -> Finding:
+def _stuck(spell: StuckSpell) -> Finding:
     score = float(expit((spell.score_bin + 0.5) / BINS_PER_LOGIT))
     summary = (
         f"{spell.share:.0%} of the scores are about {score:.2g}, where they used to be spread"
@@ -243,17 +290,17 @@ def _stuck(spell: Spell) -> Finding:
     return replace(found, segment=spell.segment)
 
 
-def _stopped(last: int, view: View) -> Finding:
-    silence = (view.period - last) * view.model.period.length
+def _stopped(last: int, view: RollupView) -> Finding:
+    silence = (view.period - last) * view.settings.period
     summary = (
         f"No prediction has arrived for {_time(silence)}, far longer than any earlier pause. Check"
         " the prediction feed, or take the model out of the config if it is retired."
     )
-    return _fault("predictions_stopped", summary, last + 1, silent_seconds=silence / SECOND)
+    return _fault("predictions_stopped", summary, last + 1, silent_seconds=silence.total_seconds())
 
 
-def _time(length: int) -> str:
-    for name, seconds in (("day", 86_400), ("hour", 3600)):
-        if length >= seconds * SECOND:
-            return count(round(length / SECOND / seconds), name)
-    return spell(length)
+def _time(length: timedelta) -> str:
+    for name, unit in (("day", timedelta(days=1)), ("hour", timedelta(hours=1))):
+        if length >= unit:
+            return count(round(length / unit), name)
+    return spell(length // timedelta(microseconds=1))

@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.decisions.labels.view import Span, View, joined
 from calwatch.engine.labels.cohorts import Cohorts
 from calwatch.engine.labels.outage import MADE_UP, Outage
+from calwatch.engine.labels.spans import Span, joined
+from calwatch.engine.labels.view import RollupView
 from calwatch.engine.logodds import Floats
 
 HARMLESS = 0.025
@@ -15,7 +16,7 @@ HARMLESS = 0.025
 
 
 @dataclass(frozen=True)
-class Debt:
+class Shortfall:
     """What the latest outage still owes. A backfill may yet pay it."""
 
     outage: Outage
@@ -25,57 +26,61 @@ class Debt:
 
 
 @dataclass(frozen=True)
-class Losses:
+class LabelGaps:
     written_off: tuple[Span, ...] = ()
-    debt: Debt | None = None
+    shortfall: Shortfall | None = None
     suspect: tuple[Span, ...] = ()
     """Where every row should get a label: unfit only if their rows turn out to lack some."""
 
     @property
     def spoilt(self) -> tuple[Span, ...]:
-        return (*self.written_off, self.debt.span) if self.debt else self.written_off
+        return (*self.written_off, self.shortfall.span) if self.shortfall else self.written_off
 
-    def after(self, view: View, outage: Outage, cohorts: Cohorts, curve: Floats | None) -> Self:
+    def after(
+        self, view: RollupView, outage: Outage, cohorts: Cohorts, curve: Floats | None
+    ) -> Self:
         """Add an outage that has ended. `curve` reaches the maturity, if there is one."""
-        losses, first = self, outage.start - cohorts.maturity
+        gaps, first = self, outage.start - cohorts.maturity
         span = outage.start * view.step, view.due_span(first, outage.end)[1]
-        if not view.silence_is_negative:
-            losses = replace(self, suspect=joined(self.suspect, span))
+        if not view.settings.silence_is_negative:
+            gaps = replace(self, suspect=joined(self.suspect, span))
             if outage.cause != "thin":
-                return losses
+                return gaps
         if not outage.lost:
-            return losses
-        if curve is not None and view.fixed and cohorts.index(first) >= 0:
+            return gaps
+        if curve is not None and view.settings.fixed and cohorts.index(first) >= 0:
             hit = cohorts.steps[outage.spoilt(cohorts, curve) * outage.lost > HARMLESS].tolist()
             if not hit:
-                return losses
+                return gaps
             due = view.due_span(hit[0], hit[-1])
             span = max(due[0], span[0]), due[1]
-        losses = losses._without_debt()
+        gaps = gaps._without_shortfall()
         if curve is None or not outage.owed_by_end:
-            return replace(losses, written_off=joined(losses.written_off, span))
-        return replace(losses, debt=Debt(outage, span))
+            return replace(gaps, written_off=joined(gaps.written_off, span))
+        return replace(gaps, shortfall=Shortfall(outage, span))
 
-    def repaid(self, view: View, cohorts: Cohorts, curve: Floats) -> Self:
+    def repaid(self, view: RollupView, cohorts: Cohorts, curve: Floats) -> Self:
         """Look for a backfill: in the newest step, or under the outage's own times."""
-        debt = self.debt
-        if debt is None or view.period > debt.span[1]:
-            return self._without_debt()
-        outage, history = debt.outage, view.history
+        shortfall = self.shortfall
+        if shortfall is None or view.period > shortfall.span[1]:
+            return self._without_shortfall()
+        outage, rollups = shortfall.outage, view.rollups
         got, owed = cohorts.flow(curve)
         gap = int(cohorts.delivered[-2::-1].argmax()) + 1
         came, usual = got[-1] + cohorts.overdue[-1], outage.level * owed[-gap:].sum()
         if came > 1.5 * usual + 5.0 * np.sqrt(usual):
-            debt = replace(debt, bursts=debt.bursts + float(came - usual))
+            shortfall = replace(shortfall, bursts=shortfall.bursts + float(came - usual))
         last = (outage.end + 1) * view.step - 1
         told = sum(
-            int(history.tally("arrivals", view.version, period)["positives"].sum())
-            for period in history.periods("arrivals", outage.start * view.step, last)
+            int(rollups.arrivals(period)["positives"].sum())
+            for period in rollups.periods("arrivals", outage.start * view.step, last)
         )
-        paid = told + debt.bursts >= outage.owed_by_end * (1.0 - MADE_UP * outage.lost)
-        return replace(self, debt=None if paid else debt)
+        paid = told + shortfall.bursts >= outage.owed_by_end * (1.0 - MADE_UP * outage.lost)
+        return replace(self, shortfall=None if paid else shortfall)
 
-    def _without_debt(self) -> Self:
-        if self.debt is None:
+    def _without_shortfall(self) -> Self:
+        if self.shortfall is None:
             return self
-        return replace(self, written_off=joined(self.written_off, self.debt.span), debt=None)
+        return replace(
+            self, written_off=joined(self.written_off, self.shortfall.span), shortfall=None
+        )

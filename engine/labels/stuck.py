@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.decisions.labels.view import Span, View
-from calwatch.engine.labels.spikes import Profile
+from calwatch.engine.labels.spans import Span
+from calwatch.engine.labels.spikes import ScoreCounts
+from calwatch.engine.labels.view import RollupView, ScoreSums
 from calwatch.engine.logodds import Ints
 from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, Segment
-from calwatch.engine.tally import Tally
 
 _USUAL = 0.25
 """Where one bin holds less than this share of the rows, the scores are spread out."""
@@ -22,7 +22,7 @@ _REMEMBERED = 20
 
 
 @dataclass(frozen=True)
-class Spell:
+class StuckSpell:
     segment: Segment
     score_bin: int
     share: float
@@ -34,20 +34,20 @@ class Spell:
 
 
 @dataclass(frozen=True)
-class Stuck:
-    spells: tuple[Spell, ...] = ()
+class StuckScores:
+    spells: tuple[StuckSpell, ...] = ()
 
     @property
-    def ongoing(self) -> list[Spell]:
+    def ongoing(self) -> list[StuckSpell]:
         return [spell for spell in self.spells if not spell.over]
 
-    def after(self, view: View, period: int, tally: Tally) -> Self:
-        spells = [_followed(spell, view, period, tally) for spell in self.spells]
-        for segment, score_bin, share in _spikes(view, tally):
+    def after(self, view: RollupView, period: int, scores: ScoreSums) -> Self:
+        spells = [_followed(spell, view, period, scores) for spell in self.spells]
+        for segment, score_bin, share in _spikes(scores):
             known = any(spell.score_bin == score_bin and not spell.over for spell in spells)
             if not known and _was_spread(view, period, segment):
                 due = period - 1 + view.waits[0], period + 1 + view.waits[1]
-                spells.append(Spell(segment, score_bin, share, period, due))
+                spells.append(StuckSpell(segment, score_bin, share, period, due))
         return type(self)(tuple(spells[-_REMEMBERED:]))
 
     def without(self, sums: Outcomes, due: int) -> Outcomes:
@@ -56,39 +56,37 @@ class Stuck:
         return sums.where(~np.isin(np.floor(sums.logit * BINS_PER_LOGIT), bins)) if bins else sums
 
 
-def _followed(spell: Spell, view: View, period: int, tally: Tally) -> Spell:
+def _followed(spell: StuckSpell, view: RollupView, period: int, scores: ScoreSums) -> StuckSpell:
     if spell.over:
         return spell
-    share = _share(view, tally, spell.segment, spell.score_bin)
+    share = _share(scores, spell.segment, spell.score_bin)
     over = share is not None and share < _USUAL
     return replace(spell, due=(spell.due[0], period + 1 + view.waits[1]), over=over)
 
 
-def _spikes(view: View, tally: Tally) -> Iterator[tuple[Segment, int, float]]:
+def _spikes(scores: ScoreSums) -> Iterator[tuple[Segment, int, float]]:
     """All rows come first, so that a spike in them is not told for each segment."""
-    rows = tally["rows"] * tally["observable"]
+    rows = scores.observable
     groupings: list[tuple[Ints, list[Segment]]] = [(np.zeros_like(rows), [()])]
-    for name, column in view.history.layout.columns(tally).items():
+    for name, column in scores.columns.items():
         groupings.append((column.codes, [((name, value),) for value in column.values]))
     for group, segments in groupings:
-        profile = Profile.of(group, len(segments), tally["bin"], rows)
+        profile = ScoreCounts.of(group, len(segments), scores.bins, rows)
         for number, score_bin in profile.spikes():
             yield segments[number], score_bin, profile.share(number) or 0.0
 
 
-def _was_spread(view: View, period: int, segment: Segment) -> bool:
+def _was_spread(view: RollupView, period: int, segment: Segment) -> bool:
     """A scorecard's few scores, or a segment's fixed one, are the model's own."""
-    earlier = view.history.periods("scores", last=period - 1)[-_LOOK_BACK:]
-    tallies = (view.history.tally("scores", view.version, each) for each in earlier)
-    shares = [share for tally in tallies if (share := _share(view, tally, segment)) is not None]
+    earlier = view.rollups.periods("scores", last=period - 1)[-_LOOK_BACK:]
+    past = map(view.rollups.scores, earlier)
+    shares = [share for scores in past if (share := _share(scores, segment)) is not None]
     # The latest may hold the spell's beginning.
     return max(shares[:-1], default=1.0) < _USUAL
 
 
-def _share(view: View, tally: Tally, segment: Segment, of: int | None = None) -> float | None:
-    if not len(tally):
+def _share(scores: ScoreSums, segment: Segment, of: int | None = None) -> float | None:
+    if not len(scores):
         return None
-    layout, rows = view.history.layout, tally["rows"] * tally["observable"]
-    for name, value in segment:
-        rows *= tally.equals(layout.cell[layout.segments.index(name)], value)
-    return Profile.of(np.zeros_like(rows), 1, tally["bin"], rows).share(0, of)
+    rows = scores.observable * scores.inside(segment)
+    return ScoreCounts.of(np.zeros_like(rows), 1, scores.bins, rows).share(0, of)

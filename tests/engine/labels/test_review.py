@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -9,8 +10,13 @@ import pytest
 import calwatch
 from benchmarks.label_streams import START, chargebacks, stamps
 from calwatch.core.times import DAY, instant
-from calwatch.decisions.labels import Feed, describe, review
+from calwatch.decisions.label_figures import describe
+from calwatch.decisions.label_view import label_view
+from calwatch.decisions.wording.labels import findings
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.labels.review import review
+from calwatch.engine.labels.state import LabelState
+from calwatch.engine.labels.storage import dump, load
 from calwatch.engine.logodds import expit, logit
 from calwatch.store.registry import Entry
 from tests.sites import portfolio
@@ -27,13 +33,26 @@ def history_of(predictions, labels=None, **settings):
     return calwatch.replay(predictions, labels, repair="off", **settings).models[0].judge.history
 
 
-def walk(history, days, feed=None, entries=(), between=lambda feed: feed, **options):
+class Day(NamedTuple):
+    state: LabelState
+    findings: list
+    incidents: frozenset
+
+    @property
+    def ready(self):
+        return self.state.readiness.ready
+
+
+def walk(history, days, after=None, entries=(), between=lambda state: state, **options):
     """Each day's review."""
-    reviews, feed = [], feed or Feed()
+    reviews, (state, _, incidents) = [], after or Day(LabelState(), [], frozenset())
     for day in days:
         latest = max(history.periods("scores", last=FIRST + day), default=None)
-        reviews.append(review(between(feed), history, "", FIRST + day, entries, latest, **options))
-        feed = reviews[-1].feed
+        before, view = between(state), label_view(history, "", FIRST + day, entries)
+        state = review(before, view, latest, **options)
+        found = findings(before, state, view, incidents)
+        incidents ^= {finding.incident for finding in found if finding.incident}
+        reviews.append(Day(state, found, incidents))
     return reviews
 
 
@@ -41,8 +60,8 @@ def causes(reviews):
     return [f.cause if f.kind == "data_quality" else f.kind for r in reviews for f in r.findings]
 
 
-def restarted(feed):
-    return Feed.from_dict(json.loads(json.dumps(feed.to_dict(), allow_nan=False)))
+def restarted(state):
+    return load(json.loads(json.dumps(dump(state), allow_nan=False)))
 
 
 @pytest.fixture(scope="module")
@@ -60,19 +79,16 @@ def test_a_restart_between_any_two_periods_changes_nothing(eventful):
     straight, broken = walk(history, range(105)), walk(history, range(105), between=restarted)
     assert {"label_feed_quiet", "early_warning", "outcomes_vanish"} <= set(causes(straight))
     assert [(r.ready, r.findings) for r in broken] == [(r.ready, r.findings) for r in straight]
-    assert broken[-1].feed.to_dict() == straight[-1].feed.to_dict()
-    assert len(json.dumps(straight[-1].feed.to_dict())) < 40_000
+    assert dump(broken[-1].state) == dump(straight[-1].state)
+    assert len(json.dumps(dump(straight[-1].state))) < 40_000
 
 
 @pytest.mark.parametrize("day", [38, 78])
 def test_the_future_changes_nothing(eventful, day):
     whole, cut = (history_of(*eventful.frames(until), **LATE) for until in (np.inf, day))
-    feeds = [walk(history, range(day))[-1].feed for history in (whole, cut)]
-    assert feeds[0].to_dict() == feeds[1].to_dict()
-    period = FIRST + day - 1
-    assert describe(feeds[0], whole, "", period, Calibrator()) == describe(
-        feeds[1], cut, "", period, Calibrator()
-    )
+    states = [walk(history, range(day))[-1].state for history in (whole, cut)]
+    assert dump(states[0]) == dump(states[1])
+    assert described(whole, day) == described(cut, day)
 
 
 def test_a_healthy_period_is_ready_at_its_own_end(healthy):
@@ -80,23 +96,33 @@ def test_a_healthy_period_is_ready_at_its_own_end(healthy):
     assert [r.ready for r in walk(healthy, range(100))[35:]] == [FIRST + day for day in days]
 
 
+def test_young_rows_may_use_only_the_labels_that_no_outage_has_touched():
+    history = history_of(*stream().failing(50, 58).frames(100), **LATE)
+    states = [day.state for day in walk(history, range(100))]
+    assert (states[45].trusted_through, states[45].sound_from) == (FIRST + 45, FIRST)
+    assert states[10].trusted_through is states[55].trusted_through is None
+    assert states[99].trusted_through == FIRST + 99
+    assert FIRST + 58 <= states[99].sound_from <= FIRST + 60
+    assert (states[99].stamped, states[99].usual_coverage) == (True, 1.0)
+
+
 def test_periods_may_come_again_after_a_wrong_clock(healthy):
     ahead = walk(healthy, [*range(130), 5000])
     assert causes(ahead) == ["label_feed_quiet"]
-    again = walk(healthy, range(90, 100), ahead[-1].feed)
+    again = walk(healthy, range(90, 100), ahead[-1])
     assert causes(again) == ["resolved"]
-    assert again[-1].feed.to_dict() == walk(healthy, range(100))[-1].feed.to_dict()
+    assert dump(again[-1].state) == dump(walk(healthy, range(100))[-1].state)
 
 
 def test_a_person_can_accept_a_thinner_feed():
     history = history_of(*stream().failing(40, kept=0.5).frames(100), **LATE)
-    held = walk(history, range(55))[-1].feed
-    assert held.holds_repairs
-    after = walk(history, range(55, 100), restarted(held.accepted()))
+    held = walk(history, range(55))[-1]
+    assert held.state.holds_repairs
+    after = walk(history, range(55, 100), held._replace(state=restarted(held.state.accepted())))
     assert causes(after)[0] == "resolved"
     assert "label_feed_thin" not in causes(after)
     assert after[-1].ready == FIRST + 99
-    assert not after[-1].feed.distrusts(FIRST + 99)
+    assert not after[-1].state.distrusts(FIRST + 99)
 
 
 def delivered(rows, days, arrival):
@@ -111,7 +137,7 @@ def delivered(rows, days, arrival):
                 *replace(rows, told=np.where(later, np.inf, rows.told)).frames(), **LATE
             )
         seen = stale
-        reviews += walk(history, [day], reviews[-1].feed if reviews else None)
+        reviews += walk(history, [day], reviews[-1] if reviews else None)
     return reviews
 
 
@@ -122,15 +148,15 @@ def test_labels_held_up_but_sent_with_their_true_times_spoil_nothing():
     assert "label_feed_thin" not in causes(reviews)
     assert reviews[54].ready < FIRST + 42
     assert reviews[56].ready == FIRST + 56
-    assert not any(map(reviews[-1].feed.distrusts, range(FIRST, FIRST + 100)))
+    assert not any(map(reviews[-1].state.distrusts, range(FIRST, FIRST + 100)))
 
 
 def test_labels_sent_again_after_the_feed_is_back_restore_trust():
     rows = stream(days=70)
     reviews = delivered(rows, range(70), rows.backfilled(40, 48, on=60).told)
     assert causes(reviews) == ["label_feed_quiet", "resolved"]
-    assert reviews[58].feed.distrusts(FIRST + 66)
-    assert not reviews[62].feed.distrusts(FIRST + 66)
+    assert reviews[58].state.distrusts(FIRST + 66)
+    assert not reviews[62].state.distrusts(FIRST + 66)
 
 
 def test_a_weekly_file_of_daily_labels_is_a_rhythm():
@@ -188,7 +214,7 @@ def test_served_probabilities_may_be_rounded_and_a_little_late(picked_up, decima
     assert causes(reviews) == expected
     for opened in [f for r in reviews for f in r.findings][:1]:
         assert opened.details["gap"] == pytest.approx(-0.4, abs=0.1)
-    assert not any(r.feed.holds_repairs for r in reviews)
+    assert not any(r.state.holds_repairs for r in reviews)
 
 
 def test_a_server_that_ignores_the_segments_is_found():
@@ -223,8 +249,8 @@ def test_a_segment_spelt_in_two_ways_is_told_once():
 
 
 def described(history, days):
-    feed = walk(history, range(days))[-1].feed
-    return json.loads(json.dumps(describe(feed, history, "", FIRST + days - 1, Calibrator())))
+    state = walk(history, range(days))[-1].state
+    return describe(state, label_view(history, "", FIRST + days - 1, ())).to_dict()
 
 
 def test_delays_are_described(healthy):

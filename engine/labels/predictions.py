@@ -1,0 +1,101 @@
+"""What the predictions show by themselves: their scores, what was served, and their segments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Self
+
+import numpy as np
+
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.labels.scores import Histogram
+from calwatch.engine.labels.served import Mismatch, mismatch
+from calwatch.engine.labels.stuck import StuckScores
+from calwatch.engine.labels.view import YEAR, RollupView, ScoreSums
+from calwatch.engine.spelling import look_alikes
+
+_REFERENCE_TIME, _REFERENCE_ROWS = timedelta(days=7), 2000
+_RECENT_HALF_LIFE = timedelta(days=3)
+_STOPPED = timedelta(days=3)
+_STOPPED_IF_PAUSING = timedelta(days=45)
+
+
+@dataclass(frozen=True)
+class PredictionChecks:
+    read: int = 0
+    """The latest period whose predictions have been taken in."""
+    fingerprint: str = ""
+    reference: Histogram = field(default_factory=Histogram)
+    """The version's first scores, or those of the time when its calibrator last changed."""
+    recent: Histogram = field(default_factory=Histogram)
+    served: Mismatch = field(default_factory=lambda: Mismatch(0.0, 0.0, 0.0))
+    misserved: bool = False
+    crowded: tuple[str, ...] = ()
+    """The segment columns that have too many values."""
+    spellings: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The columns that have had one value spelt in two ways, each with the two."""
+    stuck: StuckScores = field(default_factory=StuckScores)
+    stopped: int | None = None
+    """The period of the last prediction, once it is clear that they have stopped."""
+
+    def after(self, view: RollupView, first: int) -> Self:
+        state = self
+        if (fingerprint := view.calibrator.fingerprint()) != self.fingerprint:
+            reference = self.recent if self.recent.size else self.reference
+            state = replace(self, fingerprint=fingerprint, reference=reference)
+        for period in view.rollups.periods("scores", self.read + 1, view.period):
+            state = replace(state, read=period)
+            if len(scores := view.rollups.scores(period)):
+                state = state._scored(view, scores, period - first)._segmented(scores)
+                state = state._served(scores, view.rollups.servable(period))
+                state = replace(state, stuck=state.stuck.after(view, period, scores))
+        return state
+
+    def silent_since(self, view: RollupView, latest: int | None, live: bool) -> Self:
+        """Note whether the version in service, last heard in the period `latest`, has stopped."""
+        stopped = latest is not None and (
+            self.stopped == latest or (live and _just_stopped(view, latest))
+        )
+        return replace(self, stopped=latest if stopped else None)
+
+    def _scored(self, view: RollupView, scores: ScoreSums, age: int) -> Self:
+        length = view.settings.period
+        logit, rows = scores.logit, scores.rows
+        if age * length < _REFERENCE_TIME or (
+            self.reference.size < _REFERENCE_ROWS and not self.recent.size
+        ):
+            return replace(self, reference=self.reference.plus(logit, rows))
+        kept = 0.5 ** min(length / _RECENT_HALF_LIFE, rows.sum() / 500.0)
+        return replace(self, recent=self.recent.plus(logit, rows, kept))
+
+    def _segmented(self, scores: ScoreSums) -> Self:
+        crowded, spellings = dict.fromkeys(self.crowded + scores.crowded), dict(self.spellings)
+        for name, column in scores.columns.items():
+            if name not in scores.crowded and (pair := look_alikes(column.values)):
+                spellings.setdefault(name, pair)
+        return replace(self, crowded=tuple(crowded), spellings=spellings)
+
+    def _served(self, scores: ScoreSums, servable: Sequence[Calibrator]) -> Self:
+        if not scores.served.any():
+            return replace(self, misserved=False)
+        now = mismatch(scores.where(scores.served > 0), servable)
+        # Small periods are judged some together.
+        before = self.served.rows * float(np.exp(-now.rows / 50.0))
+        off = self.served.share * before + now.share * now.rows
+        total = Mismatch(before + now.rows, off / (before + now.rows), now.gap or self.served.gap)
+        wrong = total.share > 0.02 if self.misserved else total.share > 0.1 and off >= 10.0
+        return replace(self, served=total, misserved=wrong)
+
+
+def _just_stopped(view: RollupView, last: int) -> bool:
+    """Whether this is the period in which the predictions' silence became too long."""
+    silence = view.period - last
+    if silence < 3:
+        return False
+    past = view.rollups.periods("scores", last - view.periods_in(2 * YEAR), last)
+    if len(past) < 14:
+        return False
+    pause = int(np.diff(past).max()) - 1
+    # One that rests at weekends may rest for a holiday month as well.
+    least = _STOPPED_IF_PAUSING if pause * view.settings.period >= timedelta(days=1) else _STOPPED
+    return silence == max(int(1.5 * pause) + 3, view.periods_in(least) + 1)

@@ -1,0 +1,138 @@
+"""What the review of the labels reads: a version's roll-ups, and a few of the model's settings.
+
+Time is counted in *periods*, the grid of the roll-ups. A *step* is one or more periods, so that a
+maturity never spans more than MOST_AGES steps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from typing import Literal, Protocol
+
+import numpy as np
+
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.labels.cohorts import MOST_AGES
+from calwatch.engine.logodds import Floats, Ints, expit
+from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, add_up
+from calwatch.engine.tally import Tally
+
+YEAR = timedelta(days=365.25)
+
+_BEFORE_ANCHOR = timedelta(days=90)
+"""How long labels are followed, beyond the maturity, where each row has a due date of its own."""
+
+
+@dataclass(frozen=True)
+class LabelSettings:
+    period: timedelta
+    maturity: timedelta
+    fixed: bool
+    """Whether the maturity runs from the prediction, and not from a date in the row."""
+    silence_is_negative: bool
+    """Whether a due row with no label counts as a negative, and is not left out."""
+    tolerance: float
+    false_alarms: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSums(Outcomes):
+    """A period's predictions, by segment cell and bin of the raw score."""
+
+    bins: Ints
+    observable: Ints
+    """The rows whose outcome can become known."""
+    served: Ints
+    """The rows that say which probability was served."""
+    served_logit: Floats
+    """The mean of those rows' served log-odds."""
+    crowded: tuple[str, ...]
+    """The segment columns with too many values to keep apart."""
+
+
+class Rollups(Protocol):
+    """One model version's sums, by period."""
+
+    def periods(
+        self, kind: Literal["due", "scores", "arrivals"], first: int = ..., last: int = ...
+    ) -> Sequence[int]:
+        """Those in which any version had due rows, predictions or labels."""
+
+    def scores(self, period: int) -> ScoreSums: ...
+
+    def arrivals(self, period: int) -> Tally:
+        """The `rows`, `positives` and `late` rows of the labels that came in a period, by the
+        period in which they were `predicted` and by whether they are `stamped` with a time."""
+
+    def due(self, period: int) -> Tally:
+        """The `rows` and `positives` due in a period, by `bin` and by when they became `known`."""
+
+    def evidence(self, period: int, as_of: int) -> Outcomes:
+        """The due rows as the drift test sees them, with their segments."""
+
+    def servable(self, period: int) -> Sequence[Calibrator]:
+        """The calibrators that a server could rightly have used in a period, oldest first."""
+
+
+@dataclass(frozen=True)
+class RollupView:
+    """The roll-ups as they stood at the end of a period, under the calibrator then in force."""
+
+    rollups: Rollups
+    settings: LabelSettings
+    period: int
+    calibrator: Calibrator
+
+    @cached_property
+    def waits(self) -> tuple[int, int]:
+        """The fewest and the most periods from a prediction's to its due one."""
+        maturity = self.settings.maturity
+        if self.settings.fixed:
+            return maturity // self.settings.period, self.periods_in(maturity)
+        return 0, self.periods_in(maturity + _BEFORE_ANCHOR)
+
+    @cached_property
+    def step(self) -> int:
+        """The periods in a step."""
+        return max(-(-self.waits[1] // MOST_AGES), 1)
+
+    @property
+    def maturity(self) -> int:
+        """In steps."""
+        return max(-(-self.waits[1] // self.step), 1)
+
+    def periods_in(self, duration: timedelta) -> int:
+        """Rounded up."""
+        return -(-duration // self.settings.period)
+
+    def last_step_by(self, period: int) -> int:
+        """The latest step that is whole at the end of a period."""
+        return (period + 1) // self.step - 1
+
+    def due_span(self, first: int, last: int) -> tuple[int, int]:
+        """The periods in which the predictions of these steps come due."""
+        return first * self.step + self.waits[0], (last + 1) * self.step - 1 + self.waits[1]
+
+    def due(self, period: int) -> tuple[Outcomes, Outcomes]:
+        """All the rows due in a period, and those with a label, in the same bins of the score."""
+        tally = self.rollups.due(period)
+        bins, which = np.unique(tally["bin"], return_inverse=True)
+        known = tally["known"] <= self.period
+        rows, labelled, positives = (
+            add_up(which, each, len(bins))
+            for each in (tally["rows"], tally["rows"] * known, tally["positives"] * known)
+        )
+        logit = (bins + 0.5) / BINS_PER_LOGIT
+        due = Outcomes(logit, rows, positives, calibrated=expit(self.calibrator.curve(logit)))
+        return due, replace(due, weight=labelled)
+
+    def cohort(self, step: int) -> Floats:
+        """A step's observable rows, and the positives that raw and calibrated scores expect."""
+        size = np.zeros(3)
+        last = min((step + 1) * self.step - 1, self.period)
+        for period in self.rollups.periods("scores", step * self.step, last):
+            scores = self.rollups.scores(period).under(self.calibrator)
+            rows = scores.observable
+            size += rows.sum(), rows @ scores.score, rows @ scores.probability
+        return size
