@@ -6,16 +6,15 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from calwatch.config.alerts import Route
-from calwatch.config.model import Exclusion, Limits, Model
+from calwatch.config.model import Model
 from calwatch.config.service import Config
-from calwatch.config.settings import Maturity
-from calwatch.config.sources import Database, Files, Warehouse
+from calwatch.config.sources import Database, Files
 from calwatch.config.values import Section
 from calwatch.engine.money import Rule
 from calwatch.errors import ConfigError, InputError
@@ -27,15 +26,6 @@ _S = TypeVar("_S", bound=Section)
 
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 _SAYS_ENOUGH = ("value_error", *_UNKNOWN_KEY)
-_SECTIONS: Mapping[str | int, type[Section]] = {
-    "alerts": Route,
-    "exclude": Exclusion,
-    "labels": Database,
-    "limits": Limits,
-    "maturity": Maturity,
-    "predictions": Database,
-    "warehouse": Warehouse,
-}
 
 
 def load(path: str | Path) -> Config:
@@ -86,17 +76,17 @@ def _explain(error: ErrorDetails, root: type[Section]) -> str:
     return f"{'.'.join(map(str, place))}: {problem}" if place else problem
 
 
-def _keys_at(place: tuple[str | int, ...], root: type[Section]) -> list[str]:
-    names = [part for part in place if isinstance(part, str)]
-    if not names:
-        section = root
-    elif names[:-1] == ["models"]:
-        section = Model
-    elif names[-1] == "money":
+def _keys_at(place: Sequence[str | int], kind: Any) -> list[str]:
+    """The keys of the section that lies at this place in a value of this type."""
+    if isinstance(kind, type) and issubclass(kind, Section):
+        declared = {field.alias or key: field for key, field in kind.model_fields.items()}
+        if place:
+            return _keys_at(place[1:], declared[str(place[0])].annotation)
+        return [key for key in declared if key != "name"]
+    if kind is Rule:
         return [field.name for field in fields(Rule)]
-    else:
-        section = _SECTIONS[names[-1]]
-    return [field.alias or key for key, field in section.model_fields.items() if key != "name"]
+    within = place[1:] if get_origin(kind) in (dict, tuple) else place
+    return [key for inner in get_args(kind) for key in _keys_at(within, inner)]
 
 
 def _unknown(key: str | int, known: Sequence[str]) -> str:
