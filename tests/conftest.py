@@ -1,5 +1,7 @@
+import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,22 @@ from tests.upstream import new_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+SLOW_SERVERS = {"Alertmanager", "Daemon", "MariaDB", "Nginx", "Postgres", "Prometheus", "chromium"}
+SLOW_FIXTURES = {"daemon", "mariadb", "on_trino", "trino"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as slow each test that starts such a server, or takes such a fixture.
+
+    A parameter that names the fixture counts too: its id is a word of the test's name.
+    """
+    for item in items:
+        fixtures = {*item.fixturenames, *re.split(r"\W", item.name)}
+        starts = inspect.unwrap(item.function).__code__.co_names
+        if SLOW_FIXTURES & fixtures or SLOW_SERVERS.intersection(starts):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

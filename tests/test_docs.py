@@ -49,6 +49,7 @@ def demo(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh|python")], ids=lambda p: p.name)
 def test_commands_and_snippets_run(page, demo, tmp_path):
     folder = shutil.copytree(demo, tmp_path / "page")

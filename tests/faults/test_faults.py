@@ -7,9 +7,7 @@ import pytest
 from benchmarks.faults import scenarios
 
 both_stores = pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("CALWATCH_TEST_FAULTS"), reason="slow; set CALWATCH_TEST_FAULTS=1"
-)
+pytestmark = pytest.mark.slow
 
 
 @both_stores
