@@ -32,8 +32,8 @@ from calwatch.tables.sql import first_row
 MEMORY = "160MB"
 """What DuckDB may hold during ingest; the rest spills to the temporary folder."""
 
-MAX_VERSIONS = 100
-"""In one file or batch."""
+_FEW_VERSIONS, _MOST_VERSIONS_PER_ROW = 100, 0.9
+"""A file or batch with more than both has something else in its column `version`."""
 
 REQUIRED: dict[Table, tuple[str, ...]] = {"predictions": ("id", "timestamp"), "labels": ("id",)}
 
@@ -113,7 +113,7 @@ class Intake:
                 raise InputError(f"{error} {NEEDS_IDS}") from None
             staged = read(require=("timestamp", "label"))
         if table == "predictions" and "version" in staged.columns:
-            self._limit_versions(name)
+            self._refuse_false_versions(name, staged.rows)
         return staged
 
     def trim(self, after: int, shift: int) -> None:
@@ -244,12 +244,12 @@ class Intake:
         with self.db.cursor() as cursor:
             yield from (batch for batch in cursor.sql(query).to_arrow_reader(size) if len(batch))
 
-    def _limit_versions(self, name: str) -> None:
+    def _refuse_false_versions(self, name: str, rows: int) -> None:
         (versions,) = first_row(self.db, "SELECT count(DISTINCT version) FROM staged")
-        if versions > MAX_VERSIONS:
+        if versions > max(_FEW_VERSIONS, _MOST_VERSIONS_PER_ROW * rows):
             raise InputError(
-                f"{name}: the column `version` has {versions:,} values, over the limit of"
-                f" {MAX_VERSIONS}; it must hold the model's version, so rename it if it does not"
+                f"{name}: the column `version` has {versions:,} values in {rows:,} rows, so it is"
+                ' not the model\'s version; ignore it with columns = { version = "" }'
             )
 
 

@@ -109,11 +109,11 @@ class History:
 
     def _tally(self, kind: Kind, version: str, period: int) -> Tally:
         if self.periods(kind, period, period):
-            tally = self._read(kind, period)
+            tally = self.layout.padded(kind, self._read(kind, period))
             alone = tally.texts["version"] == (version,)
             return tally if alone else tally.where(tally.equals("version", version))
         none = np.zeros(0, np.int64)
-        texts = ("version",) if kind == "arrivals" else ("version", *self.layout.cell)
+        texts = ("version", *self.layout.cell)
         keys = dict.fromkeys(self.layout.keys(kind), none)
         return Tally(keys, dict.fromkeys(SUMS[kind], none), dict.fromkeys(texts, ()))
 

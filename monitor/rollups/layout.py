@@ -4,19 +4,22 @@
 |------------|-------------------------|-------------------------------------|--------------------------------------|
 | `due`      | the due time            | version, cell, bin, stake, known    | rows, positives, logit, wait, amount |
 | `scores`   | the prediction          | version, cell, bin, observable      | rows, logit, served, served_logit    |
-| `arrivals` | the label               | version, predicted, stamped         | rows, positives, late                |
+| `arrivals` | the label               | version, cell, predicted, stamped   | rows, positives, late                |
 
 A cell is the keys s0, s1, ...: one per segment column. `known` is the period in which the labels
 became known, no earlier than the due period, or NEVER. A corrected label adds an entry with no
 rows and +1 or -1 positives where the correction became known, so any past view can be summed.
+Where maturity counts from a column, every kind also has the key `horizon`: see `longest_wait`.
 """  # noqa: E501
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
+import numpy as np
+
 from calwatch.config import Model
-from calwatch.core.times import Period
+from calwatch.core.times import DAY, Period
 from calwatch.engine.outcomes import Column
 from calwatch.engine.tally import Tally
 
@@ -34,6 +37,12 @@ WAIT_UNIT = 60_000_000
 MAX_SEGMENT_VALUES = 300
 OTHER = "(other)"
 """Stands for every value of a segment column after its first MAX_SEGMENT_VALUES."""
+UNKNOWN_VALUE = "\0"
+"""The segment value in a tally that was stored without its cell. No row's text holds a NUL."""
+
+HORIZONS_PER_DOUBLING = 3
+UNKNOWN_HORIZON = -1
+"""That of a row with no due date, and of a tally that was stored without horizons."""
 
 SUMS: dict[Kind, tuple[str, ...]] = {
     "due": ("rows", "positives", "logit", "wait", "amount"),
@@ -86,8 +95,30 @@ class Layout:
         return dict(zip(self.segments, map(tally.column, self.cell), strict=True))
 
     def keys(self, kind: Kind) -> tuple[str, ...]:
-        return {
-            "due": ("version", *self.cell, "bin", "stake", "known"),
-            "scores": ("version", *self.cell, "bin", "observable"),
-            "arrivals": ("version", "predicted", "stamped"),
+        own = {
+            "due": ("bin", "stake", "known"),
+            "scores": ("bin", "observable"),
+            "arrivals": ("predicted", "stamped"),
         }[kind]
+        return ("version", *self.cell, *own, *(("horizon",) if self.anchor else ()))
+
+    def padded(self, kind: Kind, tally: Tally) -> Tally:
+        """With the keys that the first release did not store, as unknown."""
+        keys, texts = dict(tally.keys), dict(tally.texts)
+        for key in (key for key in self.keys(kind) if key not in tally.keys):
+            keys[key] = np.full(len(tally), UNKNOWN_HORIZON if key == "horizon" else 0)
+            if key in self.cell:
+                texts[key] = (UNKNOWN_VALUE,)
+        return Tally(keys, tally.sums, texts)
+
+
+def longest_wait(layout: Layout, horizon: int) -> int:
+    """The most microseconds from prediction to due in a horizon, or NEVER if that is unknown.
+
+    A row's horizon is floor(HORIZONS_PER_DOUBLING * log2(its wait in days, at least 1)).
+    """
+    if layout.anchor is None:
+        return layout.maturity
+    if horizon == UNKNOWN_HORIZON:
+        return NEVER
+    return round(DAY * 2 ** ((horizon + 1) / HORIZONS_PER_DOUBLING))

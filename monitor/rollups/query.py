@@ -8,6 +8,7 @@ Its input has a row per prediction, plus one for each correction of its label:
     weight                                                           1 to add the row, -1 to remove
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,14 +28,17 @@ from sqlalchemy import (
     tuple_,
 )
 
+from calwatch.core.times import DAY
 from calwatch.engine.outcomes import BINS_PER_LOGIT, SCORE_FLOOR
 from calwatch.rollups.layout import (
     AMOUNT_UNIT,
+    HORIZONS_PER_DOUBLING,
     LOGIT_UNIT,
     MAX_SEGMENT_VALUES,
     NEVER,
     OTHER,
     SUMS,
+    UNKNOWN_HORIZON,
     WAIT_UNIT,
     Kind,
     Layout,
@@ -48,6 +52,8 @@ ALL_SUMS = tuple(dict.fromkeys(name for names in SUMS.values() for name in names
 
 _STAKES_PER_LOG = 4
 _LARGEST_AMOUNT = 1e12
+_NUDGE = 1e-9
+"""Keeps a wait of just 2, 4 or 8 days in one horizon, however a database rounds its logarithm."""
 _SLOTS: dict[Kind, str] = {"due": "due", "scores": "predicted", "arrivals": "arrived"}
 
 
@@ -150,6 +156,7 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
         **{key: _capped(c[key], vocabulary.get(key, ())) for key in layout.cell},
         "bin": _whole(c.z * BINS_PER_LOGIT),
         "stake": stake if layout.stakes else _big(0),
+        "horizon": case((is_due, _horizon(c.due_at - c.ts)), else_=_big(UNKNOWN_HORIZON)),
         "observable": _flag(and_(c.observable, *outside)),
         "stamped": _flag(c.labelled_at.is_not(None)),
         "weight": c.weight,
@@ -171,6 +178,11 @@ def _capped(value: Sql, admitted: Sequence[str]) -> Sql:
     if len(admitted) < MAX_SEGMENT_VALUES:
         return value
     return case((value.in_(admitted), value), else_=OTHER)
+
+
+def _horizon(wait: Sql) -> Sql:
+    days = func.greatest(cast(wait, Double) * _real(1 / DAY), _real(1))
+    return _whole(func.ln(days) * _real(HORIZONS_PER_DOUBLING / math.log(2)) + _real(_NUDGE))
 
 
 def _logit(probability: Sql) -> Sql:

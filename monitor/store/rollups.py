@@ -31,6 +31,7 @@ def add_delta(connection: Connection, model: str, delta: Iterable[Piece]) -> Non
         key = {"model": model, "kind": piece.kind, "period": piece.period}
         tally = piece.tally
         if stored := connection.execute(_READ, key).first():
+            # A tally gains no key: a change must meet the entry that its row was added to.
             tally = add([_unpack(stored.header, stored.numbers), tally])
             connection.execute(_DELETE, key)
         if len(tally):

@@ -58,15 +58,19 @@ class Entries:
             yield Contribution(slot, predictions, labels, rows.to_arrow_table())
 
     def replace(self, former: pa.Table) -> None:
-        self.db.from_arrow(former).insert_into("former")
+        """The first release's entries lack some keys, as do the tallies that they are part of."""
+        self.db.register("taken", former)
+        self.db.execute("INSERT INTO former BY NAME FROM taken")
 
     def pieces(self) -> Iterator[Piece]:
         """By how much the roll-ups move. One kind at a time keeps the sort small."""
         for kind, sums in SUMS.items():
             keys = ", ".join(("kind", "slot", *self.layout.keys(kind)))
+            filled = ", ".join(f"coalesce({key}, '0') AS {key}" for key in self.layout.keys(kind))
             signed = ", ".join(f"sum({name} * sign)::BIGINT AS {name}" for name in sums)
             query = f"""
                 SELECT {keys}, {signed}
-                FROM (SELECT *, 1 AS sign FROM fresh UNION ALL SELECT *, -1 FROM former)
+                FROM (SELECT *, 1 AS sign FROM fresh UNION ALL
+                    SELECT * REPLACE ({filled}), -1 FROM former)
                 WHERE kind = '{kind}' GROUP BY ALL ORDER BY slot"""
             yield from pieces(self.db.sql(query).to_arrow_reader(ENTRIES_PER_BATCH), self.layout)
