@@ -65,9 +65,9 @@ class Outcomes:
     raw: Floats
     """The entry's raw score, on `scale`; for several rows, the mean."""
     weight: Floats | None
-    """The rows that each entry stands for, above 0. None if each is one row."""
+    """The rows of the population that each entry stands for, above 0. None if each is one."""
     positives: NDArray[Any]
-    """Floats, but for the labels of single rows, which are bytes to save memory."""
+    """Of that weight. Floats, but for the labels of single rows, which are bytes to save memory."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     scale: Literal["logit", "probability"] = "logit"
     """Roll-ups hold log-odds and rows hold probabilities. Converting either would round it."""
@@ -76,6 +76,12 @@ class Outcomes:
     timestamp: Ints | None = None
     amount: Floats | None = None
     """The mean of the entry's rows; NaN where they have none."""
+    count: Floats | None = None
+    """The rows that were logged. Like the next two, it is None where they have no weights."""
+    squares: Floats | None = None
+    """The sum of their squared weights."""
+    positive_squares: Floats | None = None
+    """The same over the positives alone."""
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -96,6 +102,14 @@ class Outcomes:
     @property
     def rows(self) -> Floats:
         return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def sampling(self) -> dict[str, Floats]:
+        """`count`, `squares` and `positive_squares`; without weights, those for weights of 1."""
+        if self.count is None or self.squares is None or self.positive_squares is None:
+            rows = self.rows
+            return {"count": rows, "squares": rows, "positive_squares": 1.0 * self.positives}
+        return {name: getattr(self, name) for name in ("count", "squares", "positive_squares")}
 
     def under(self, calibrator: LogOddsMap) -> Self:
         """The same outcomes, with the probabilities that this calibrator gives them."""
@@ -130,7 +144,12 @@ class Outcomes:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """The entries of one or more tables that have the same arrays and columns."""
+        """The entries of one or more tables that have the same arrays and columns.
+
+        Only some of them need have sample weights.
+        """
+        if any(part.count is not None for part in parts):
+            parts = [replace(part, weight=part.rows, **part.sampling) for part in parts]  # type: ignore[arg-type]
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in parts[0]._arrays()
@@ -144,7 +163,10 @@ class Outcomes:
 def pool(
     parts: Sequence[Outcomes], columns: Sequence[str], weights: Floats | None = None
 ) -> Outcomes:
-    """Add up tables by these columns and by wider bins, counting part i `weights[i]` times."""
+    """Add up tables by these columns and by wider bins, counting part i `weights[i]` times.
+
+    Its squared sample weights count as many times, so that weights of 1 change nothing.
+    """
     lengths = [len(part) for part in parts]
     joined = _concatenate_columns([part for part in parts if len(part)], columns)
     if not any(lengths):
@@ -157,11 +179,17 @@ def pool(
     bins = np.floor(log_odds * _POOLED_BINS_PER_LOGIT).astype(np.int64)
     entry, member = number([bins - bins.min(), *(column.codes for column in joined.values())])
     total = add_up(entry, rows)
+    sampling: dict[str, Any] = {}
+    if any(part.count is not None for part in parts):
+        for name in parts[0].sampling:
+            sums = np.concatenate([part.sampling[name] for part in parts])
+            sampling[name] = add_up(entry, sums * weight)
     return Outcomes(
         add_up(entry, rows * log_odds) / total,
         total,
         add_up(entry, positives),
         {name: Column(c.values, c.codes[member]) for name, c in joined.items()},
+        **sampling,
     )
 
 

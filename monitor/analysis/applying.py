@@ -16,11 +16,11 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
 from calwatch.tables import Reading, identifier, open_table, stage, workspace, write_table
-from calwatch.tables.columns import COLUMNS
+from calwatch.tables.columns import NAMES
 from calwatch.tables.raw import JSON_LINES, WORKBOOKS, kind_of
 from calwatch.tables.sql import Workspace, first_row
 
-_UNUSED = [column.name for column in COLUMNS if column.name not in ("score", "version")]
+_UNUSED = [name for name in NAMES if name not in ("score", "version")]
 
 
 @dataclass(frozen=True)

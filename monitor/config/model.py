@@ -61,6 +61,8 @@ class Model(Settings):
 
     repair: Literal["auto", "approve", "off"] = "auto"
     repair_segments: Texts = ()
+    young_rows: bool = True
+    """Whether rows that are not yet due may change the calibrator, and not only warn."""
     max_shift: float | None = Field(None, gt=0)
     calibrator: LocalPath | None = None
     publish: LocalPath | None = None

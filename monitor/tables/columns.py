@@ -10,9 +10,13 @@ from typing import Literal
 from calwatch.core.times import instant
 
 Table = Literal["predictions", "labels"]
-Kind = Literal["id", "text", "time", "score", "amount", "label", "flag"]
+Kind = Literal["id", "text", "time", "score", "amount", "label", "flag", "weight", "count"]
 
 MAX_TEXT_BYTES = 512
+MAX_WEIGHT = 1e30
+"""Far above any real weight, and low enough for sums of squares to stay finite."""
+MAX_COUNT = 10**12
+"""In one row. Thousands of such rows still add up exactly in a float."""
 LATEST = instant("2200-01-01")
 """A later time is taken for a misread one."""
 
@@ -40,6 +44,8 @@ DOMAINS: Mapping[Kind, Domain] = {
     "amount": Domain("DOUBLE", "is not a number", bounds=(-1e300, 1e300)),
     "label": Domain("TINYINT", "is not 0, 1, true or false"),
     "flag": Domain("BOOLEAN", "is not true or false", absent="true"),
+    "weight": Domain("DOUBLE", "is not a weight of 0 or more", "1", bounds=(0, MAX_WEIGHT)),
+    "count": Domain("BIGINT", "is not a whole number of 0 or more", bounds=(0, MAX_COUNT)),
 }
 
 
@@ -61,7 +67,7 @@ class ColumnSpec:
 
     @property
     def absent(self) -> str:
-        return self.domain.absent
+        return "1" if self.target == "trials" else self.domain.absent
 
     @property
     def segment(self) -> bool:
@@ -85,9 +91,19 @@ COLUMNS = (
 )
 """In the order of a staged table, where the segment columns follow as s0, s1 and so on."""
 
+NOT_YET_STORED = (
+    ColumnSpec("subject", "subject", "id"),
+    ColumnSpec("sample_weight", "sample_weight", "weight"),
+    ColumnSpec("trials", "trials", "count"),
+    ColumnSpec("positives", "positives", "count", in_labels=True),
+)
+"""A row's events are its `positives`, or else its label times its `trials`. Where a source has
+`positives`, the staged label says whether there were any."""
+
 NAMES = (
-    *(column.name for column in COLUMNS if column.name != "anchor"),  # `maturity` names the anchor
-    *(f"label_{column.name}" for column in COLUMNS if column.in_labels and column.kind != "label"),
+    *(c.name for c in (*COLUMNS, *NOT_YET_STORED) if c.name != "anchor"),  # `maturity` names it
+    "label_id",
+    "label_timestamp",
 )
 """The keys of the setting `columns`. `label_id` is the `id` of the table of labels."""
 

@@ -24,43 +24,50 @@ _EXPECTED_MISSES = 10
 _SCALE = 'pass --score-scale {0} (score_scale = "{0}" in the config)'
 
 
-def grouped_amount(found: list[Field], reading: Reading) -> str:
-    """An SQL condition: the amount reads as a number, but its point may mark thousands."""
-    amount, score = _text_field(found, "amount"), _text_field(found, "score")
-    if not amount or reading.decimal == ".":
+def grouped_number(found: list[Field], reading: Reading) -> str:
+    """An SQL condition: a quantity reads as a number, but its point may mark thousands."""
+    quantities, score = list(filter(_may_be_grouped, found)), _text_field(found, "score")
+    if not quantities or reading.decimal == ".":
         return "false"
-    doubt = f"regexp_matches({amount.column}, '{_EITHER_WAY}')"
+    doubt = " OR ".join(f"regexp_matches({f.column}, '{_EITHER_WAY}')" for f in quantities)
     if score and not reading.decimal:
-        doubt = f"NOT contains({score.column}, '.') AND {doubt}"
+        doubt = f"CASE WHEN NOT contains({score.column}, '.') THEN {doubt} END"
     return f"coalesce({doubt}, false)"
 
 
-def decimal_mark(raw: RawTable, found: list[Field], reading: Reading, odd: str) -> DecimalMark:
-    """The mark by which to read an amount such as 1,234: the one that the other numbers use."""
-    amount, score = _text_field(found, "amount"), _text_field(found, "score")
-    if not amount or reading.decimal:
-        return (reading.decimal or ".") if amount else "."
+def decimal_mark(
+    raw: RawTable, field: Field, found: list[Field], reading: Reading, odd: str
+) -> DecimalMark:
+    """The mark by which to read a quantity such as 1,234: the one that the other numbers use."""
+    if reading.decimal or not _may_be_grouped(field):
+        return reading.decimal or "."
+    cell, score = field.target, _text_field(found, "score")
     example = first_row(
         raw.db,
-        f"""SELECT line, amount FROM {odd} WHERE regexp_matches(amount, '{_EITHER_WAY}')
-            ORDER BY contains(amount, ',') DESC, line LIMIT 1""",
+        f"""SELECT line, {cell} FROM {odd} WHERE regexp_matches({cell}, '{_EITHER_WAY}')
+            ORDER BY contains({cell}, ',') DESC, line LIMIT 1""",
     )
     if not example:
         return "."
-    clear = rf"""regexp_extract(CASE WHEN NOT regexp_matches({amount.column}, '{_EITHER_WAY}')
-        THEN {amount.column} END, '([.,])(\d\d?|\d{{4,}})\D*$', 1)"""
+    clear = rf"""regexp_extract(CASE WHEN NOT regexp_matches({field.column}, '{_EITHER_WAY}')
+        THEN {field.column} END, '([.,])(\d\d?|\d{{4,}})\D*$', 1)"""
     own, others = first_row(
         raw.db,
         f"""SELECT mode(nullif({clear}, '')),
                    mode(nullif(regexp_extract({score.column if score else "''"}, '[.,]'), ''))
             FROM {raw.view}""",
     )
-    if not (own or others) and "," in example[1] and reading.priced:
+    if not (own or others) and "," in example[1] and not field.spare:
         raise InputError(
-            f"{raw.name}, line {example[0]}: the comma in {amount.header} {example[1]!r} may mark"
+            f"{raw.name}, line {example[0]}: the comma in {field.header} {example[1]!r} may mark"
             " thousands or decimals. Pass --decimal . or --decimal , (`decimal` in the config)"
         )
     return "," if (own or others) == "," else "."
+
+
+def _may_be_grouped(field: Field) -> bool:
+    quantity = field.kind in ("amount", "weight", "count")
+    return quantity and bool(field.column) and field.type == "varchar"
 
 
 def refuse_misread(

@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.errors import InputError
 from calwatch.tables import dates, headers
-from calwatch.tables.columns import MAX_TEXT_BYTES, ColumnSpec, Table, columns_of
+from calwatch.tables.columns import MAX_TEXT_BYTES, NOT_YET_STORED, ColumnSpec, Table, columns_of
 from calwatch.tables.raw import RawTable
-from calwatch.tables.reading import Reading
+from calwatch.tables.reading import DecimalMark, Reading
 from calwatch.tables.sql import EXACT, as_text, literal
 
 FLOATS = ("float", "double")
+_PER_TABLE = ("id", "timestamp")
+"""The columns that predictions and labels each have for themselves."""
 
 NOTHING: tuple[str, ...] = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none")
 NOTHING += ("\\n", ".", "#null!")  # as MySQL, SAS, Stata and SPSS write a missing value
@@ -39,6 +41,8 @@ class Field(ColumnSpec):
     type: str = "varchar"
     style: dates.Style | None = None
     """How it writes its times, once that has been surveyed."""
+    decimal: DecimalMark = "."
+    """How it writes its numbers, likewise."""
     spare: bool = False
     """Whether a cell that cannot be read is merely unknown, and spoils no row or file."""
     nothing: tuple[str, ...] = NOTHING
@@ -47,7 +51,7 @@ class Field(ColumnSpec):
     @property
     def stored(self) -> bool:
         """Whether it takes memory. An absent column is computed, unless callers may fill it in."""
-        return self.column is not None or self.kind in ("id", "label")
+        return self.column is not None or self.target in ("id", "label")
 
     @property
     def definition(self) -> str:
@@ -86,7 +90,10 @@ def declared(table: Table, reading: Reading) -> list[Field]:
             spare=column.name == column.kind == "amount" and not reading.priced,
             nothing=(*NOTHING, *unknown) if column.kind == "label" else NOTHING,
         )
-        for column in columns_of(table, reading.segments)
+        for column in (
+            *columns_of(table, reading.segments),
+            *(c for c in NOT_YET_STORED if c.in_labels or table == "predictions"),
+        )
     ]
 
 
@@ -99,7 +106,7 @@ def candidates(field: Field, table: Table, reading: Reading) -> list[str]:
     header = reading.columns.get(field.name, field.name)
     if not header:  # A segment keeps its name, and the labels may have what the predictions lack.
         return [field.name] if field.segment or (table, field.kind) == ("labels", "time") else []
-    return [header, field.name] if table == "labels" and field.name != "label" else [header]
+    return [header, field.name] if table == "labels" and field.name in _PER_TABLE else [header]
 
 
 def locate(
@@ -110,13 +117,15 @@ def locate(
     segment = field.segment
     if table == "labels":
         required = field.name == "id" and "id" in require
-        named = field.name == "label" or f"label_{field.name}" in reading.columns
+        named = field.name not in _PER_TABLE or f"label_{field.name}" in reading.columns
     else:
         required = not segment and field.name in {"score", "anchor", *require} - {"label"}
-        named = field.name in (require if field.name == "label" else reading.columns)
+        outcome = field.name in ("label", "positives")
+        named = "label" in require if outcome else field.name in reading.columns
     for name in names:
         if column := raw.column(name):
-            if column in raw.gaps and (required or field.kind in ("id", "label")):
+            required = required or field.target in ("sample_weight", "trials")
+            if column in raw.gaps and (required or field.target in ("id", "label", "positives")):
                 raise InputError(
                     f"{raw.gaps[column]}: there is no column {name!r}, which other files of"
                     f" {raw.name} have. Move it away, or name the right files with a quoted glob"
@@ -130,10 +139,25 @@ def locate(
             f" with --column {field.name}=NAME (`columns` in the config)."
         )
     if names and (required or named or segment):
-        role = f"label_{field.name}" if table == "labels" and field.name != "label" else field.name
+        role = (
+            f"label_{field.name}" if table == "labels" and field.name in _PER_TABLE else field.name
+        )
         own = segment or field.target == "anchor"
         raise headers.lacking(raw.headers, names[0], raw.name, None if own else role)
     return field
+
+
+def unused_outcome(raw: RawTable, reading: Reading) -> str:
+    """Which of `label` and `positives` is not read. What the user names comes first."""
+
+    def present(name: str) -> bool:
+        header = reading.columns.get(name, name)
+        return bool(header and raw.column(header))
+
+    if reading.columns.get("positives"):
+        return "label"
+    labelled = present("label") and (reading.columns.get("label") or not present("trials"))
+    return "label" if present("positives") and not labelled else "positives"
 
 
 def plain(field: Field, reading: Reading) -> str:
@@ -150,8 +174,10 @@ def plain(field: Field, reading: Reading) -> str:
             if field.type == "varchar":
                 number = f"coalesce({number}, TRY_CAST(replace({column}, ',', '.') AS DOUBLE))"
             return _probability(number, field, reading)
-        case "amount":
+        case "amount" | "weight":
             return _number(column, field.type)
+        case "count":
+            return _whole(_number(column, field.type))
         case "label" if field.type.endswith(("int", "integer")) and not reading.label_values:
             return f"CASE WHEN {column} IN (0, 1) THEN {column}::TINYINT END"
         case "label":
@@ -161,7 +187,7 @@ def plain(field: Field, reading: Reading) -> str:
 
 
 def careful(field: Field, reading: Reading) -> str:
-    """A time's `style` and `reading.decimal` must have been settled."""
+    """A time's `style` and a number's `decimal` must have been settled."""
     text = field.target
     if field.style:
         return dates.any_time(text, field.style, reading.timezone)
@@ -169,8 +195,10 @@ def careful(field: Field, reading: Reading) -> str:
         case "score":
             sign = "% " if reading.score_scale == "percent" else " "
             return _probability(loose_number(f"rtrim({text}, '{sign}')"), field, reading)
-        case "amount":
-            return _amount(text, reading.decimal)
+        case "amount" | "weight":
+            return _amount(text, field.decimal)
+        case "count":
+            return _whole(_amount(text, field.decimal))
         case "label":
             whole = rf"regexp_replace({text}, '^(-?\d+)[.,]0*$', '\1')"
             return _lookup(whole, label_values(reading)) + "::TINYINT"
@@ -209,6 +237,10 @@ def _text(field: Field, text: str) -> str:
 
 def _number(column: str, kind: str) -> str:
     return f"TRY_CAST({column if kind in FLOATS else f'{column}::VARCHAR'} AS DOUBLE)"
+
+
+def _whole(number: str) -> str:
+    return f"CASE WHEN {number} = floor({number}) THEN TRY_CAST({number} AS BIGINT) END"
 
 
 def _probability(number: str, field: Field, reading: Reading) -> str:

@@ -12,6 +12,8 @@ from calwatch.tables.raw import Partition, RawTable, Source, open_table
 from calwatch.tables.reading import Reading
 from calwatch.tables.sql import Workspace, first_row, literal
 
+MORE_POSITIVES = "it has more positives than trials"
+
 
 @dataclass(frozen=True)
 class Staged:
@@ -50,7 +52,7 @@ def stage(
     raw = open_table(db, source, reading, name=name, expect=expect, partition=partition)
     with closing(raw), raw.reading():
         reading = replace(reading, decimal=None) if raw.native_numbers else reading
-        found = []
+        found, ignore = [], {*ignore, fields.unused_outcome(raw, reading)}
         for field in wanted:
             if field.segment or field.name not in ignore:
                 field = fields.locate(field, raw, table, reading, require)
@@ -68,10 +70,13 @@ def stage(
                 unscored = _read_carefully(raw, found, reading, into)
             finally:
                 db.execute(f"DROP TABLE IF EXISTS {into}_odd; DROP TABLE IF EXISTS {into}_read")
+        if any(f.target == "positives" and f.column for f in found):
+            db.execute(f"UPDATE {into} SET label = sign(positives)")
         if table == "labels" and not keep_blank:
             db.execute(f"DELETE FROM {into} WHERE label IS NULL")
         if table == "predictions":
             doubts.refuse_shared_ids(db, into, raw.name)
+        if table == "predictions" and "positives" in ignore:
             doubts.refuse_predicted_class(db, into, raw.name, reading)
     counts = f"SELECT (SELECT count(*) FROM {into}), (SELECT count(*) FROM {into}_bad)"
     rows, set_aside = first_row(db, counts)
@@ -90,7 +95,8 @@ def _read_plainly(raw: RawTable, found: list[Field], reading: Reading, into: str
     raw.db.execute(f"""
         CREATE OR REPLACE TABLE {into} (line BIGINT, {", ".join(f.definition for f in found)});
         INSERT INTO {into}
-        SELECT CASE WHEN fault IS NULL AND {sound} AND NOT {doubts.grouped_amount(found, reading)}
+        SELECT CASE WHEN fault IS NULL AND {sound} AND {_excess(found)} IS NOT TRUE
+                        AND NOT {doubts.grouped_number(found, reading)}
                     THEN line ELSE -line END AS line, {_columns(found)}
         FROM (SELECT *, {values} FROM {raw.view})""")
 
@@ -108,11 +114,14 @@ def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: s
         SELECT *, {trimmed}
         FROM {raw.view} SEMI JOIN (SELECT -line AS line FROM {into} WHERE line < 0) USING (line)
         WHERE {raw.filled()}""")
-    reading = replace(reading, decimal=doubts.decimal_mark(raw, found, reading, odd))
+    present = [
+        replace(f, decimal=doubts.decimal_mark(raw, f, found, reading, odd)) for f in present
+    ]
+    excess = f"CASE WHEN {_excess(found, 'new_')} THEN {literal(MORE_POSITIVES)} END"
     values = ", ".join(f"{_careful(raw, f, reading, odd)} AS new_{f.target}" for f in present)
     raw.db.execute(f"""
         CREATE TABLE {read} AS
-        SELECT *, coalesce(fault, {", ".join(map(_reason, present))}) AS reason
+        SELECT *, coalesce(fault, {", ".join(map(_reason, present))}, {excess}) AS reason
         FROM (SELECT *, {values} FROM {odd});
         DELETE FROM {into} WHERE line < 0;
         INSERT INTO {into}
@@ -169,6 +178,12 @@ def _reason(field: Field) -> str:
         WHEN {field.blank} THEN {literal(f"{header} is missing") if field.required else "NULL"}
         WHEN NOT {field.sound(f"new_{field.target}")}
         THEN {literal(f"{header} '")} || {shown} || {literal(f"' {field.domain.complaint}")} END"""
+
+
+def _excess(found: list[Field], prefix: str = "") -> str:
+    """An SQL condition: the row has more positives than trials. A table of labels cannot tell."""
+    counts = {f.target: _column(f, prefix + f.target) for f in found if f.kind == "count"}
+    return f"({counts['positives']} > {counts.get('trials', 'NULL')})"
 
 
 def _columns(found: list[Field], prefix: str = "") -> str:

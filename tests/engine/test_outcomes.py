@@ -34,3 +34,15 @@ def test_joining_and_pooling_keep_each_segments_totals(value):
     expected = sum(map(totals, parts))
     assert totals(Outcomes.concatenate(parts)) == pytest.approx(expected)
     assert totals(pool(parts, ["channel"])) == pytest.approx(expected)
+
+
+def test_squared_weights_are_carried_and_a_table_without_them_has_weights_of_one():
+    one = np.ones(1)
+    plain = Outcomes(0 * one, 4 * one, one)
+    sampled = Outcomes(
+        0 * one, 21 * one, one, count=3 * one, squares=201 * one, positive_squares=one
+    )
+    assert Outcomes.concatenate([plain, sampled]).squares.tolist() == [4, 201]
+    pooled = pool([plain, sampled], ())
+    assert (pooled.count, pooled.squares, pooled.positive_squares) == (7, 205, 2)
+    assert pool([plain], ()).count is None

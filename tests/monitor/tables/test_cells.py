@@ -167,7 +167,7 @@ def test_word_labels_need_a_mapping(read, words):
 def test_labels_may_lack_a_time_or_not_have_come(read):
     text = "key,Known At,label\na,,1\nb,2026-01-31,\nc,2026-01-31,0\n"
     columns = {"id": "ref", "label_id": "key", "label_timestamp": "known_at"}
-    found = read(text, table="labels", columns=columns, require=["id"])
+    found = read(text, "id, ts, label", table="labels", columns=columns, require=["id"])
     assert (found, read.bad) == ([("a", None, 1), ("c", instant("2026-01-31"), 0)], [])
 
 
@@ -184,7 +184,8 @@ def test_nuls_and_overlong_text_are_set_aside(read):
 
 
 def test_absent_columns_have_their_defaults(read):
-    assert read("score\n0.5\n") == [(None, None, 0.5, "", None, None, None, True, None)]
+    defaults = {"version": "", "observable": True, "sample_weight": 1, "trials": 1, "label": None}
+    assert read("score\n0.5\n", ", ".join(defaults)) == [tuple(defaults.values())]
 
 
 def test_a_column_that_the_user_named_must_be_there(read):
