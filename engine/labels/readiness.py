@@ -12,6 +12,7 @@ from calwatch.engine.labels.deliveries import Deliveries
 from calwatch.engine.labels.flow import Flow
 from calwatch.engine.labels.gaps import HARMLESS
 from calwatch.engine.labels.lateness import Lateness, slowed, tail
+from calwatch.engine.labels.separation import Separation
 from calwatch.engine.labels.spans import Span, joined, within
 from calwatch.engine.labels.vanishing import VanishingTest, backwards
 from calwatch.engine.labels.view import RollupView
@@ -33,6 +34,7 @@ class Readiness:
     coverage: CoverageTest = field(default_factory=CoverageTest)
     lateness: Lateness = field(default_factory=Lateness)
     vanishing: VanishingTest = field(default_factory=VanishingTest)
+    separation: Separation = field(default_factory=Separation)
     too_short: bool = False
     one_class: bool = False
     began: int | None = None
@@ -44,7 +46,9 @@ class Readiness:
 
     @property
     def faulty(self) -> bool:
-        return bool(self.too_short or self.one_class or self.vanishing.ceiling)
+        return bool(
+            self.too_short or self.one_class or self.vanishing.ceiling or self.separation.found
+        )
 
     def missed(self, view: RollupView, news: Sequence[int], flow: Flow) -> Self:
         """Count the labels that came for due periods already examined."""
@@ -119,17 +123,22 @@ class Readiness:
     ) -> Self:
         memory = max(2 * view.waits[1], view.periods_in(timedelta(days=30)), 12)
         on_time = np.array([count.positives, count.labelled - count.positives]).clip(0.0)
-        rows = due.rows if view.settings.silence_is_negative else labelled.rows
-        seen = (due.logit, rows, due.positives, rows * due.probability)
-        vanishing = self.vanishing.observe(period, *seen)
+        seen = due if view.settings.silence_is_negative else labelled
+        vanishing = self.vanishing.observe(period, seen)
+        separation = (
+            Separation() if view.settings.confirmed else self.separation.observe(period, seen)
+        )
         if (vanishing.suspect or vanishing.ceiling) and _inverted(view, period):
             vanishing = VanishingTest()
+        # The period in which such labels end has some of them too.
+        marked = self._distrust(period, period) if self.separation.found else self
         return replace(
-            self,
+            marked,
             began=view.period if self.began is None else self.began,
             coverage=self.coverage.held(count),
             lateness=self.lateness.due(on_time, _expected(due), memory),
             vanishing=vanishing,
+            separation=separation,
         )
 
     def _verdict(self, view: RollupView, flow: Flow) -> Self:
@@ -152,8 +161,11 @@ class Readiness:
         if readiness.faulty:
             first, ceiling = self.ready + 1, readiness.vanishing.ceiling
             first = min(first, ceiling.since) if ceiling else first
+            if readiness.separation.found and (since := readiness.separation.since) is not None:
+                first = min(first, since - 1)
             return replace(readiness, ready=readiness.examined)._distrust(first, readiness.examined)
-        if readiness.vanishing.suspect or lacking > _ONE_CLASS_SUSPECT or not readiness.proven:
+        suspect = readiness.vanishing.suspect or readiness.separation.suspect
+        if suspect or lacking > _ONE_CLASS_SUSPECT or not readiness.proven:
             return readiness
         return replace(readiness, ready=readiness.examined)
 

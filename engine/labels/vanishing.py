@@ -46,15 +46,13 @@ class VanishingTest:
         """Whether the drift alarm might fire before the proof is in."""
         return bool((self.cuts[_SUSPICION::7] > _SUSPECT).any())
 
-    def observe(
-        self, period: int, logit: Floats, rows: Floats, positives: Floats, expected: Floats
-    ) -> Self:
-        """Take in a due period's rows, in rising order of their log-odds."""
-        bins = np.floor(logit * BINS_PER_LOGIT).astype(np.int64)
+    def observe(self, period: int, due: Outcomes) -> Self:
+        """Take in a due period's rows."""
+        bins = np.floor(due.logit * BINS_PER_LOGIT).astype(np.int64)
         # From the highest score down, so that running sums are the rows at or above each cut.
         above = [
             np.bincount(_REACH - bins, each, 2 * _REACH).cumsum()
-            for each in (rows, positives, expected)
+            for each in (due.rows, due.positives, due.rows * due.probability)
         ]
         floor = np.searchsorted(above[0], above[0] * (1.0 + _BAND)).clip(max=2 * _REACH - 1)
         table = np.zeros((2 * _REACH, 7))

@@ -34,6 +34,8 @@ class LabelSettings:
     """Whether a due row with no label counts as a negative, and is not left out."""
     tolerance: float
     false_alarms: float
+    confirmed: bool = False
+    """Whether the user has said that the labels are real outcomes, however they look."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from calwatch.decisions.label_view import PICK_UP
 from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.predictions import PredictionChecks
 from calwatch.engine.labels.scores import NEGLIGIBLE_PSI, ScoreShift
+from calwatch.engine.labels.separation import Separation
 from calwatch.engine.labels.state import LabelState
 from calwatch.engine.labels.stuck import StuckSpell
 from calwatch.engine.labels.vanishing import Cutoff
@@ -34,6 +35,7 @@ _OVER = {
     "maturity_too_short": "Few labels now come after their due time.",
     "labels_of_one_class": "Labels of both classes now arrive.",
     "outcomes_vanish": "Outcomes no longer vanish at high scores.",
+    "labels_follow_scores": "The labels are no longer taken for the predicted class.",
     "served_mismatch": "The served probabilities no longer differ from the calibrator's.",
     "scores_stuck": "The scores are spread out again.",
     "predictions_stopped": "Predictions are arriving again.",
@@ -90,6 +92,8 @@ def _standing(state: LabelState, view: RollupView) -> dict[str, Finding]:
         found.append(_ceiling(readiness.vanishing.ceiling, view))
     if flow.lead:
         found.append(_warning(flow.lead, view))
+    if readiness.separation.found:
+        found.append(_predicted_class(readiness.separation, view))
     if predictions.misserved:
         found.append(_served(state, view))
     found += map(_stuck, predictions.stuck.ongoing)
@@ -258,6 +262,17 @@ def _warning(lead: EarlyWarning, view: RollupView) -> Finding:
         "expected_positives": lead.expected,
     }
     return Finding("early_warning", "base_rate", summary, (), _WARNING, onset, details)
+
+
+def _predicted_class(run: Separation, view: RollupView) -> Finding:
+    summary = (
+        f"In {run.positives + run.negatives:,.0f} due rows the label is 1 exactly where the score"
+        f" is above about {run.threshold:.2g}, so it looks like the predicted class. Send the real"
+        f" outcomes. {_HELD} If these are the real ones, confirm them with"
+        ' label_values = { "0" = 0, "1" = 1 }.'
+    )
+    onset = None if run.since is None else run.since - view.waits[0]
+    return _fault("labels_follow_scores", summary, onset, threshold=run.threshold)
 
 
 def _served(state: LabelState, view: RollupView) -> Finding:

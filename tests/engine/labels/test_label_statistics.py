@@ -66,7 +66,7 @@ def test_outcomes_vanish_only_at_a_cliff(leak, slope, found):
         rows = random.poisson(70 * np.exp(-((z + 4) ** 2) / 2.4))
         truth = expit(-3.5 + slope * (z + 3.5)) * np.where(z > -2, leak, 1)
         positives = random.binomial(rows, truth)
-        state = state.observe(period, z, rows, positives, rows * expit(z))
+        state = state.observe(period, Outcomes(z, rows, positives))
     assert (bool(state.ceiling) and not backwards(Outcomes(z, rows, positives))) == found
     if found:
         assert logit(state.ceiling.score) == pytest.approx(-2, abs=0.13)

@@ -215,6 +215,37 @@ def test_blocked_rows_name_their_score_and_are_harmless_once_marked():
     assert calwatch.replay(marked, labels, maturity="24d", unlabelled="negative").events == []
 
 
+def predicted_class(per_day, start=0, end=np.inf):
+    rows = stream(days=50, per_day=per_day)
+    during = (rows.made >= start) & (rows.made < end)
+    rows = replace(rows, label=np.where(during, rows.score > 0.37, rows.label))
+    return everyone_after(rows, 0.05)
+
+
+@pytest.mark.parametrize("unlabelled", ["unknown", "negative"])
+@pytest.mark.parametrize("per_day", [12, 250])
+def test_labels_that_are_the_predicted_class_are_a_fault_and_no_drift(per_day, unlabelled):
+    replay = replayed(predicted_class(per_day), 50, unlabelled=unlabelled, **QUICK)
+    assert told(replay) == ["labels_follow_scores"]
+    assert replay.events[0].details["threshold"] == pytest.approx(0.37, abs=0.03)
+    assert track(replay).labels.holds_repairs
+    assert track(replay).evidence_to is None or per_day == 12
+
+
+def test_a_spell_of_predicted_classes_is_kept_out_of_the_evidence():
+    replay = replayed(predicted_class(250, 20, 30), 50, **QUICK)
+    assert told(replay) == ["labels_follow_scores", "resolved"]
+    distrusts = track(replay).labels.distrusts
+    assert all(distrusts(track(replay).first + day) for day in range(21, 31))
+    assert not any(distrusts(track(replay).first + day) for day in (*range(20), *range(32, 50)))
+
+
+def test_labels_that_follow_the_scores_are_judged_once_confirmed():
+    replay = replayed(predicted_class(250), 50, label_values={"0": 0, "1": 1}, **QUICK)
+    assert told(replay)[0] == "drift"
+    assert "labels_follow_scores" not in told(replay)
+
+
 def test_labels_with_no_timestamp_give_drift_but_no_warning():
     predictions, labels = stream(days=80, shift=-0.8, change_at=40).frames()
     labels = labels.drop(columns="timestamp")
