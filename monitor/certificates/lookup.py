@@ -70,7 +70,7 @@ def live(
     model: str,
     serving: ServingCalibrators,
     now: int,
-    statuses: Collection[Status] = STATUSES,
+    statuses: Collection[str] = STATUSES,
 ) -> Iterator[Certificate]:
     """The live certificates that have these statuses under these calibrators, oldest first."""
     wanted = [STATUSES.index(status) for status in statuses]

@@ -1,19 +1,62 @@
 """The Typer application, and the options that its commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from calwatch.core.times import clock, instant
 from calwatch.errors import InputError
 
-app = typer.Typer(
+_Command = TypeVar("_Command", bound=Callable[..., object])
+
+
+class Commands(typer.Typer):
+    """A command's parameter may be a dataclass, whose fields are then options of the command."""
+
+    def command(self, name: str | None = None, **settings: Any) -> Callable[[_Command], _Command]:
+        register = super().command(name, **settings)
+        return lambda command: register(_with_fields_as_options(command))
+
+
+def _with_fields_as_options(command: Callable[..., object]) -> Any:
+    declared = inspect.signature(command).parameters
+    types = {name: parameter.annotation for name, parameter in declared.items()}
+    groups: dict[str, Any] = {name: kind for name, kind in types.items() if is_dataclass(kind)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def run(**given: object) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        command(**given)
+
+    options = [option for name, option in declared.items() if name not in groups]
+    options += [option for group in fields.values() for option in group.values()]
+    run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [option.replace(kind=option.KEYWORD_ONLY) for option in options]
+    )
+    return run
+
+
+app = Commands(
     help="Keep a deployed classifier's probabilities true. New here? Try `calwatch demo`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def subcommands(name: str, help: str) -> Commands:
+    """The commands under `calwatch NAME`."""
+    commands = Commands(help=help, no_args_is_help=True)
+    app.add_typer(commands, name=name)
+    return commands
+
 
 DEFAULT_CONFIG = Path("calwatch.toml")
 

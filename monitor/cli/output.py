@@ -15,6 +15,14 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
 
 
+def print_result(as_json: bool, document: Any, *lines: str) -> None:
+    if as_json:
+        print_json(document)
+        return
+    for line in lines:
+        say(line)
+
+
 def warn_aside(warnings: Iterable[str]) -> None:
     """On standard error, for whoever pipes JSON on without reading its warnings."""
     for warning in warnings:

@@ -6,21 +6,19 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from calwatch.certificates.checking import AFFECTED, CheckedCertificate, Checker
 from calwatch.certificates.documents import as_dict, write_json
 from calwatch.certificates.records import Certificate, RefusedRecord
 from calwatch.certificates.storeless import CheckedRecord
+from calwatch.cli.certificate_options import Listing
 from calwatch.cli.events import moment
 from calwatch.cli.output import fixed, print_table, say
 from calwatch.core.times import spell
 from calwatch.core.wording import count, segment_name
 from calwatch.engine.certificates.verdicts import STATUSES, Status
-from calwatch.errors import InputError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -28,83 +26,63 @@ if TYPE_CHECKING:
     from calwatch.analysis.advising import Advice
     from calwatch.certificates.lookup import StoredCertificate
 
-_ROWS = 20
-"""The verdicts shown on a terminal, unless --limit says otherwise."""
 _REFUSALS = 10
 """The refused records that are named one by one."""
 _WORST_FIRST: tuple[Status, ...] = ("invalid", "reopened", "at_risk", "unverifiable", "valid")
 
 
-@dataclass(frozen=True)
-class Listing:
-    """Which verdicts a command shows, and how."""
+def print_checked(listing: Listing, outcomes: Sequence[CheckedRecord]) -> None:
+    checked = [outcome for outcome in outcomes if isinstance(outcome, CheckedCertificate)]
+    refusals = [outcome for outcome in outcomes if not isinstance(outcome, CheckedCertificate)]
+    seen = Counter(each.status for each in checked)
+    counts = {status: seen[status] for status in STATUSES}
+    chosen = [each for each in checked if each.status in (listing.status or STATUSES)]
+    exported = _export(listing, (c for c in checked if c.status in (listing.status or AFFECTED)))
+    if listing.as_json:
+        shown = (chosen if listing.status else outcomes)[: listing.most]
+        write_json(sys.stdout, {"counts": counts, "refused": len(refusals)}, map(as_dict, shown))
+        return
+    say(f"{count(len(checked), 'certificate')}: {spell_counts(counts) or 'none'}.", style="bold")
+    chosen.sort(key=lambda each: _WORST_FIRST.index(each.status))
+    _print_verdicts(chosen[: listing.most], len(chosen), exported)
+    print_refusals(refusals, len(refusals))
 
-    statuses: tuple[Status, ...]
-    """Empty unless some were asked for."""
-    limit: int | None
-    export: Path | None
-    as_json: bool
 
-    @classmethod
-    def of(
-        cls, asked: list[str] | None, limit: int | None, export: Path | None, as_json: bool
-    ) -> Self:
+def print_ledger(
+    listing: Listing,
+    connection: Connection,
+    model: str,
+    checker: Checker,
+    now: int,
+    worst: bool = False,
+) -> None:
+    from calwatch.certificates import ledger, lookup
 
-        for unknown in set(asked or ()) - set(STATUSES):
-            raise InputError(f"--status {unknown}: choose from {', '.join(STATUSES)}")
-        statuses = tuple(status for status in STATUSES if status in (asked or ()))
-        return cls(statuses, _ROWS if limit is None and not as_json else limit, export, as_json)
+    def having(statuses: Sequence[str]) -> Iterator[Certificate]:
+        return lookup.live(connection, model, checker.serving, now, statuses)
 
-    def show(self, outcomes: Sequence[CheckedRecord]) -> None:
+    impact = ledger.sweep(connection, model, checker.serving, now)
+    wanted = [s for s in _WORST_FIRST if impact.counts[s] and s in (listing.status or STATUSES)]
+    exported = _export(listing, checker.check(having(listing.status or AFFECTED)))
+    groups = [[status] for status in wanted] if worst and not listing.as_json else [wanted]
+    shown = checker.check(islice(chain.from_iterable(map(having, groups)), listing.most))
+    if listing.as_json:
+        head = {"counts": impact.counts, "impact": impact.to_dict()}
+        write_json(sys.stdout, head, (each.to_dict() for each in shown))
+        return
+    counts = spell_counts(impact.counts) or "add some with `calwatch certificates add`"
+    say(f"{count(impact.live, 'live certificate')}: {counts}.", style="bold")
+    if any(impact.newly.values()):
+        say(f"That would be a change for {spell_counts(impact.newly)}.")
+    _print_verdicts(list(shown), sum(impact.counts[status] for status in wanted), exported)
 
-        checked = [outcome for outcome in outcomes if isinstance(outcome, CheckedCertificate)]
-        refusals = [outcome for outcome in outcomes if not isinstance(outcome, CheckedCertificate)]
-        seen = Counter(each.status for each in checked)
-        counts = {status: seen[status] for status in STATUSES}
-        chosen = [each for each in checked if each.status in (self.statuses or STATUSES)]
-        exported = self._export(c for c in checked if c.status in (self.statuses or AFFECTED))
-        if self.as_json:
-            shown = (chosen if self.statuses else outcomes)[: self.limit]
-            write_json(
-                sys.stdout, {"counts": counts, "refused": len(refusals)}, map(as_dict, shown)
-            )
-            return
-        say(
-            f"{count(len(checked), 'certificate')}: {spell_counts(counts) or 'none'}.", style="bold"
-        )
-        chosen.sort(key=lambda each: _WORST_FIRST.index(each.status))
-        _print_verdicts(chosen[: self.limit], len(chosen), exported)
-        print_refusals(refusals, len(refusals))
 
-    def show_ledger(
-        self, connection: Connection, model: str, checker: Checker, now: int, worst: bool = False
-    ) -> None:
-        from calwatch.certificates import ledger, lookup
+def _export(listing: Listing, verdicts: Iterable[CheckedCertificate]) -> str | None:
+    if listing.export is None:
+        return None
+    from calwatch.certificates.export import export  # which loads DuckDB
 
-        def having(statuses: Sequence[Status]) -> Iterator[Certificate]:
-            return lookup.live(connection, model, checker.serving, now, statuses)
-
-        impact = ledger.sweep(connection, model, checker.serving, now)
-        wanted = [s for s in _WORST_FIRST if impact.counts[s] and s in (self.statuses or STATUSES)]
-        exported = self._export(checker.check(having(self.statuses or AFFECTED)))
-        groups = [[status] for status in wanted] if worst and not self.as_json else [wanted]
-        shown = checker.check(islice(chain.from_iterable(map(having, groups)), self.limit))
-        if self.as_json:
-            head = {"counts": impact.counts, "impact": impact.to_dict()}
-            write_json(sys.stdout, head, (each.to_dict() for each in shown))
-            return
-        counts = spell_counts(impact.counts) or "add some with `calwatch certificates add`"
-        say(f"{count(impact.live, 'live certificate')}: {counts}.", style="bold")
-        if any(impact.newly.values()):
-            say(f"That would be a change for {spell_counts(impact.newly)}.")
-        _print_verdicts(list(shown), sum(impact.counts[status] for status in wanted), exported)
-
-    def _export(self, verdicts: Iterable[CheckedCertificate]) -> str | None:
-        if self.export is None:
-            return None
-        from calwatch.certificates.export import export  # which loads DuckDB
-
-        return f"Wrote {count(export(verdicts, self.export), 'certificate')} to {self.export}."
+    return f"Wrote {count(export(verdicts, listing.export), 'certificate')} to {listing.export}."
 
 
 def spell_counts(counts: Mapping[Any, int]) -> str:

@@ -2,29 +2,27 @@ from typing import Annotated
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, app
+from calwatch.cli.app import AsJson, subcommands
+from calwatch.cli.deployment import Deployment
 from calwatch.cli.events import moment
-from calwatch.cli.opening import opened_store
-from calwatch.cli.output import print_json, print_table, say
+from calwatch.cli.output import print_json, print_result, print_table, say
 from calwatch.core.times import clock
 from calwatch.errors import CalwatchError, ConfigError, InputError
 
-group = typer.Typer(help="Try the alert routes, and see what waits for them.", no_args_is_help=True)
-app.add_typer(group, name="alerts")
+group = subcommands("alerts", "Try the alert routes, and see what waits for them.")
 
 
 @group.command("test")
-def try_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def try_(deployment: Deployment, as_json: AsJson = False) -> None:
     """Send a test message down each route. It fails if any receiver does not take it.
 
     Example: calwatch alerts test
     """
-    from calwatch.config import load
     from calwatch.service.alerts.dispatcher import dispatchers
     from calwatch.service.alerts.rounds import try_routes
     from calwatch.service.logs import hide_secrets
 
-    settings = load(config)
+    config, settings = deployment.config, deployment.settings
     if not settings.alerts:
         raise ConfigError(f'{config}: it has no route; add [[alerts]] with webhook = "https://..."')
     hide_secrets(settings)
@@ -39,15 +37,15 @@ def try_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
 
 
 @group.command("list")
-def list_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def list_(deployment: Deployment, as_json: AsJson = False) -> None:
     """List the alerts that no receiver has taken yet, with the latest reason.
 
     Example: calwatch alerts list
     """
     from calwatch.store import outbox
 
-    with opened_store(config) as (store, settings), store.read() as connection:
-        waiting = [(settings.route_name(a.route), a) for a in outbox.waiting(connection)]
+    with deployment.read() as connection:
+        waiting = [(deployment.settings.route_name(a.route), a) for a in outbox.waiting(connection)]
     if as_json:
         alerts = [
             {"route": name, "attempts": a.attempts, "error": a.error, "event": a.event.to_dict()}
@@ -56,16 +54,9 @@ def list_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
         print_json({"alerts": alerts})
     elif waiting:
         rows = (
-            [
-                name,
-                a.event.id,
-                moment(a.event.time),
-                a.event.model,
-                a.event.kind,
-                a.attempts,
-                a.error,
-            ]
+            [name, event.id, moment(event.time), event.model, event.kind, a.attempts, a.error]
             for name, a in waiting
+            for event in [a.event]
         )
         print_table(["route", "event", "time", "model", "kind", "attempts", "error"], rows)
     else:
@@ -74,9 +65,9 @@ def list_(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
 
 @group.command()
 def drop(
+    deployment: Deployment,
     route: Annotated[str, typer.Argument(help="As `alerts list` names it.")],
     event: Annotated[str | None, typer.Argument(help="An event's id; by default all.")] = None,
-    config: ConfigPath = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """Give up on alerts that wait for a route. Their events stay in the audit trail.
@@ -85,14 +76,12 @@ def drop(
     """
     from calwatch.store import outbox
 
-    with opened_store(config) as (store, settings), store.write("outbox:") as connection:
+    settings = deployment.settings
+    with deployment.store() as store, store.write("outbox:") as connection:
         queued = [a for a in outbox.waiting(connection) if settings.route_name(a.route) == route]
         chosen = [alert for alert in queued if event in (None, alert.event.id)]
         if not chosen:
             raise InputError(f"no such alert waits for {route}; see `calwatch alerts list`")
         for alert in chosen:
             outbox.remove(connection, alert.route, alert.event.id)
-    if as_json:
-        print_json({"dropped": len(chosen)})
-    else:
-        say(f"Alerts dropped: {len(chosen):,}.")
+    print_result(as_json, {"dropped": len(chosen)}, f"Alerts dropped: {len(chosen):,}.")

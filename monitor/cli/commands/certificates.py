@@ -4,59 +4,27 @@ from typing import Annotated, Any
 
 import typer
 
-from calwatch.cli import certificate_options as beside
-from calwatch.cli.app import (
-    DEFAULT_CONFIG,
-    AsJson,
-    ConfigPath,
-    ModelName,
-    ModelVersion,
-    Now,
-    SegmentColumn,
-    app,
-    time_or_now,
-)
-from calwatch.cli.opening import opened, reading_model
+from calwatch.cli.app import AsJson, ModelVersion, Now, SegmentColumn, subcommands, time_or_now
+from calwatch.cli.certificate_options import Beside, Listing, read_masterscale
+from calwatch.cli.deployment import OneModel
 from calwatch.cli.output import print_json, say
 from calwatch.cli.overwriting import refuse_overwriting
 from calwatch.errors import InputError
 
-group = typer.Typer(help="The ledger of counterfactual plans, and what recalibration does to them.")
-app.add_typer(group, name="certificates", no_args_is_help=True)
+group = subcommands(
+    "certificates", "The ledger of counterfactual plans, and what recalibration does to them."
+)
 
 
 def _file(*names: str, help: str) -> Any:
     return typer.Option(*names, metavar="FILE", help=help)
 
 
-Statuses = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--status", metavar="S", help="Only these: valid, at_risk, invalid, reopened, unverifiable."
-    ),
-]
-Limit = Annotated[
-    int | None, typer.Option(min=0, help="Show at most this many; by default 20, or all in JSON.")
-]
-Export = Annotated[
-    Path | None, _file(help="Write the affected, and what to re-solve for: .csv, .json, .xlsx.")
-]
-
-
 @group.command()
 def add(
-    context: typer.Context,
+    chosen: OneModel,
+    beside: Beside,
     files: Annotated[list[Path], typer.Argument(help="treecf's JSON, or a table of plans.")],
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
-    subject: beside.Subject = None,
-    segment: beside.Segment = None,
-    version: beside.Version = None,
-    expires: beside.Expires = None,
-    target: beside.Target = None,
-    buffer: beside.Buffer = None,
-    side_table: beside.SideTable = None,
-    encoding: beside.Encoding = None,
     now: Now = None,
     as_json: AsJson = False,
 ) -> None:
@@ -71,11 +39,11 @@ def add(
     from calwatch.certificates.storeless import nothing_usable
     from calwatch.cli import verdicts
 
-    with opened(config, model) as (store, _, chosen):
+    with chosen.store() as store:
         with store.read() as connection:
-            columns = intake.columns_of(connection, chosen)
-        found = beside.records(context, files, columns, chosen.reading)
-        added = intake.add_by_block(store, chosen, found, time_or_now(now))
+            columns = intake.columns_of(connection, chosen.model)
+        found = beside.records(files, columns, chosen.model.reading)
+        added = intake.add_by_block(store, chosen.model, found, time_or_now(now))
     if added.refused and not (added.new or added.amended or added.repeated):
         raise nothing_usable(added.refusals, added.refused)
     if as_json:
@@ -92,7 +60,9 @@ def add(
 
 @group.command()
 def check(
-    context: typer.Context,
+    listing: Listing,
+    chosen: OneModel,
+    beside: Beside,
     files: Annotated[list[Path] | None, typer.Argument(help="By default, the ledger.")] = None,
     calibrator: Annotated[
         Path | None, _file(help="calwatch's JSON or probcal's; by default the one in force.")
@@ -104,21 +74,7 @@ def check(
     masterscale: Annotated[
         str | None, typer.Option(metavar="A=0.01,B=1", help="Grades' upper bounds, or a JSON file.")
     ] = None,
-    status: Statuses = None,
-    limit: Limit = None,
-    export: Export = None,
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
-    subject: beside.Subject = None,
-    segment: beside.Segment = None,
-    version: beside.Version = None,
-    expires: beside.Expires = None,
-    target: beside.Target = None,
-    buffer: beside.Buffer = None,
-    side_table: beside.SideTable = None,
-    encoding: beside.Encoding = None,
     now: Now = None,
-    as_json: AsJson = False,
 ) -> None:
     """Judge certificates under a calibrator. Nothing is stored.
 
@@ -137,51 +93,44 @@ def check(
     from calwatch.cli import verdicts
     from calwatch.tables import Reading
 
-    listing = verdicts.Listing.of(status, limit, export, as_json)
     grades = Path(masterscale) if masterscale else None
-    refuse_overwriting([export], [*(files or ()), *(made_by or ()), calibrator, side_table, grades])
+    inputs = [*(files or ()), *(made_by or ()), calibrator, beside.side_table, grades]
+    refuse_overwriting([listing.export], inputs)
     candidate = read(calibrator, segment_column=segment_column) if calibrator else None
     makers = [read(path, segment_column=segment_column).calibrator for path in made_by or ()]
-    scale = beside.masterscale(masterscale) if masterscale else None
+    scale = read_masterscale(masterscale) if masterscale else None
     if files and candidate:
         serving = ServingCalibrators.only(candidate.calibrator, candidate.model_version)
-        checker, reading = (
-            Checker(serving, KnownCalibrators([candidate.calibrator, *makers])),
-            Reading(),
-        )
-        columns = tuple(candidate.calibrator.offsets)
+        checker = Checker(serving, KnownCalibrators([candidate.calibrator, *makers]))
+        columns, reading = tuple(candidate.calibrator.offsets), Reading()
     else:
         from calwatch.certificates import intake, lookup, versions
 
-        if not files and (side_table or beside.given(context) is not NOTHING):
+        if not files and (beside.side_table or beside.given() is not NOTHING):
             raise InputError(
                 "those options describe the certificates in a file; name one, or amend "
                 "stored certificates by giving them to `calwatch certificates add` again"
             )
-        name = model or (candidate.model if candidate else None)
-        with reading_model(config, name, output=export) as (connection, chosen):
-            serving = versions.previewed(connection, chosen, candidate)
-            checker = lookup.checker(connection, chosen, serving, *makers)
+        chosen = replace(chosen, name=chosen.name or (candidate.model if candidate else None))
+        chosen.protect(listing.export)
+        model = chosen.model
+        with chosen.read() as connection:
+            serving = versions.previewed(connection, model, candidate)
+            checker = lookup.checker(connection, model, serving, *makers)
             if not files:
                 checker = replace(checker, masterscale=scale or checker.masterscale)
-                listing.show_ledger(connection, chosen.name, checker, time_or_now(now), worst=True)
+                at = time_or_now(now)
+                verdicts.print_ledger(listing, connection, model.name, checker, at, worst=True)
                 return
-            checker = replace(checker, serving=versions.for_arrivals(connection, chosen))
-            columns, reading = intake.columns_of(connection, chosen), chosen.reading
+            checker = replace(checker, serving=versions.for_arrivals(connection, model))
+            columns, reading = intake.columns_of(connection, model), model.reading
     checker = replace(checker, masterscale=scale or checker.masterscale)
-    listing.show(storeless.check(beside.records(context, files, columns, reading), checker))
+    outcomes = storeless.check(beside.records(files, columns, reading), checker)
+    verdicts.print_checked(listing, outcomes)
 
 
 @group.command("list")
-def list_(
-    status: Statuses = None,
-    limit: Limit = None,
-    export: Export = None,
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
-    now: Now = None,
-    as_json: AsJson = False,
-) -> None:
+def list_(chosen: OneModel, listing: Listing, now: Now = None) -> None:
     """List the live certificates and their verdicts, oldest first.
 
     Example: calwatch certificates list --status invalid --export affected.csv
@@ -189,17 +138,16 @@ def list_(
     from calwatch.certificates import lookup
     from calwatch.cli import verdicts
 
-    listing = verdicts.Listing.of(status, limit, export, as_json)
-    with reading_model(config, model, output=export) as (connection, chosen):
-        checker = lookup.checker(connection, chosen)
-        listing.show_ledger(connection, chosen.name, checker, time_or_now(now))
+    chosen.protect(listing.export)
+    with chosen.read() as connection:
+        checker = lookup.checker(connection, chosen.model)
+        verdicts.print_ledger(listing, connection, chosen.model.name, checker, time_or_now(now))
 
 
 @group.command()
 def show(
+    chosen: OneModel,
     subject: Annotated[str, typer.Argument(help="A subject's id, or a certificate's.")],
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
     now: Now = None,
     as_json: AsJson = False,
 ) -> None:
@@ -210,11 +158,11 @@ def show(
     from calwatch.certificates import lookup
     from calwatch.cli import verdicts
 
-    with reading_model(config, model) as (connection, chosen):
-        found = lookup.find(connection, chosen, subject, time_or_now(now))
+    with chosen.read() as connection:
+        found = lookup.find(connection, chosen.model, subject, time_or_now(now))
     if not found:
         raise InputError(
-            f"{chosen.name} has no certificate for {subject!r}; see `certificates list`"
+            f"{chosen.model.name} has no certificate for {subject!r}; see `certificates list`"
         )
     if as_json:
         print_json({"certificates": [each.to_dict() for each in found]})
@@ -225,6 +173,7 @@ def show(
 
 @group.command()
 def advise(
+    chosen: OneModel,
     share: Annotated[float, typer.Option(help="The share of plans to keep valid.")] = 0.95,
     lifetime: Annotated[str, typer.Option("--for", metavar="90d", help="For how long.")] = "90d",
     target: Annotated[
@@ -234,8 +183,6 @@ def advise(
     replay: Annotated[
         bool, typer.Option("--replay", help="Learn from a replay of the data, not the registry.")
     ] = False,
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
     version: ModelVersion = None,
     now: Now = None,
     as_json: AsJson = False,
@@ -254,11 +201,11 @@ def advise(
         raise InputError(f"--for: {error}") from None
     if not 0 < share <= 1 or length <= 0:
         raise InputError("--share must be above 0 and at most 1, as 0.95 is; --for above 0")
-    with reading_model(config, model) as (connection, chosen):
-        aims = advising.aims_of(connection, chosen, target, time_or_now(now))
-        past = advising.registered(connection, chosen, version, time_or_now(now))
+    with chosen.read() as connection:
+        aims = advising.aims_of(connection, chosen.model, target, time_or_now(now))
+        past = advising.registered(connection, chosen.model, version, time_or_now(now))
     if replay:
-        past = advising.replayed(chosen, version)
+        past = advising.replayed(chosen.model, version)
     advice = advising.advise(past, aims, share, length)
     if as_json:
         print_json(advice.to_dict())

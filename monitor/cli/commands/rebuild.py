@@ -2,15 +2,14 @@ from typing import Annotated
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, Now, app, time_or_now
+from calwatch.cli.app import AsJson, Now, app, time_or_now
+from calwatch.cli.deployment import OneModel
 from calwatch.cli.events import print_events
-from calwatch.cli.opening import opened
 
 
 @app.command()
 def rebuild(
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
+    chosen: OneModel,
     drop_history: Annotated[
         bool, typer.Option("--drop-history", help="Give up the roll-ups of rows that are gone.")
     ] = False,
@@ -27,6 +26,6 @@ def rebuild(
     from calwatch.ingest.rebuilding import rebuild_on_request
 
     at = time_or_now(now)
-    with opened(config, model) as (store, settings, chosen):
-        events = rebuild_on_request(store, settings, chosen, drop_history, reread, at)
+    with chosen.store() as store:
+        events = rebuild_on_request(store, chosen.settings, chosen.model, drop_history, reread, at)
     print_events(events, as_json, none="Rebuilt from the stored rows; nothing was lost.")

@@ -4,15 +4,15 @@ from typing import Annotated
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app
+from calwatch.cli.app import AsJson, OnlyModel, app
+from calwatch.cli.deployment import Deployment
 from calwatch.cli.events import print_events
 from calwatch.cli.output import print_json, print_table, progress, say
-from calwatch.cli.overwriting import inputs_of, refuse_overwriting
 
 
 @app.command()
 def replay(
-    config: ConfigPath = DEFAULT_CONFIG,
+    deployment: Deployment,
     model: OnlyModel = None,
     scored: Annotated[
         Path | None,
@@ -26,10 +26,9 @@ def replay(
     Example: calwatch replay --scored scored.parquet
     """
     from calwatch.analysis.replaying import replay_config
-    from calwatch.config import load
 
-    settings = load(config)
-    refuse_overwriting([scored, html], inputs_of(config, settings))
+    settings = deployment.settings
+    deployment.protect(scored, html)
     with progress("Replaying") as advance:
         result = replay_config(settings, [settings.model(model)] if model else None, advance)
     if scored:

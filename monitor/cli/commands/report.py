@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, OnlyModel, app, time_or_now
-from calwatch.cli.output import print_json, say
-from calwatch.cli.overwriting import inputs_of, refuse_overwriting
+from calwatch.cli.app import AsJson, Now, OnlyModel, app, time_or_now
+from calwatch.cli.deployment import Deployment
+from calwatch.cli.output import print_result
 
 
 @app.command()
 def report(
-    config: ConfigPath = DEFAULT_CONFIG,
+    deployment: Deployment,
     model: OnlyModel = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", "--html", metavar="FILE", help="Where to write it.")
@@ -25,21 +25,15 @@ def report(
       calwatch report
       calwatch report --model fraud -o fraud-2026-q1.html
     """
-    from calwatch.config import load
     from calwatch.report import stored
     from calwatch.report.documents import write_html
-    from calwatch.store import Store
 
-    settings, at = load(config), time_or_now(now)
-    refuse_overwriting([output], inputs_of(config, settings))
+    settings, at = deployment.settings, time_or_now(now)
+    deployment.protect(output)
     chosen = [settings.model(model)] if model or not settings.models else settings.models.values()
-    with Store(settings.store) as store, store.read() as connection:
+    with deployment.read() as connection:
         views = [stored.load(connection, settings, each, at) for each in chosen]
         write_html(views, output)
         headlines = {view.model.name: view.headline for view in views}
-    if as_json:
-        print_json({"report": str(output), "models": headlines})
-        return
-    for name, headline in headlines.items():
-        say(f"{name}: {headline}")
-    say(f"Wrote {output}.")
+    lines = [*(f"{name}: {headline}" for name, headline in headlines.items()), f"Wrote {output}."]
+    print_result(as_json, {"report": str(output), "models": headlines}, *lines)

@@ -1,11 +1,11 @@
 import signal
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, Now, app, time_if_given
+from calwatch.cli.app import AsJson, Now, app, time_if_given
+from calwatch.cli.deployment import Deployment
 from calwatch.cli.events import print_events
 from calwatch.cli.output import print_json, say
 from calwatch.errors import CalwatchError, InputError
@@ -18,7 +18,7 @@ Listen = Annotated[
 
 @app.command()
 def run(
-    config: ConfigPath = DEFAULT_CONFIG,
+    deployment: Deployment,
     listen: Listen = None,
     once: Annotated[bool, typer.Option("--once", help="Run one cycle and exit.")] = False,
     now: Now = None,
@@ -38,38 +38,35 @@ def run(
     if not once and (now or as_json):
         raise InputError("--now and --json are for a single cycle; add --once")
     if once:
-        _run_once(config, time_if_given(now), as_json)
+        _run_once(deployment, time_if_given(now), as_json)
     else:
-        _run_daemon(config, listen)
+        _run_daemon(deployment, listen)
 
 
-def _run_daemon(config: Path, listen: str | None) -> None:
+def _run_daemon(deployment: Deployment, listen: str | None) -> None:
     from calwatch.service.memory import configure_allocators
 
     configure_allocators()
     # The imports take a second, and a stop that comes during them is a clean one too.
     before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     try:
-        from calwatch.config import load
         from calwatch.service.daemon import serve
 
-        serve(load(config), listen)
+        serve(deployment.settings, listen)
     finally:
         signal.signal(signal.SIGTERM, before)
 
 
-def _run_once(config: Path, now: int | None, as_json: bool) -> None:
-    from calwatch.config import load
+def _run_once(deployment: Deployment, now: int | None, as_json: bool) -> None:
     from calwatch.cycle import run_cycle
     from calwatch.service import logs
     from calwatch.service.alerts.dispatcher import dispatchers
     from calwatch.service.alerts.rounds import deliver_once
-    from calwatch.store import Store
 
-    settings = load(config)
+    settings = deployment.settings
     logs.hide_secrets(settings)
     routes = dispatchers(settings)
-    with logs.to_stderr("WARNING"), Store(settings.store) as store:
+    with logs.to_stderr("WARNING"), deployment.store() as store:
         cycle = run_cycle(store, settings, now)
         waiting = deliver_once(store, settings, routes)
     failures = {name: logs.scrub(why) for name, why in cycle.failures.items()}

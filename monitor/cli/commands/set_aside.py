@@ -1,31 +1,33 @@
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, ModelName, app
-from calwatch.cli.opening import opened
-from calwatch.cli.output import print_json, print_table, say
+from calwatch.cli.app import AsJson, subcommands
+from calwatch.cli.deployment import OneModel
+from calwatch.cli.output import print_json, print_result, print_table, say
 from calwatch.core.times import clock
 from calwatch.errors import InputError
 
-commands = typer.Typer(
-    help="List, mend and send again the rows that could not be used.", no_args_is_help=True
-)
-app.add_typer(commands, name="set-aside")
+group = subcommands("set-aside", "List, mend and send again the rows that could not be used.")
 
-Feed = Annotated[
-    Literal["predictions", "labels"] | None, typer.Option("--table", help="Only this table's rows.")
-]
-Source = Annotated[str | None, typer.Option(help="Only the rows of this file or table.")]
+Feed = Literal["predictions", "labels"]
 
 
-@commands.command("list")
+@dataclass(frozen=True)
+class Selection(OneModel):
+    table: Annotated[Feed | None, typer.Option(help="Only this table's rows.")] = None
+    source: Annotated[str | None, typer.Option(help="Only the rows of this file or table.")] = None
+
+    @property
+    def filters(self) -> tuple[str, Feed | None, str | None]:
+        return self.model.name, self.table, self.source
+
+
+@group.command("list")
 def list_rows(
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
-    table: Feed = None,
-    source: Source = None,
+    chosen: Selection,
     limit: Annotated[int, typer.Option(min=1, help="Show at most this many.")] = 100,
     as_json: AsJson = False,
 ) -> None:
@@ -35,9 +37,9 @@ def list_rows(
     """
     from calwatch.store import set_aside
 
-    with opened(config, model) as (store, _, chosen), store.read() as connection:
-        total = sum(set_aside.counts(connection, chosen.name, table, source).values())
-        rows = list(set_aside.search(connection, chosen.name, table, source, limit))
+    with chosen.read() as connection:
+        total = sum(set_aside.counts(connection, *chosen.filters).values())
+        rows = list(set_aside.search(connection, *chosen.filters, limit))
     if as_json:
         print_json({"total": total, "rows": [row.to_dict() for row in rows]})
     elif rows:
@@ -48,13 +50,10 @@ def list_rows(
         say("No rows are set aside.")
 
 
-@commands.command()
+@group.command()
 def export(
     file: Annotated[Path, typer.Argument(help="A .csv, .xlsx, .parquet or .jsonl file to write.")],
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
-    table: Feed = None,
-    source: Source = None,
+    chosen: Selection,
     as_json: AsJson = False,
 ) -> None:
     """Write the rows to a file, to be mended and sent again.
@@ -64,12 +63,13 @@ def export(
     from calwatch.ingest import resending
     from calwatch.store import set_aside
 
-    with opened(config, model, file) as (store, _, chosen), store.read() as connection:
-        feeds = set_aside.counts(connection, chosen.name, table, source)
+    chosen.protect(file)
+    with chosen.read() as connection:
+        feeds = set_aside.counts(connection, *chosen.filters)
         if len(feeds) > 1:
             raise InputError("both predictions and labels are set aside; choose with --table")
-        feed: Literal["predictions", "labels"] = "labels" if "labels" in feeds else "predictions"
-        rows = resending.export(connection, chosen, feed, source, file) if feeds else 0
+        feed: Feed = "labels" if "labels" in feeds else "predictions"
+        rows = resending.export(connection, chosen.model, feed, chosen.source, file) if feeds else 0
     if as_json:
         print_json({"rows": rows})
     elif rows:
@@ -79,11 +79,10 @@ def export(
         say("No rows are set aside, so nothing was written.")
 
 
-@commands.command()
+@group.command()
 def resend(
+    chosen: OneModel,
     file: Annotated[Path, typer.Argument(help="An export, mended.")],
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
     as_json: AsJson = False,
 ) -> None:
     """Take in a mended export. The rows that now pass leave the list.
@@ -92,8 +91,8 @@ def resend(
     """
     from calwatch.ingest import resending
 
-    with opened(config, model) as (store, _, chosen):
-        sent = resending.resend(store, chosen, file, clock())
+    with chosen.store() as store:
+        sent = resending.resend(store, chosen.model, file, clock())
     if as_json:
         print_json(vars(sent))
     else:
@@ -102,12 +101,9 @@ def resend(
             say(f"The first of those: {sent.reason}")
 
 
-@commands.command()
+@group.command()
 def discard(
-    config: ConfigPath = DEFAULT_CONFIG,
-    model: ModelName = None,
-    table: Feed = None,
-    source: Source = None,
+    chosen: Selection,
     everything: Annotated[bool, typer.Option("--all", help="Those of every source.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -117,12 +113,9 @@ def discard(
     """
     from calwatch.store import set_aside
 
-    if not (table or source or everything):
+    if not (chosen.table or chosen.source or everything):
         raise InputError("say which rows to discard, with --source, --table or --all")
-    with opened(config, model) as (store, _, chosen), store.write(chosen.name) as connection:
-        digests = [r.digest for r in set_aside.search(connection, chosen.name, table, source, None)]
-        discarded = set_aside.clear(connection, chosen.name, digests)
-    if as_json:
-        print_json({"discarded": discarded})
-    else:
-        say(f"Discarded: {discarded:,}.")
+    with chosen.store() as store, store.write(chosen.model.name) as connection:
+        digests = [r.digest for r in set_aside.search(connection, *chosen.filters, None)]
+        discarded = set_aside.clear(connection, chosen.model.name, digests)
+    print_result(as_json, {"discarded": discarded}, f"Discarded: {discarded:,}.")

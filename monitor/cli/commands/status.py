@@ -3,9 +3,9 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from calwatch.cli.app import DEFAULT_CONFIG, AsJson, ConfigPath, OnlyModel, app, time_if_given
+from calwatch.cli.app import AsJson, OnlyModel, app, time_if_given
+from calwatch.cli.deployment import Deployment
 from calwatch.cli.events import print_events
-from calwatch.cli.opening import opened_store
 from calwatch.cli.output import print_json, print_table, say
 from calwatch.core.times import clock, iso
 from calwatch.errors import InputError
@@ -15,15 +15,15 @@ if TYPE_CHECKING:
 
 
 @app.command()
-def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def status(deployment: Deployment, as_json: AsJson = False) -> None:
     """Show where each model stands. It works beside a running daemon.
 
     Example: calwatch status --json
     """
     from calwatch.decisions.status import status
 
-    with opened_store(config) as (store, settings), store.read() as connection:
-        models = status(connection, settings, clock())
+    with deployment.read() as connection:
+        models = status(connection, deployment.settings, clock())
     if as_json:
         print_json({"models": {name: model.to_dict() for name, model in models.items()}})
         return
@@ -39,7 +39,7 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None
 
 @app.command()
 def events(
-    config: ConfigPath = DEFAULT_CONFIG,
+    deployment: Deployment,
     model: OnlyModel = None,
     kind: Annotated[list[str] | None, typer.Option(help="Only this kind; repeatable.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only from this time.")] = None,
@@ -55,9 +55,9 @@ def events(
 
     for unknown in set(kind or ()) - set(get_args(Kind)):
         raise InputError(f"--kind {unknown}: the kinds are {', '.join(get_args(Kind))}")
-    with opened_store(config) as (store, settings), store.read() as connection:
+    with deployment.read() as connection:
         if model and not models.find(connection, model):
-            settings.model(model)
+            deployment.settings.model(model)
         found = events.search(connection, model, kind or (), time_if_given(since), limit)
     print_events(found, as_json)
 
