@@ -12,12 +12,25 @@ import numpy as np
 from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.stored import StoredFloats
 
-LENGTH = 96
 MOST_AGES = 48
+"""Steps in a maturity, which bounds the size of the stored table."""
+LENGTH = 2 * MOST_AGES
+"""Cohorts in the table, so that at least half of them are due."""
 
-_FEWEST_COHORTS = 5
-_FEWEST_POSITIVES = 30
+_FEWEST_COHORTS, _FEWEST_POSITIVES = 5, 30
+"""For a delay curve. With so many, each of its shares has a standard error under 0.1."""
 _BULK = 3
+"""Positives withdrawn from one cohort at once. Fewer are ordinary corrections."""
+_BLOCKS = (1, 3, 6)
+"""Cohorts. Shocks that last some steps show only between blocks of that size."""
+_ON_TRIAL = 4
+"""The youngest cohorts, whose change is being tested and so must not count as a shock."""
+_FEWEST_EXPECTED, _FEWEST_BLOCKS = 3.0, 3
+"""Positives in a block, for its log rate to be near normal, and blocks, for a variance."""
+_OUTLIER = 16.0
+"""Times the median square: a difference counts for at most about 2.7 standard deviations."""
+_TYPICAL_SHOCKS = 0.02
+"""A variance of a difference in log rates. It keeps the largest blocks from deciding alone."""
 
 
 @dataclass(frozen=True)
@@ -139,17 +152,19 @@ def shock_variance(positives: Floats, expected: Floats) -> float:
     totals = np.zeros((2, len(positives) + 1))
     totals[:, 1:] = np.cumsum([positives, expected], axis=1)
     found = 0.0
-    for size in (1, 3, 6):
+    for size in _BLOCKS:
         got, due = totals[:, size:] - totals[:, :-size]
         rate, noise = np.log((got + 0.5) / (due + 0.5)), 1.0 / (np.maximum(got, due) + 0.5)
-        usable = (due[size:] > 3.0) & (due[:-size] > 3.0)
-        usable[-size - 4 :] = False  # The youngest are the ones on trial.
-        if usable.sum() < 3 * size:
+        usable = (due[size:] > _FEWEST_EXPECTED) & (due[:-size] > _FEWEST_EXPECTED)
+        usable[-size - _ON_TRIAL :] = False
+        if usable.sum() < _FEWEST_BLOCKS * size:
             continue
         squares = (rate[size:] - rate[:-size])[usable] ** 2
         chance = (noise[size:] + noise[:-size])[usable]
-        squares = np.minimum(squares, 16.0 * np.median(squares) + chance)
-        found = max(found, size * np.average(squares - chance, weights=1 / (chance + 0.02)) / 2.0)
+        squares = np.minimum(squares, _OUTLIER * np.median(squares) + chance)
+        found = max(
+            found, size * np.average(squares - chance, weights=1 / (chance + _TYPICAL_SHOCKS)) / 2.0
+        )
     return float(found)
 
 

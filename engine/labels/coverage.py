@@ -11,9 +11,23 @@ from calwatch.engine.outcomes import Outcomes, add_up, deciles
 from calwatch.engine.stored import StoredFloats
 
 _MEMORY = 100.0
+"""Periods over which the usual coverage is averaged, and twice those for its variation."""
 _RUN = 3
 """So many periods in a row open the incident, and so many close it."""
 _SETTLED = 30
+"""Periods after which a lower coverage may become the usual one."""
+_HARMLESS = 0.1
+"""Of the rarer class's count: fewer extra unlabelled rows cannot bias the rate by more."""
+_DOUBLED, _SIGMAS = 0.7, 3.5
+"""The unlabelled rows' odds must have doubled, and be so far beyond their usual variation."""
+_BEGINS, _CONTINUES = 6.0, 1.5
+"""Log-likelihood ratios against that bound, for a run's first period and for the others."""
+_SAME_RATE, _RATE_SIGMAS = 0.08, 2.0
+"""An observed rate is unchanged within this log ratio, plus so many standard errors."""
+_FIRST_JUMPS = (4.0, 2.0)
+"""A variance of 2 with the weight of two periods, so that a new feed may vary widely."""
+_MOST_CHANCE = 3.0
+"""A sampling variance. Above it, a period has next to no unlabelled rows."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +58,10 @@ class LabelCounts:
 
 @dataclass(frozen=True)
 class CoverageTest:
+    """The usual share of due rows with a label, and the present run of periods below it."""
+
     usual: LabelCounts = LabelCounts()
-    jumps: StoredFloats = field(default_factory=lambda: np.array([4.0, 2.0]))
+    jumps: StoredFloats = field(default_factory=lambda: np.array(_FIRST_JUMPS))
     """The weighted squares of the changes in the unlabelled log-odds, and the weights."""
     last: LabelCounts | None = None
     run: LabelCounts = LabelCounts()
@@ -64,13 +80,15 @@ class CoverageTest:
         if not self.usual.rows:
             return False
         usual = (self.usual.unlabelled + 0.5) / (self.usual.rows + 1.0)
-        if now.unlabelled - usual * now.rows <= 0.1 * rarer:
+        if now.unlabelled - usual * now.rows <= _HARMLESS * rarer:
             return False
         spread = np.sqrt(max(self.jumps[0], 0.0) / self.jumps[1])
-        bound = expit(logit(usual) + max(0.7, 3.5 * spread))
+        bound = expit(logit(usual) + max(_DOUBLED, _SIGMAS * spread))
         counts, means = np.array([now.unlabelled, now.labelled]), np.array([bound, 1.0 - bound])
         evidence = counts @ np.log((counts + 1e-9) / (now.rows * means + 1e-9))
-        return bool(now.unlabelled > bound * now.rows and evidence > (1.5 if self.low else 6.0))
+        return bool(
+            now.unlabelled > bound * now.rows and evidence > (_CONTINUES if self.low else _BEGINS)
+        )
 
     def lacked(self, period: int, now: LabelCounts) -> Self:
         """A lasting fall in coverage that leaves the observed rate alone becomes the usual."""
@@ -95,7 +113,7 @@ class CoverageTest:
 
     def _unbiased(self, run: LabelCounts) -> bool:
         now, before = ((each.positives + 0.5) / (each.raw + 0.5) for each in (run, self.usual))
-        return bool(abs(np.log(now / before)) < 0.08 + 2.0 / np.sqrt(run.raw + 0.5))
+        return bool(abs(np.log(now / before)) < _SAME_RATE + _RATE_SIGMAS / np.sqrt(run.raw + 0.5))
 
 
 def by_decile(
@@ -116,4 +134,4 @@ def _jump(before: LabelCounts, after: LabelCounts) -> Floats:
     counts = np.array([[each.unlabelled, each.labelled] for each in (before, after)]) + 0.5
     change, chance = np.diff(np.diff(np.log(counts)), axis=0).item(), (1.0 / counts).sum()
     # With next to no unlabelled rows, the log-odds follow the volume and say nothing.
-    return np.array([(change**2 - chance) / 2.0 if chance < 3.0 else 0.0, 1.0])
+    return np.array([(change**2 - chance) / 2.0 if chance < _MOST_CHANCE else 0.0, 1.0])

@@ -10,16 +10,23 @@ import numpy as np
 from calwatch.engine.labels.view import YEAR, RollupView
 
 _OWED_BY_A_DEAD_FEED = 20.0
+"""Labels. That none of so many comes is no chance, even at a quarter of the expected rate."""
 _OWED_IN_A_PAUSE = 3.0
+"""Labels. A silence in which fewer were expected is chance, and not the feed's rhythm."""
+_OVERDUE = 1.5
+"""Times the longest usual pause, so that a delivery may be somewhat late."""
 _BATCH_GAP = 4
-_UNKNOWN_RHYTHM = timedelta(days=35)
-"""A feed that has come once or twice may be monthly."""
-_LONG_WEEKEND = timedelta(days=4)
-_TWO_WEEKENDS = timedelta(days=15)
+"""Periods. A feed that rests longer than a long weekend comes in batches."""
+_FEWEST_DELIVERIES, _UNKNOWN_RHYTHM = 3, timedelta(days=35)
+"""A feed that has come fewer times may be monthly."""
+_LONG_WEEKEND, _TWO_WEEKENDS = timedelta(days=4), timedelta(days=15)
+"""A rest of the first length is allowed until the feed has had the second to show its own."""
 
 
 @dataclass(frozen=True)
 class Deliveries:
+    """When the feed has brought labels, and what its pauses have been."""
+
     first: int = 0
     """The first period reviewed."""
     heard: int = 0
@@ -46,14 +53,14 @@ class Deliveries:
         periods = view.rollups.periods("arrivals", self.heard + 1, view.period)
         return periods if view.period in periods[-1:] else periods[:-1]
 
-    def after(self, view: RollupView, news: Sequence[int], batch: bool) -> Self:
-        """`batch` says that the news is more than a stray label, where nothing else can."""
+    def after(self, view: RollupView, news: Sequence[int]) -> Self:
+        """Note a delivery, if there is one. The longest pause fades by half in a year."""
         latest = view.rollups.periods("arrivals", self.heard + 1, view.period)[-1:]
         if not latest or latest[0] == self.latest:
             return self
         gap, pause = self.silence(view) - 1, self.pause
         pause *= 0.5 ** ((gap + 1) * view.settings.period / YEAR)
-        if self.latest is not None and (self.owed >= _OWED_IN_A_PAUSE or batch):
+        if self.latest is not None and self.owed >= _OWED_IN_A_PAUSE:
             # An outage is no precedent, but two in a row are the feed's new rhythm.
             pause = max(pause, gap if self._allows(view, gap) else min(gap, self.gap))
         return replace(
@@ -92,11 +99,11 @@ class Deliveries:
 
     def unlearnt(self, view: RollupView) -> timedelta:
         """How long a lull may last without there having been the time to learn that it is usual."""
-        if self.count < 3:
+        if self.count < _FEWEST_DELIVERIES:
             return _UNKNOWN_RHYTHM
         young = (view.period - self.first) * view.settings.period < _TWO_WEEKENDS
         return _LONG_WEEKEND if young else timedelta()
 
     def _allows(self, view: RollupView, silence: int) -> bool:
-        usual = silence <= 1.5 * round(self.pause) + 1.0
+        usual = silence <= _OVERDUE * round(self.pause) + 1.0
         return usual or silence * view.settings.period <= self.unlearnt(view)

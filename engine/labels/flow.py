@@ -20,10 +20,19 @@ from calwatch.engine.stored import StoredFloats
 _REREAD_AT = (1, 2, 4, 8, 16, 32)
 """The ages at which a cohort's predictions are counted again, as some may have come late."""
 _FADED = 1.0
+_THIN, _THIN_IF_COUNTED, _THIN_IF_OWN_DATES = 0.87, 0.65, 0.5
+"""Shares of the usual flow below which a feed is thin. Where every row should get a label, coverage
+sees the milder cases. Where due dates are the rows' own, their mix moves the delays by itself."""
+_FEWEST_SOUND = 16
+"""Due cohorts. With no more than these left by outages, the earlier curve is the better one."""
+_LEARNING_PART, _LEARNING_STEPS = 3, 5
+"""Before rows are due, the curve comes from the oldest third of the cohorts, and at least five."""
 
 
 @dataclass(frozen=True)
 class Flow:
+    """The positives by cohort and age, the delay curve, and the feed's outages."""
+
     cohorts: Cohorts = field(default_factory=lambda: Cohorts.before(0, 1))
     sized: int = 0
     """The latest cohort whose predictions have been counted."""
@@ -107,7 +116,7 @@ class Flow:
         if self.outage:
             return flow._followed(view, cohorts, self.outage, deliveries)
         if self.whole_curve is not None:
-            flow = replace(flow, gaps=self.gaps.repaid(view, cohorts, self.whole_curve))
+            flow = replace(flow, gaps=self.gaps.backfilled(view, cohorts, self.whole_curve))
         first = deliveries.first // view.step
         if self.curve is None and self.stamped and thinning.began_late(cohorts, first):
             return replace(flow, outage=Outage.since("late", first, 0.0, cohorts, None))
@@ -117,7 +126,7 @@ class Flow:
         windows = Windows.of(cohorts, curve)
         dip = _dip(view, deliveries, cohorts, curve, windows)
         if dip:
-            return replace(flow, doubt=dip, curve=curve if dip.certain else flow.curve)
+            return replace(flow, doubt=dip)
         return flow._warned(view, cohorts, windows)
 
     def _confirmed(self) -> Self:
@@ -130,9 +139,13 @@ class Flow:
     def _learnt(self, cohorts: Cohorts, steps: int) -> tuple[Self, Floats | None]:
         """Renew the curve. Also gives the one to test the feed by, from enough cohorts."""
         maturity = cohorts.maturity
-        plenty = self.whole_curve is None or steps < LENGTH or cohorts.sound[:-maturity].sum() > 16
+        plenty = (
+            self.whole_curve is None
+            or steps < LENGTH
+            or cohorts.sound[:-maturity].sum() > _FEWEST_SOUND
+        )
         whole = cohorts.curve(maturity) if plenty else None
-        horizon = steps - max(steps // 3, 5)
+        horizon = steps - max(steps // _LEARNING_PART, _LEARNING_STEPS)
         short = cohorts.curve(horizon) if 0 < horizon < maturity else None
         kept = next(
             (c for c in (whole, self.whole_curve, short, self.curve) if c is not None), None
@@ -189,8 +202,10 @@ def _dip(
     view: RollupView, deliveries: Deliveries, cohorts: Cohorts, curve: Floats, windows: Windows
 ) -> Dip | None:
     if view.settings.silence_is_negative:
-        # Where due dates are the rows' own, their mix moves the delays by itself.
-        dip = thinning.thinned(cohorts, curve, windows, below=0.87 if view.settings.fixed else 0.5)
+        below = _THIN if view.settings.fixed else _THIN_IF_OWN_DATES
+        dip = thinning.thinned(cohorts, curve, windows, below)
         shortest = view.periods_in(deliveries.unlearnt(view)) // view.step + 1
         return dip or thinning.collapsed(cohorts, curve, windows, shortest)
-    return thinning.thinned(cohorts, curve, windows, below=0.65) if view.settings.fixed else None
+    return (
+        thinning.thinned(cohorts, curve, windows, _THIN_IF_COUNTED) if view.settings.fixed else None
+    )

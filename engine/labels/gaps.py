@@ -13,11 +13,13 @@ from calwatch.engine.logodds import Floats
 
 HARMLESS = 0.025
 """The share of a period's positives that may be missing from evidence."""
+_BURST, _BURST_SIGMAS = 1.5, 5.0
+"""A delivery holds a backfill if it is this multiple of the usual, and so far beyond chance."""
 
 
 @dataclass(frozen=True)
 class Shortfall:
-    """What the latest outage still owes. A backfill may yet pay it."""
+    """The labels that the latest outage missed, which a backfill may yet bring."""
 
     outage: Outage
     span: Span
@@ -59,7 +61,7 @@ class LabelGaps:
             return replace(gaps, written_off=joined(gaps.written_off, span))
         return replace(gaps, shortfall=Shortfall(outage, span))
 
-    def repaid(self, view: RollupView, cohorts: Cohorts, curve: Floats) -> Self:
+    def backfilled(self, view: RollupView, cohorts: Cohorts, curve: Floats) -> Self:
         """Look for a backfill: in the newest step, or under the outage's own times."""
         shortfall = self.shortfall
         if shortfall is None or view.period > shortfall.span[1]:
@@ -68,15 +70,15 @@ class LabelGaps:
         got, owed = cohorts.flow(curve)
         gap = int(cohorts.delivered[-2::-1].argmax()) + 1
         came, usual = got[-1] + cohorts.overdue[-1], outage.level * owed[-gap:].sum()
-        if came > 1.5 * usual + 5.0 * np.sqrt(usual):
+        if came > _BURST * usual + _BURST_SIGMAS * np.sqrt(usual):
             shortfall = replace(shortfall, bursts=shortfall.bursts + float(came - usual))
         last = (outage.end + 1) * view.step - 1
         told = sum(
             int(rollups.arrivals(period)["positives"].sum())
             for period in rollups.periods("arrivals", outage.start * view.step, last)
         )
-        paid = told + shortfall.bursts >= outage.owed_by_end * (1.0 - MADE_UP * outage.lost)
-        return replace(self, shortfall=None if paid else shortfall)
+        made_up = told + shortfall.bursts >= outage.owed_by_end * (1.0 - MADE_UP * outage.lost)
+        return replace(self, shortfall=None if made_up else shortfall)
 
     def _without_shortfall(self) -> Self:
         if self.shortfall is None:

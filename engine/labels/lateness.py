@@ -10,6 +10,17 @@ from calwatch.engine.logodds import Floats
 from calwatch.engine.stored import StoredFloats
 
 _SIGMAS = 3.0
+"""Standard errors in the bounds on the late labels, which are looked at every period."""
+_HIDDEN, _NEXT_TO_NONE = 0.5, 0.02
+"""A class is missing if unlabelled rows could hold half of it, and under 2% of it has come."""
+_SLOWEST_FADING = 0.9
+"""From one quarter of the maturity to the next. It keeps the extrapolated tail finite."""
+_FEWEST_AGES, _NEARLY_DUE = 8, 6
+"""Delays are compared if a maturity has so many steps, on the cohorts in its last sixth."""
+_EARLY_SHARE = 0.7
+"""Labels count as slow past the age by which this share of them used to have come."""
+_SLOWER, _SLOWER_SIGMAS = 0.5, 5.0
+"""The rise in slow labels' log-odds that matters, and its distance from chance."""
 
 
 def _pair() -> Floats:
@@ -61,19 +72,22 @@ class Lateness:
         return bias, bias - _SIGMAS * float(error)
 
     def at_most(self, waited: int, maturity: float) -> Floats:
-        """A bound on the late labels for each on time, when the first rows are barely due."""
+        """A bound on the late labels for each on time, when the first rows are barely due.
+
+        It takes late labels to come exponentially, with a mean of half the maturity.
+        """
         if waited < 1:
             return np.full(2, np.inf)
         waits = np.arange(waited + 1) / max(maturity / 2.0, 1.0)
         seen = 1.0 - np.exp(-waits).mean()
-        return np.asarray((np.sqrt(self.late) + 1.5) ** 2 / (self.on_time * seen + 1e-9))
+        return np.asarray((np.sqrt(self.late) + _SIGMAS / 2.0) ** 2 / (self.on_time * seen + 1e-9))
 
     def lacking(self) -> tuple[int, float]:
         """Which class, if the labels hold next to none of it, and how many they should hold."""
         which = int((self.on_time / (self.expected + 1e-9)).argmin())
         due = self.expected[which] * self.on_time.sum() / (self.expected.sum() + 1e-9)
-        hidden = self.unlabelled > 0.5 * self.expected[which]
-        return which, float(due) if hidden and self.on_time[which] < 0.02 * due else 0.0
+        hidden = self.unlabelled > _HIDDEN * self.expected[which]
+        return which, float(due) if hidden and self.on_time[which] < _NEXT_TO_NONE * due else 0.0
 
 
 def tail(cohorts: Cohorts) -> float:
@@ -85,20 +99,20 @@ def tail(cohorts: Cohorts) -> float:
         return np.inf
     rates = counts[ages] / ((cohorts.raw * young).cumsum()[LENGTH - 1 - ages] + 1e-9)
     third, fourth = rates[-2 * quarter : -quarter].sum(), rates[-quarter:].sum()
-    fading = min(fourth / (third + 1e-12), 0.9)
+    fading = min(fourth / (third + 1e-12), _SLOWEST_FADING)
     return float(fourth * fading / (1.0 - fading) / rates.sum())
 
 
 def slowed(cohorts: Cohorts, limit: float) -> bool:
     """Whether the cohorts about to come due had their labels far later than those before them."""
     maturity = cohorts.maturity
-    if maturity < 8 or tail(cohorts) < limit:
+    if maturity < _FEWEST_AGES or tail(cohorts) < limit:
         return False
-    reached = maturity - maturity // 6 - 1
+    reached = maturity - maturity // _NEARLY_DUE - 1
     counts = cohorts.counts[:, : reached + 1] * cohorts.sound[:, None]
     old = counts[:-maturity].sum(axis=0).cumsum()
     new = counts[-maturity : LENGTH - reached].sum(axis=0).cumsum()
-    cut = np.searchsorted(old, 0.7 * old[-1])
+    cut = np.searchsorted(old, _EARLY_SHARE * old[-1])
     table = np.array([[each[cut], each[-1] - each[cut]] for each in (old, new)]) + 0.5
     log_odds = np.diff(np.diff(np.log(table)), axis=0).item()
-    return bool(log_odds > max(0.5, 5.0 * np.sqrt((1.0 / table).sum())))
+    return bool(log_odds > max(_SLOWER, _SLOWER_SIGMAS * np.sqrt((1.0 / table).sum())))

@@ -11,10 +11,16 @@ from calwatch.engine.logodds import Floats
 
 Cause = Literal["quiet", "thin", "late"]
 
+_LACKING, _LACKING_AT_MOST = 0.6, 0.87
+"""A full flow is tested against the outage's own share of it, kept between these two."""
 _MENDED = 10.0
+"""The log-likelihood ratio for a full flow at which an outage is over."""
 _MOST_A_DELIVERY = 4.0
+"""What one delivery adds to that at most, so that it takes three. It may take away twice this."""
+_FULL = 1.2
+"""Times the expected labels. Any more are a backfill, which is no sign that the feed works."""
 MADE_UP = 0.12
-"""A smaller lack is within the error of what was owed, so the backfill counts as whole."""
+"""A backfill that lacks a smaller share is within the error of what was owed, and so is whole."""
 
 
 @dataclass(frozen=True)
@@ -64,24 +70,21 @@ class Outage:
         got, owed = cohorts.flow(curve)
         owed = owed * self.level
         overdue = cohorts.overdue * (len(curve) > cohorts.maturity)
-        # The more labels there are, the nearer to whole the flow can be asked to be.
-        lacking = np.clip(1.0 - np.sqrt(20.0 / (owed[-10:].sum() + 1e-9)), 0.4, 0.8)
         outage, first = self, max(cohorts.index(self.counted) + 1, 0)
         for last in (first + np.flatnonzero(cohorts.delivered[first:])).tolist():
             steps = slice(first, last + 1)
             came, due = float((got + overdue)[steps].sum()), float(owed[steps].sum())
             step = cohorts.newest - (LENGTH - 1 - last)
-            outage, first = outage._after(step, came, due, float(lacking)), last + 1
+            outage, first = outage._after(step, came, due), last + 1
         return outage
 
     def spoilt(self, cohorts: Cohorts, curve: Floats) -> Floats:
         """The share of each cohort's positives that fell due within the outage."""
         return cohorts.shares(curve, self.end) - cohorts.shares(curve, self.start - 1)
 
-    def _after(self, step: int, got: float, owed: float, lacking: float) -> Self:
-        lacking = min(max(lacking, self.share), 0.87)
-        # A backfill is no sign that the feed works, and a busy feed is not judged by one step.
-        gain = min(got, 1.2 * owed) * -np.log(lacking) - owed * (1.0 - lacking)
+    def _after(self, step: int, got: float, owed: float) -> Self:
+        lacking = min(max(_LACKING, self.share), _LACKING_AT_MOST)
+        gain = min(got, _FULL * owed) * -np.log(lacking) - owed * (1.0 - lacking)
         mending = self.mending + float(np.clip(gain, -2.0 * _MOST_A_DELIVERY, _MOST_A_DELIVERY))
         now = replace(self, counted=step, got=self.got + got, owed=self.owed + owed)
         if mending > 0.0 and step > self.start and self.owed_by_end:

@@ -15,9 +15,19 @@ from calwatch.engine.labels.view import YEAR, RollupView, ScoreSums
 from calwatch.engine.spelling import look_alikes
 
 _REFERENCE_TIME, _REFERENCE_ROWS = timedelta(days=7), 2000
-_RECENT_HALF_LIFE = timedelta(days=3)
-_STOPPED = timedelta(days=3)
-_STOPPED_IF_PAUSING = timedelta(days=45)
+"""The reference holds at least a week, for the weekdays' mix, and enough rows for a steady PSI."""
+_RECENT_HALF_LIFE, _RECENT_ROWS = timedelta(days=3), 500.0
+"""Recent scores fade by half in this time, but no sooner than in so many rows."""
+_SERVED_ROWS = 50.0
+"""Served probabilities are remembered for about so many rows, which pools small periods."""
+_MISSERVED, _MISSERVED_ROWS, _SERVED_AGAIN = 0.1, 10.0, 0.02
+"""A mismatch opens above this share and from so many rows, and closes below the last share."""
+_STOPPED, _STOPPED_IF_PAUSING = timedelta(days=3), timedelta(days=45)
+"""The least silence that is a stop. A feed that rests at weekends may rest for a holiday month."""
+_OVERDUE, _SPARE_PERIODS = 1.5, 3
+"""A stop is also longer than this multiple of the longest pause, plus so many periods."""
+_PAUSES_TIME, _PAUSES_PERIODS = 2 * YEAR, 14
+"""Pauses are learnt over two of each yearly holiday, and from at least so many periods."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ class PredictionChecks:
             self.reference.size < _REFERENCE_ROWS and not self.recent.size
         ):
             return replace(self, reference=self.reference.plus(logit, rows))
-        kept = 0.5 ** min(length / _RECENT_HALF_LIFE, rows.sum() / 500.0)
+        kept = 0.5 ** min(length / _RECENT_HALF_LIFE, rows.sum() / _RECENT_ROWS)
         return replace(self, recent=self.recent.plus(logit, rows, kept))
 
     def _segmented(self, scores: ScoreSums) -> Self:
@@ -79,23 +89,25 @@ class PredictionChecks:
         if not scores.served.any():
             return replace(self, misserved=False)
         now = mismatch(scores.where(scores.served > 0), servable)
-        # Small periods are judged some together.
-        before = self.served.rows * float(np.exp(-now.rows / 50.0))
+        before = self.served.rows * float(np.exp(-now.rows / _SERVED_ROWS))
         off = self.served.share * before + now.share * now.rows
         total = Mismatch(before + now.rows, off / (before + now.rows), now.gap or self.served.gap)
-        wrong = total.share > 0.02 if self.misserved else total.share > 0.1 and off >= 10.0
+        wrong = (
+            total.share > _SERVED_AGAIN
+            if self.misserved
+            else total.share > _MISSERVED and off >= _MISSERVED_ROWS
+        )
         return replace(self, served=total, misserved=wrong)
 
 
 def _just_stopped(view: RollupView, last: int) -> bool:
     """Whether this is the period in which the predictions' silence became too long."""
     silence = view.period - last
-    if silence < 3:
+    if silence < _SPARE_PERIODS:
         return False
-    past = view.rollups.periods("scores", last - view.periods_in(2 * YEAR), last)
-    if len(past) < 14:
+    past = view.rollups.periods("scores", last - view.periods_in(_PAUSES_TIME), last)
+    if len(past) < _PAUSES_PERIODS:
         return False
     pause = int(np.diff(past).max()) - 1
-    # One that rests at weekends may rest for a holiday month as well.
     least = _STOPPED_IF_PAUSING if pause * view.settings.period >= timedelta(days=1) else _STOPPED
-    return silence == max(int(1.5 * pause) + 3, view.periods_in(least) + 1)
+    return silence == max(int(_OVERDUE * pause) + _SPARE_PERIODS, view.periods_in(least) + 1)

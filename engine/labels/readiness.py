@@ -20,12 +20,29 @@ from calwatch.engine.logodds import Floats
 from calwatch.engine.outcomes import Outcomes, pool
 
 _ONE_CLASS_SUSPECT, _ONE_CLASS = 5.0, 20.0
+"""Expected labels of a class that has none: judging waits at the first, a fault is the second."""
+_LEAST_BIAS, _OF_TOLERANCE = 0.05, 0.7
+"""Late labels may bias the rate by these log-odds, or by this share of the drift tolerance."""
+_CLEARLY_UNDER = 0.6
+"""Of that limit. An estimate of the bias with no bound of its own must be so far below it."""
+_MEMORY_TIME, _MEMORY_PERIODS = timedelta(days=30), 12
+"""Late labels are remembered for two maturities, and for at least this long."""
+_PROOF_MATURITIES, _PROOF_TIME, _PROOF_PERIODS = 1.5, timedelta(days=14), 3
+"""The first due rows wait at most the longest of these, by when late labels would have shown."""
+_FEWEST_LATE = 10.0
+"""Late labels of each class, to say that both are equally late."""
+_COMPLETE_SIGMAS = 2.0
+"""Standard errors by which a complete period's unlabelled rows may exceed the usual."""
+_SHORT_PAUSE = 0.25
+"""Of the maturity. Over a longer pause the delay curve is too coarse to say what has come."""
 _LOOKS = (1, 2, 4, 16)
 """Numbers of periods over which scores are tested for inversion, whose start is not known."""
 
 
 @dataclass(frozen=True)
 class Readiness:
+    """How far the due periods may be judged, and the faults that their labels have shown."""
+
     examined: int = 0
     """The latest due period whose labels have been looked at."""
     ready: int = 0
@@ -41,8 +58,6 @@ class Readiness:
     """When the first due period was examined."""
     proven: bool = False
     """Whether the first due rows have shown that the maturity is long enough."""
-    waiting_at: int | None = None
-    """The count of deliveries when a period that lacked labels was given one more."""
 
     @property
     def faulty(self) -> bool:
@@ -100,7 +115,7 @@ class Readiness:
             return self
         due, labelled = view.due(period)
         count, rarer = LabelCounts.of(due, labelled), float(_expected(due).min())
-        done = replace(self, examined=period, waiting_at=None)
+        done = replace(self, examined=period)
         if not count.rows or within(flow.gaps.spoilt, period):
             return done
         if not (
@@ -112,8 +127,6 @@ class Readiness:
         if within(flow.gaps.suspect, period) and not self._complete(count, rarer):
             return done._distrust(period, period)
         if self._counts_coverage(view) and self.coverage.lacks(count, rarer):
-            if not self.coverage.low and self.waiting_at in (None, deliveries.count):
-                return replace(self, waiting_at=deliveries.count)
             done = replace(done, coverage=self.coverage.lacked(period, count))
             return done._distrust(period, period)
         return done._observe(view, period, due, labelled, count)
@@ -121,7 +134,7 @@ class Readiness:
     def _observe(
         self, view: RollupView, period: int, due: Outcomes, labelled: Outcomes, count: LabelCounts
     ) -> Self:
-        memory = max(2 * view.waits[1], view.periods_in(timedelta(days=30)), 12)
+        memory = max(2 * view.waits[1], view.periods_in(_MEMORY_TIME), _MEMORY_PERIODS)
         on_time = np.array([count.positives, count.labelled - count.positives]).clip(0.0)
         seen = due if view.settings.silence_is_negative else labelled
         vanishing = self.vanishing.observe(period, seen)
@@ -154,7 +167,7 @@ class Readiness:
         lacking = 0.0 if view.settings.silence_is_negative else self.lateness.lacking()[1]
         readiness = replace(
             self,
-            too_short=bias > 0.6 * limit if self.too_short else least > limit,
+            too_short=bias > _CLEARLY_UNDER * limit if self.too_short else least > limit,
             one_class=lacking > (0.0 if self.one_class else _ONE_CLASS),
             proven=self.proven or self._long_enough(view, flow),
         )
@@ -174,23 +187,29 @@ class Readiness:
         show it. So those rows wait, unless the labels had clearly run their course."""
         assert self.began is not None
         lateness, limit, waited = self.lateness, _most_bias(view), view.period - self.began
-        longest = max(1.5 * view.waits[1], view.periods_in(timedelta(days=14)), 3)
+        longest = max(
+            _PROOF_MATURITIES * view.waits[1], view.periods_in(_PROOF_TIME), _PROOF_PERIODS
+        )
         if not flow.stamped or waited > longest:
             return True
         at_most = lateness.at_most(waited, view.waits[1])
         positives_in = at_most[0] < limit or (
-            view.settings.fixed and tail(flow.cohorts) < 0.6 * limit
+            view.settings.fixed and tail(flow.cohorts) < _CLEARLY_UNDER * limit
         )
         if view.settings.silence_is_negative:
             return bool(positives_in)
-        alike = waited >= 3 and lateness.late.min() >= 10.0 and lateness.bias(False)[0] < limit
+        alike = (
+            waited >= _PROOF_PERIODS
+            and lateness.late.min() >= _FEWEST_LATE
+            and lateness.bias(False)[0] < limit
+        )
         too_few_to_matter = lateness.unlabelled <= limit * lateness.expected.min()
         return bool(alike or too_few_to_matter or (positives_in and at_most[1] < limit))
 
     def _complete(self, count: LabelCounts, rarer: float) -> bool:
         usual = self.coverage.usual
         lacking = count.rows * (1.0 - usual.share) if usual.rows else 0.0
-        most = lacking + 2.0 * np.sqrt(lacking) + HARMLESS * rarer
+        most = lacking + _COMPLETE_SIGMAS * np.sqrt(lacking) + HARMLESS * rarer
         return bool(count.labelled and count.unlabelled <= most)
 
     def _counts_coverage(self, view: RollupView) -> bool:
@@ -213,7 +232,7 @@ def _expected(due: Outcomes) -> Floats:
 
 def _most_bias(view: RollupView) -> float:
     """The log-odds that late labels may take from the observed rate."""
-    return max(0.05, 0.7 * view.settings.tolerance)
+    return max(_LEAST_BIAS, _OF_TOLERANCE * view.settings.tolerance)
 
 
 def _inverted(view: RollupView, period: int) -> bool:
@@ -241,7 +260,7 @@ def _reached(view: RollupView, deliveries: Deliveries, flow: Flow, period: int) 
     if period <= through:
         return True
     curve = flow.whole_curve
-    if curve is None or not view.settings.fixed or deliveries.pause > view.waits[0] / 4:
+    if curve is None or not view.settings.fixed or deliveries.pause > _SHORT_PAUSE * view.waits[0]:
         return False
     age = view.last_step_by(through) - (period - view.waits[0]) // view.step
     return age >= 0 and bool(curve[min(age, len(curve) - 1)] >= 1.0 - HARMLESS / 2.0)

@@ -1,6 +1,5 @@
 """The review of the labels at the end of each period."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from calwatch.engine.labels.cohorts import LENGTH
@@ -14,8 +13,6 @@ from calwatch.engine.labels.view import RollupView
 
 _FULLY_LABELLED = 0.8
 """Below this share of rows with a label, a change in who gets one would look like drift."""
-_BATCH = 5
-"""Labels. A smaller delivery is a stray one, and does not show that the silence held any."""
 
 
 def review(
@@ -44,7 +41,7 @@ def _advance(state: LabelState, view: RollupView) -> LabelState:
     flow = state.flow.read(view, news)
     if flow.outage and flow.outage.cause == "quiet" and state.deliveries.filled_by(view, news):
         flow = replace(flow, outage=None)
-    deliveries = state.deliveries.after(view, news, _is_batch(view, flow, news))
+    deliveries = state.deliveries.after(view, news)
     readiness = state.readiness.missed(view, news, flow)
     flow = flow.assess(view, deliveries)
     readiness = readiness.advance(view, deliveries, flow)
@@ -78,13 +75,6 @@ def _start(view: RollupView) -> LabelState:
         Readiness(before, before),
         PredictionChecks(before, view.calibrator.fingerprint()),
     )
-
-
-def _is_batch(view: RollupView, flow: Flow, news: Sequence[int]) -> bool:
-    """Whether a silence held labels, by the delivery's size, where none were counted as owed."""
-    if not news or (flow.curve is not None and not flow.outage):
-        return False
-    return int(view.rollups.arrivals(news[-1])["rows"].sum()) >= _BATCH
 
 
 def _young_rows_usable(flow: Flow, readiness: Readiness, coverage: float) -> bool:

@@ -14,6 +14,11 @@ from calwatch.engine.stored import StoredFloats
 FEWEST_ROWS = 100
 """In each of two histograms, for a comparison: ten in a tenth."""
 _BINS_PER_LOGIT = 4
+"""Enough to tell tenths apart, and few enough to store."""
+_REACH, _RATE_REACH, _HALVINGS = 17.0, 14.0, 32
+"""Log-odds that hold every score, and every base rate; the halvings find one to 8 decimals."""
+_FADED = 0.01
+"""Rows. A bin that has faded below this is dropped."""
 _CHANCE = 27.9
 """The 99.9th percentile of chi-square on nine degrees of freedom."""
 _ORDINARY_MOVE = 0.03
@@ -21,6 +26,7 @@ _ORDINARY_MOVE = 0.03
 _WIDEST = 1.0
 """The widest interval, in log-odds, that still says something of the base rate."""
 NEGLIGIBLE_PSI = 0.005
+"""That of a move by 0.07 standard deviations, which only a huge sample would notice."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,9 @@ class Histogram:
 
     def plus(self, logits: Floats, rows: Floats, kept: float = 1.0) -> Self:
         logits, rows = np.append(self.logit, logits), np.append(self.rows * kept, rows)
-        bins = np.floor((logits + 17.0) * _BINS_PER_LOGIT).astype(np.int64)
+        bins = np.floor((logits + _REACH) * _BINS_PER_LOGIT).astype(np.int64)
         totals, sums = np.bincount(bins, rows), np.bincount(bins, rows * logits)
-        used = totals > 0.01
+        used = totals > _FADED
         return type(self)(sums[used] / totals[used], totals[used].astype(np.float64))
 
     def mean(self, values: Floats) -> float:
@@ -101,8 +107,8 @@ def implied_base_rate(log_odds: Floats, rows: Floats, reference: float) -> float
     direction of an EM step finds the same point in a fixed time.
     """
     likelihood_ratio = log_odds - logit(np.clip(reference, 1e-9, 1.0 - 1e-9))
-    low, high = -14.0, 14.0
-    for _ in range(32):
+    low, high = -_RATE_REACH, _RATE_REACH
+    for _ in range(_HALVINGS):
         middle = (low + high) / 2.0
         # One row at the reference rate decides where the scores say nothing.
         rises = rows @ expit(likelihood_ratio + middle) + reference > (rows.sum() + 1) * expit(

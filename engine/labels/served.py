@@ -11,7 +11,9 @@ from calwatch.engine.logodds import expit, logit
 from calwatch.engine.outcomes import BINS_PER_LOGIT, SCORE_FLOOR, quantiles
 
 _DECIMALS = (12, 6, 5, 4, 3, 2)
-_SLACK = 0.01
+"""The roundings that a server's log may have applied."""
+_SLACK, _SUM_ERROR = 0.01, 1e-3
+"""Log-odds allowed for a server's arithmetic, and for the roll-ups' whole numbers."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def mismatch(scores: ScoreSums, calibrators: Sequence[Calibrator]) -> Mismatch:
     best = np.ones(len(rows), dtype=bool)
     for decimals in _DECIMALS:
         low, high = logit(bounds.round(decimals).clip(SCORE_FLOOR, 1.0 - SCORE_FLOOR))
-        off = (served < low - 1e-3) | (served > high + 1e-3)
+        off = (served < low - _SUM_ERROR) | (served > high + _SUM_ERROR)
         best = off if rows @ off < rows @ best else best
         if not best.any():
             return Mismatch(float(rows.sum()), 0.0, 0.0)

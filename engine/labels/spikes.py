@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from calwatch.engine.logodds import Ints
-from calwatch.engine.stored import StoredFloats
+from calwatch.engine.logodds import Floats, Ints
 
 FEWEST_ROWS = 40
+"""Among so many spread scores, half never share a bin by chance."""
 _SPIKE, _BESIDE = 0.5, 0.2
 """A spike holds the first share of its group's rows, and the next bins the second of its own."""
 
@@ -17,7 +17,7 @@ _SPIKE, _BESIDE = 0.5, 0.2
 class ScoreCounts:
     """Rows by group and by bin of the raw score."""
 
-    rows: StoredFloats
+    rows: Floats
     lowest: int
     """The first column's bin. That column and the last are empty."""
 

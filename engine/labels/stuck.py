@@ -18,7 +18,9 @@ from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, Segment
 _USUAL = 0.25
 """Where one bin holds less than this share of the rows, the scores are spread out."""
 _LOOK_BACK = 7
+"""Periods in which the scores must have been spread out: a week, where a period is a day."""
 _REMEMBERED = 20
+"""Spells, which bounds the stored state."""
 
 
 @dataclass(frozen=True)

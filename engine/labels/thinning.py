@@ -15,20 +15,41 @@ from calwatch.engine.labels.cohorts import LENGTH, Cohorts, shock_variance
 from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.stored import StoredFloats
 
-_WIDEST = 24
+_WIDEST, _FEWEST_WINDOWS = 24, 3
+"""Windows reach back so many steps, or for a feed in batches so many deliveries."""
+_LEAST_KNOWN = 0.02
+"""Of a cohort's positives, known before a window. With less, it has nothing to be compared with."""
 _SIGMAS = 4.3
-_SIGMAS_IN_SUPPORT = 2.2
-_LEAD = 5.0
-"""With this log-likelihood ratio over any step in the base rate, fewer sigmas are enough."""
+"""For a thin feed. Chance reaches it once in 100,000 windows, and a year has several thousand."""
+_SIGMAS_IN_SUPPORT, _LEAD = 2.2, 5.0
+"""Fewer are enough with this log-likelihood ratio for a fall in the flow over one in the rate."""
 _NOTHING = 8.0
+"""The log-likelihood that no change at all is credited with, as the commonest case."""
+_ROUGHNESS, _FEWEST_SUMS = 8.0, 6
+"""A dispersion from n sums is raised by 8 / n for its own error. Sums are cut so as to have six."""
+_FEWEST_DELIVERIES = 3
+"""With fewer, how much the feed varies is not known."""
 _DEAD, _ALIVE = 0.1, 0.4
 """Where ages cannot tell, a flow nearer the first share of its level is a failed feed."""
 _SUSPECT, _CERTAIN = 2.0, 9.0
-_LEVEL_STEPS = 20
+"""Log-likelihood ratios for that: judging waits at the first, and the second is an outage."""
+_OLD_VARIANCE, _OLD_FLOW = 3.0, 0.5
+"""Older cohorts with so much to show, and over this share of their flow, prove the feed alive."""
+_SLOW_DAYS, _COMPARABLE = 0.08, 0.3
+"""The quantile that lies within weekends, of the past windows with this share of the volume."""
+_BOUND = 1.5
+"""Added to a count's square root, for a bound three standard errors above it."""
+_LEVEL_STEPS, _FEWEST_POSITIVES = 20, 20.0
+"""The usual flow is that of so many steps, and says something from so many positives on."""
+_FIRST_DELIVERIES, _LATE_STEPS, _LATE_FACTOR = 4, 3, 3.0
+"""Within so many deliveries, a feed began late if it let so many steps pass, and then brought under
+a third of what they held."""
 
 
 @dataclass(frozen=True)
 class Dip:
+    """A fall in the flow of positives."""
+
     start: int
     """The first step that lacked labels."""
     share: float
@@ -52,13 +73,9 @@ class Windows:
         now = np.full(len(widths), LENGTH - 1)
         total, recent, chance = _growth(cohorts, curve, now, widths)
         surplus, variance = recent - total * chance, total * chance * (1.0 - chance)
-        # A real change in the middle of a step bends that one cohort, so none may decide alone.
-        worst = (surplus / np.sqrt(variance + 1.0)).argmin(axis=1)
-        keep = np.arange(len(curve)) != worst[:, None]
-        came = (recent * (1.0 - chance) * keep).sum(axis=1)
-        due = ((total - recent) * chance * keep).sum(axis=1)
-        sums = (surplus * keep).sum(axis=1), (variance * keep).sum(axis=1)
-        return cls(widths, *sums, (came + 0.5) / (due + 0.5))
+        came = (recent * (1.0 - chance)).sum(axis=1)
+        due = ((total - recent) * chance).sum(axis=1)
+        return cls(widths, surplus.sum(axis=1), variance.sum(axis=1), (came + 0.5) / (due + 0.5))
 
     def pace(self, widths: Ints) -> Floats:
         """The ratio over about these many steps, as far as it is beyond chance."""
@@ -71,11 +88,7 @@ class Windows:
 
 def thinned(cohorts: Cohorts, curve: Floats, windows: Windows, below: float) -> Dip | None:
     """Whether old and young cohorts alike have lately had under `below` of their labels."""
-    reference = max(cohorts.sound[: LENGTH - len(curve) + 1].sum(), 5.0)
-    # The curve has its own error, the more so the fewer cohorts it was learnt from.
-    sigmas = windows.surplus / np.sqrt(
-        windows.variance * (1.0 + windows.widths / reference / 2.0) + 1.0
-    )
+    sigmas = windows.surplus / np.sqrt(windows.variance + 1.0)
     suspects = np.flatnonzero((sigmas < -_SIGMAS_IN_SUPPORT) & (windows.ratio < below))
     if not len(suspects):
         return None
@@ -104,17 +117,19 @@ def collapsed(cohorts: Cohorts, curve: Floats, windows: Windows, shortest: int) 
     before = got[start] - got[earlier]
     usual = (owed[-1] - owed[start]) * before / (owed[start] - owed[earlier] + 1e-9)
     came = got[-1] - got[start]
-    evidence = (came * np.log(_DEAD / _ALIVE) + usual * (_ALIVE - _DEAD)) * (before >= 20.0)
+    evidence = (came * np.log(_DEAD / _ALIVE) + usual * (_ALIVE - _DEAD)) * (
+        before >= _FEWEST_POSITIVES
+    )
     i = int(evidence.argmax())
-    old_cohorts_flow = windows.variance[i] > 3.0 and windows.ratio[i] > 0.5
+    old_cohorts_flow = windows.variance[i] > _OLD_VARIANCE and windows.ratio[i] > _OLD_FLOW
     if evidence[i] < _SUSPECT or old_cohorts_flow:
         return None
     width, share = int(windows.widths[i]), float(came[i] / usual[i])
     past = [(each[width:] - each[:-width])[:-width] for each in (got, owed)]
     due = past[1] * usual[i] / (owed[-1] - owed[-1 - width])
-    shares = ((past[0] + 0.5) / (due + 1e-9))[due > 0.3 * usual[i]]
-    at_most = (np.sqrt(came[i]) + 1.5) ** 2 / usual[i]
-    if len(shares) and at_most > 0.5 * np.quantile(shares, 0.08) < _ALIVE / 2.0:
+    shares = ((past[0] + 0.5) / (due + 1e-9))[due > _COMPARABLE * usual[i]]
+    at_most = (np.sqrt(came[i]) + _BOUND) ** 2 / usual[i]
+    if len(shares) and at_most > 0.5 * np.quantile(shares, _SLOW_DAYS) < _ALIVE / 2.0:
         return None  # Its weekends are as slow.
     goes_on = i > 0 and width >= shortest and evidence[0] > 0.0
     return Dip(cohorts.newest - width + 1, share, bool(evidence[i] > _CERTAIN and goes_on))
@@ -128,7 +143,7 @@ def began_late(cohorts: Cohorts, first: int) -> bool:
     """
     deliveries = np.flatnonzero(cohorts.delivered)
     if (
-        not 2 <= len(deliveries) <= 4
+        not 2 <= len(deliveries) <= _FIRST_DELIVERIES
         or cohorts.index(first) < 0
         or not cohorts.sound[cohorts.index(first)]
     ):
@@ -139,14 +154,13 @@ def began_late(cohorts: Cohorts, first: int) -> bool:
     flow = (cohorts.counts * (when > deliveries[0])).sum(axis=0) / np.ptp(deliveries)
     due = flow @ (waited - ages).clip(0)
     came = cohorts.counts[when == deliveries[0]].sum() + cohorts.overdue[deliveries[0]]
-    return bool(waited >= 3 and flow.sum() * np.ptp(deliveries) >= 20.0 and due > 3.0 * came + 20.0)
+    enough = waited >= _LATE_STEPS and flow.sum() * np.ptp(deliveries) >= _FEWEST_POSITIVES
+    return bool(enough and due > _LATE_FACTOR * came + _FEWEST_POSITIVES)
 
 
 def level(got: Floats, owed: Floats, before: int) -> float:
     """Positives that came for each that the raw scores made due, in the steps before an index."""
     steps = slice(max(before - _LEVEL_STEPS, 0), max(before, 0))
-    if got[steps].sum() < 400.0:
-        steps = slice(0, steps.stop)
     return float(got[steps].sum() / (owed[steps].sum() + 1e-9))
 
 
@@ -167,14 +181,13 @@ def _lead_over_drift(cohorts: Cohorts, curve: Floats, widths: Ints) -> Floats:
         return np.asarray(fit * (counts[1] < means[1]))
 
     noise = 1.0 + shock_variance(got, level * owed) * got.sum() / max(np.count_nonzero(owed), 1)
-    # Where no drift fits either, the rival is that nothing happened: the commonest case of all.
     lead = gain(*by_step) - max(gain(got.cumsum(), owed.cumsum()).max(), _NOTHING)
     return np.asarray(lead / np.sqrt(noise))
 
 
 def _widths(cohorts: Cohorts) -> Ints:
     widths = np.flatnonzero(cohorts.delivered[-2::-1]) + 1
-    return widths[(widths <= _WIDEST) | (np.arange(len(widths)) < 3)]
+    return widths[(widths <= _WIDEST) | (np.arange(len(widths)) < _FEWEST_WINDOWS)]
 
 
 def _growth(
@@ -185,7 +198,7 @@ def _growth(
     cohort, then = now[:, None] - age, age - widths[:, None]
     usable = (cohort >= 0) & (then >= 0)
     cohort, then = cohort * usable, then * usable
-    usable = usable * cohorts.sound[cohort] * (curve[then] > 0.02)
+    usable = usable * cohorts.sound[cohort] * (curve[then] > _LEAST_KNOWN)
     known = cohorts.counts.cumsum(axis=1)
     total = known[cohort, age] * usable
     return total, total - known[cohort, then] * usable, 1.0 - curve[then] / (curve + 1e-12)
@@ -201,12 +214,12 @@ def _single_steps(cohorts: Cohorts, curve: Floats) -> tuple[Floats, Floats]:
 def _dispersion(surplus: Floats, variance: Floats, width: int) -> float:
     """How much more than chance this feed has varied over so many deliveries."""
     surplus, variance = surplus[variance > 0.0], variance[variance > 0.0]
-    if len(surplus) < 3:
+    if len(surplus) < _FEWEST_DELIVERIES:
         return np.inf
-    width = max(min(width, len(surplus) // 6), 1)
+    width = max(min(width, len(surplus) // _FEWEST_SUMS), 1)
     sums, variances = (np.convolve(each, np.ones(width), "valid") for each in (surplus, variance))
-    single = (surplus**2).sum() / variance.sum() * (1.0 + 8.0 / len(surplus))
+    single = (surplus**2).sum() / variance.sum() * (1.0 + _ROUGHNESS / len(surplus))
     together = (sums**2).sum() / variances.sum()
     # A weekend's lack and Monday's surplus cancel in a sum, but few sums give a rough figure.
-    cautious = together * (1.0 + 8.0 * width / len(surplus))
+    cautious = together * (1.0 + _ROUGHNESS * width / len(surplus))
     return float(max(1.0, together, min(single, cautious)))

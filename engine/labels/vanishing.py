@@ -19,15 +19,29 @@ _LEAK = 0.1
 _BAND = 3.0
 """The band's rows for each row above the cut."""
 _FOUND, _MOST, _OVER = 13.0, 20.0, 3.0
+"""Log-likelihood ratios: a fault opens at the first and closes at the last. The cap between them
+lets it close soon."""
 _SUSPECT = 3.3
+"""Judging waits from this ratio on, which comes before a drift alarm's."""
+_KEPT, _SUSPICION_KEPT = 0.99, 0.9
+"""The shares of the proof and of the suspicion that outlast a period."""
+_KEPT_IF_EMPTY, _BUSY = 0.85, 5.0
+"""The proof fades sooner where a period with so many positives has no rows above the cut."""
+_NEGLIGIBLE = 0.05
+"""A cut with a lower ratio is not stored."""
+_UNBLOCKED = 0.9
+"""The share of the positives, from the lowest score up, that lies below any blocking."""
 _FEWEST_POSITIVES, _INVERTED = 10, 3.0
 """Scores count as inverted at this many standard errors, given this many positives."""
 _REACH = 17 * BINS_PER_LOGIT
+"""Bins on each side of zero, which hold every score."""
 _CUT, _PROOF, _SUSPICION, _SINCE, _ROWS, _POSITIVES, _EXPECTED = range(7)
 
 
 @dataclass(frozen=True)
 class Cutoff:
+    """The score above which outcomes vanish, with the due rows above it since a period."""
+
     score: float
     since: int
     rows: float
@@ -62,14 +76,14 @@ class VanishingTest:
         table[table[:, _PROOF] == 0.0, _SINCE] = period
         table[:, _ROWS:] += np.transpose(above)
         # Where no rows lie any more, the blocked ones have been marked as not observable.
-        kept = np.where((above[0] == 0.0) & (above[1][-1] >= 5.0), 0.85, 0.99)
+        kept = np.where((above[0] == 0.0) & (above[1][-1] >= _BUSY), _KEPT_IF_EMPTY, _KEPT)
         ratios = _ratios(above[0], above[1], floor)
         table[:, _PROOF] = table[:, _PROOF] * kept + ratios
-        table[:, _SUSPICION] = table[:, _SUSPICION] * 0.9 + ratios
+        table[:, _SUSPICION] = table[:, _SUSPICION] * _SUSPICION_KEPT + ratios
         best = table[np.lexsort((table[:, _CUT], table[:, _PROOF]))[-1]].copy()
         table[:, _PROOF:_SINCE] = table[:, _PROOF:_SINCE].clip(0.0, _MOST)
         table[table[:, _PROOF] == 0.0, _ROWS:] = 0.0
-        live = table[:, _PROOF:_SINCE].max(axis=1) > 0.05
+        live = table[:, _PROOF:_SINCE].max(axis=1) > _NEGLIGIBLE
         return type(self)(table[live].ravel(), self._ceiling(best))
 
     def _ceiling(self, best: Floats) -> Cutoff | None:
@@ -85,7 +99,7 @@ def backwards(sums: Outcomes) -> bool:
     """Whether the scores look inverted even below the highest, where no row is blocked."""
     if sums.positives.sum() < _FEWEST_POSITIVES:
         return False
-    below = sums.where(sums.logit <= quantiles(sums.logit, sums.positives, np.array([0.9])))
+    below = sums.where(sums.logit <= quantiles(sums.logit, sums.positives, np.array([_UNBLOCKED])))
     return RankTest.of([below]).sigmas < -_INVERTED or mirror_gain(below) > _INVERTED**2 / 2
 
 

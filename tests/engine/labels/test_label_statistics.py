@@ -44,8 +44,7 @@ def test_the_thinning_statistic_is_standard_under_any_drift():
         )
         windows = thinning.Windows.of(table(seed, sizes), DELAYS.cumsum())
         sigmas.append(windows.surplus[:4] / np.sqrt(windows.variance[:4]))
-    # Leaving out the worst cohort leans towards finding nothing.
-    assert 0.0 < np.mean(sigmas) < 1.0
+    assert np.mean(sigmas) == pytest.approx(0.0, abs=0.25)
     assert np.std(sigmas) == pytest.approx(1.0, abs=0.15)
 
 
