@@ -1,18 +1,21 @@
 """Verdicts one certificate at a time, in words, for people and for export."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from calwatch.certificates.columns import Band, CertificateColumns, ServingCalibrators
+from calwatch.certificates.columns import Band, CertificateColumns, ServingCalibrators, bands_of
 from calwatch.certificates.provenance import NOTES, KnownCalibrators, Provenance
-from calwatch.certificates.records import Certificate, Interval
+from calwatch.certificates.records import Certificate, Interval, Record, RefusedRecord
 from calwatch.engine.certificates.verdicts import Kind, Reason, Status, headroom
+from calwatch.errors import InputError
 
 AFFECTED: tuple[Status, ...] = ("invalid", "at_risk", "reopened")
 
@@ -55,6 +58,20 @@ class Masterscale:
         ordered = sorted(bounds.items(), key=lambda grade: grade[1])
         lows = [0.0, *(math.nextafter(hi, 1.0) for _, hi in ordered)]
         return cls(tuple((name, lo, hi) for (name, hi), lo in zip(ordered, lows, strict=False)))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """probcal's Masterscale JSON, or an object of each grade's [lo, hi]."""
+        try:
+            document = json.loads(path.read_bytes())
+            bands = document["params"]["bands"] if "probcal_schema" in document else document
+            return cls(tuple((name, float(lo), float(hi)) for name, (lo, hi) in bands.items()))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}; check the path") from None
+        except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError):
+            raise InputError(
+                f'{path}: not a masterscale; give probcal\'s JSON, or {{"A": [0, 0.01], "B": ...}}'
+            ) from None
 
     def grade(self, certificate: Certificate, probability: float) -> str | None:
         """None for a certificate that aimed at no grade, or that has left the known ones."""
@@ -101,6 +118,9 @@ class CheckedCertificate(NamedTuple):
         }
 
 
+CheckedRecord = CheckedCertificate | RefusedRecord
+
+
 @dataclass(frozen=True)
 class Checker:
     serving: ServingCalibrators
@@ -111,6 +131,16 @@ class Checker:
         stream = iter(certificates)
         while batch := [self.makers.completed(each) for each in islice(stream, BATCH)]:
             yield from self._check(batch)
+
+    def check_records(self, records: Iterable[Record]) -> list[CheckedRecord]:
+        """An outcome for each record, in order. It is an error if every one was refused."""
+        found = [r._replace(original=None) if isinstance(r, Certificate) else r for r in records]
+        sound = [record for record in found if isinstance(record, Certificate)]
+        if found and not sound and isinstance(found[0], RefusedRecord):
+            raise found[0].nothing_usable(len(found))
+        scale = self.masterscale if self.masterscale.bands else Masterscale(bands_of(sound))
+        verdicts = replace(self, masterscale=scale).check(sound)
+        return [record if isinstance(record, RefusedRecord) else next(verdicts) for record in found]
 
     def explain(self, certificate: Certificate, reason: Reason, probability: float) -> str:
         words, target = _WORDS[reason], certificate.target or (0.0, 1.0)

@@ -6,32 +6,16 @@ from typing import TextIO
 
 from pydantic_core import to_json
 
-from calwatch.certificates.checking import CheckedCertificate
-from calwatch.certificates.storeless import CheckedRecord
+from calwatch.certificates.checking import CheckedRecord
 
 _JSON_BATCH = 256
 """Certificates serialised at a time."""
 
 
-def as_dict(outcome: CheckedRecord) -> dict[str, object]:
-    """A refused record keeps its place, so that the results line up with the input."""
-    if isinstance(outcome, CheckedCertificate):
-        return outcome.to_dict()
-    return {
-        "id": outcome.place.encode(errors="replace").decode(),
-        "status": "unverifiable",
-        "headroom_logit": None,
-        "reason": f"refused: {outcome.reason}",
-        "refused": True,
-    }
-
-
-def write_json(
-    file: TextIO, head: Mapping[str, object], certificates: Iterable[Mapping[str, object]]
-) -> int:
+def write_json(file: TextIO, head: Mapping[str, object], verdicts: Iterable[CheckedRecord]) -> int:
     """Write one document in parts, so that a ledger is never held whole. Returns their number."""
     file.write(to_json({**head, "certificates": []}, ensure_ascii=True).decode().removesuffix("]}"))
-    stream, count = iter(certificates), 0
+    stream, count = (verdict.to_dict() for verdict in verdicts), 0
     while part := list(islice(stream, _JSON_BATCH)):
         file.write("," * (count > 0) + to_json(part, ensure_ascii=True)[1:-1].decode())
         count += len(part)

@@ -26,7 +26,7 @@ def export(verdicts: Iterable[CheckedCertificate], path: Path) -> int:
     """Write JSON or a table, as the file's name asks. Returns how many were written."""
     if path.suffix.lower() == ".json":
         with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-            return write_json(file, {}, (checked.to_dict() for checked in verdicts))
+            return write_json(file, {}, verdicts)
     table = pa.Table.from_batches(_batches(iter(verdicts)), _SCHEMA)
     with workspace() as db:
         write_table(db, table, path)

@@ -14,8 +14,8 @@ from sqlalchemy import Connection, Table, func, select
 from calwatch.certificates import blocks, versions
 from calwatch.certificates.columns import CertificateColumns, ServingCalibrators
 from calwatch.certificates.provenance import KnownCalibrators, Provenance
-from calwatch.certificates.reading import Record, read_file
-from calwatch.certificates.records import Certificate, Metadata, RefusedRecord
+from calwatch.certificates.reading import read_file
+from calwatch.certificates.records import Certificate, Metadata, Record, RefusedRecord
 from calwatch.config import Model
 from calwatch.engine.certificates.verdicts import STATUSES, Status, status_codes
 from calwatch.store import Store

@@ -18,14 +18,13 @@ from calwatch.certificates.records import (
     BrokenRecordError,
     Certificate,
     Metadata,
+    Record,
     RefusedRecord,
 )
 from calwatch.errors import InputError
 from calwatch.tables import Reading, headers, literal, open_table, workspace
 from calwatch.tables.fields import loose_number
 from calwatch.tables.raw import PARQUET, WORKBOOKS, kind_of
-
-Record = Certificate | RefusedRecord
 
 MAX_DOCUMENT = 512 * 2**20
 """The most characters in one JSON document or line. A JSON Lines file has no limit."""

@@ -11,6 +11,7 @@ from calwatch.core.times import DAY, duration, instant, iso
 from calwatch.engine.calibrator import segment_text
 from calwatch.engine.certificates.verdicts import Kind, Reason
 from calwatch.engine.outcomes import Segment
+from calwatch.errors import InputError
 
 Interval = tuple[float, float]
 
@@ -29,6 +30,21 @@ class RefusedRecord:
 
     def __str__(self) -> str:
         return f"{self.place}: {self.reason}"
+
+    def to_dict(self) -> dict[str, object]:
+        """As a verdict, so that the results line up with the input."""
+        return {
+            "id": self.place.encode(errors="replace").decode(),
+            "status": "unverifiable",
+            "headroom_logit": None,
+            "reason": f"refused: {self.reason}",
+            "refused": True,
+        }
+
+    def nothing_usable(self, refused: int) -> InputError:
+        """The error when this is the first of so many refused records, and none was sound."""
+        more = f" (and {refused - 1:,} more refused)" if refused > 1 else ""
+        return InputError(f"{self}{more}; no certificate could be read")
 
 
 class Metadata(NamedTuple):
@@ -125,6 +141,8 @@ class Certificate(NamedTuple):
         facts.update(kind=_KINDS[facts["kind"]], given=Metadata(**given))
         return cls(**{"score_raw": None} | facts)
 
+
+Record = Certificate | RefusedRecord
 
 _KINDS = tuple(Kind)
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")

@@ -14,8 +14,7 @@ from calwatch.errors import InputError
 
 if TYPE_CHECKING:
     from calwatch.certificates.checking import Masterscale
-    from calwatch.certificates.reading import Record
-    from calwatch.certificates.records import Metadata
+    from calwatch.certificates.records import Metadata, Record
     from calwatch.tables.reading import Reading
 
 
@@ -115,8 +114,8 @@ class Listing:
 
 
 def read_masterscale(text: str) -> "Masterscale":
-    from calwatch.certificates import checking, storeless
+    from calwatch.certificates.checking import Masterscale
 
     if "=" in text and not text.endswith(".json"):
-        return checking.Masterscale.of_upper_bounds(table_options.masterscale(text))
-    return storeless.read_masterscale(Path(text))
+        return Masterscale.of_upper_bounds(table_options.masterscale(text))
+    return Masterscale.read(Path(text))

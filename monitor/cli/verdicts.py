@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from calwatch.certificates.checking import AFFECTED, CheckedCertificate, Checker
-from calwatch.certificates.documents import as_dict, write_json
+from calwatch.certificates.checking import AFFECTED, CheckedCertificate, CheckedRecord, Checker
+from calwatch.certificates.documents import write_json
 from calwatch.certificates.records import Certificate, RefusedRecord
-from calwatch.certificates.storeless import CheckedRecord
 from calwatch.cli.certificate_options import Listing
 from calwatch.cli.events import moment
 from calwatch.cli.output import fixed, print_table, say
@@ -40,7 +39,7 @@ def print_checked(listing: Listing, outcomes: Sequence[CheckedRecord]) -> None:
     exported = _export(listing, (c for c in checked if c.status in (listing.status or AFFECTED)))
     if listing.as_json:
         shown = (chosen if listing.status else outcomes)[: listing.most]
-        write_json(sys.stdout, {"counts": counts, "refused": len(refusals)}, map(as_dict, shown))
+        write_json(sys.stdout, {"counts": counts, "refused": len(refusals)}, shown)
         return
     say(f"{count(len(checked), 'certificate')}: {spell_counts(counts) or 'none'}.", style="bold")
     chosen.sort(key=lambda each: _WORST_FIRST.index(each.status))
@@ -67,8 +66,7 @@ def print_ledger(
     groups = [[status] for status in wanted] if worst and not listing.as_json else [wanted]
     shown = checker.check(islice(chain.from_iterable(map(having, groups)), listing.most))
     if listing.as_json:
-        head = {"counts": impact.counts, "impact": impact.to_dict()}
-        write_json(sys.stdout, head, (each.to_dict() for each in shown))
+        write_json(sys.stdout, {"counts": impact.counts, "impact": impact.to_dict()}, shown)
         return
     counts = spell_counts(impact.counts) or "add some with `calwatch certificates add`"
     say(f"{count(impact.live, 'live certificate')}: {counts}.", style="bold")

@@ -36,7 +36,6 @@ def add(
     """
     from calwatch.certificates import intake
     from calwatch.certificates.provenance import NOTES
-    from calwatch.certificates.storeless import nothing_usable
     from calwatch.cli import verdicts
 
     with chosen.store() as store:
@@ -45,7 +44,7 @@ def add(
         found = beside.records(files, columns, chosen.model.reading)
         added = intake.add_by_block(store, chosen.model, found, time_or_now(now))
     if added.refused and not (added.new or added.amended or added.repeated):
-        raise nothing_usable(added.refusals, added.refused)
+        raise added.refusals[0].nothing_usable(added.refused)
     if as_json:
         print_json(added.to_dict())
         return
@@ -85,7 +84,6 @@ def check(
     Example: calwatch certificates check --calibrator new.json --export affected.csv
     """
     from calwatch.calibrators import read
-    from calwatch.certificates import storeless
     from calwatch.certificates.checking import Checker
     from calwatch.certificates.columns import ServingCalibrators
     from calwatch.certificates.provenance import KnownCalibrators
@@ -125,8 +123,7 @@ def check(
             checker = replace(checker, serving=versions.for_arrivals(connection, model))
             columns, reading = intake.columns_of(connection, model), model.reading
     checker = replace(checker, masterscale=scale or checker.masterscale)
-    outcomes = storeless.check(beside.records(files, columns, reading), checker)
-    verdicts.print_checked(listing, outcomes)
+    verdicts.print_checked(listing, checker.check_records(beside.records(files, columns, reading)))
 
 
 @group.command("list")

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request
 
 from calwatch.certificates import intake, ledger, lookup
-from calwatch.certificates.reading import Record, read_bytes
+from calwatch.certificates.reading import read_bytes
 from calwatch.core.times import clock
 from calwatch.engine.certificates.verdicts import STATUSES, Status
 from calwatch.service.api.context import AppContext, Json, NamedModel
@@ -31,7 +31,7 @@ async def add_certificates(request: Request, context: AppContext, model: NamedMo
         with context.store.read() as connection:
             columns = intake.columns_of(connection, model)
         found = read_bytes(body.read_bytes(), "the request", columns=columns)
-        records: list[Record] = list(islice(found, limit + 1))
+        records = list(islice(found, limit + 1))
         if len(records) > limit:
             raise too_large(f"{limit:,} certificates")
         with context.store.write(model.name) as connection:
