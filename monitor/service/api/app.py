@@ -13,14 +13,14 @@ from starlette.types import ASGIApp
 
 from calwatch.config import Config
 from calwatch.errors import CalwatchError, InputError, RefusedError
-from calwatch.service import pages
 from calwatch.service.api import calibrators, certificates, ingest, standing
 from calwatch.service.api.context import Context
 from calwatch.service.api.guard import Access, Guard
 from calwatch.service.api.uploads import BodyLimit, Uploads
 from calwatch.service.logs import READ_TOKEN_VARIABLE, TOKEN_VARIABLE, scrub
-from calwatch.service.metrics import CONTENT_TYPE, Exposition
+from calwatch.service.metrics.exposition import CONTENT_TYPE, Exposition
 from calwatch.service.metrics.health import Health
+from calwatch.service.pages.routes import page_routes
 from calwatch.store import Store
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def create_app(
     app.include_router(_operations(exposition, health))
     for routes in (ingest, standing, calibrators, certificates):
         app.include_router(routes.router, dependencies=[Depends(_TOKEN)], responses=_REFUSALS)
-    app.include_router(pages.router(store, config))
+    app.include_router(page_routes(store, config))
     for kind in (CalwatchError, OSError, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
     return Guard(BodyLimit(app, batch_bytes), access, health.responses)

@@ -13,7 +13,7 @@ from calwatch.errors import StoreError
 from calwatch.service.alerts.dispatcher import Dispatcher, dispatchers, forward_stranded
 from calwatch.service.daemon.schedule import Schedule
 from calwatch.service.daemon.updates import Updates
-from calwatch.service.metrics import Exposition
+from calwatch.service.metrics.exposition import Exposition
 from calwatch.service.metrics.health import Health
 from calwatch.store import Store, outbox
 from calwatch.store.leader import Leadership

@@ -12,7 +12,7 @@ from calwatch.core.times import SECOND
 from calwatch.decisions.status import ModelStatus, status
 from calwatch.decisions.summary import stored_figures
 from calwatch.service.metrics.models import calibration, routed, standing
-from calwatch.service.metrics.samples import FamilyText, joined
+from calwatch.service.metrics.samples import Texts, joined
 from calwatch.store import Store, events, models, schema
 from calwatch.store.schema import certificate_changes
 
@@ -29,8 +29,8 @@ class _Rendered:
 
     model: ModelStatus
     events: dict[str, int]
-    standing: dict[str, FamilyText]
-    calibration: dict[str, FamilyText]
+    standing: Texts
+    calibration: Texts
 
 
 class _Text:

@@ -1,21 +1,14 @@
 """Samples gathered by family, and their text."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from prometheus_client import Metric, generate_latest
 
 from calwatch.service.metrics.catalogue import FAMILIES, PREFIX
 
 Labels = Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class FamilyText:
-    """One family in the text format."""
-
-    header: bytes
-    samples: bytes
+Texts = Mapping[str, bytes]
+"""By family: two lines of header, and then its samples."""
 
 
 class Samples:
@@ -41,18 +34,14 @@ class Samples:
     def render(self) -> bytes:
         return generate_latest(self)
 
-    def lines(self) -> dict[str, FamilyText]:
+    def lines(self) -> Texts:
         """The text of each family, to be joined with that of other models."""
-        found = {}
-        for name, family in self._families.items():
-            described, typed, samples = Samples(family).render().split(b"\n", 2)
-            found[name] = FamilyText(b"%b\n%b\n" % (described, typed), samples)
-        return found
+        return {name: Samples(family).render() for name, family in self._families.items()}
 
 
-def joined(texts: Sequence[Mapping[str, FamilyText]]) -> Iterator[bytes]:
+def joined(texts: Sequence[Texts]) -> Iterator[bytes]:
     """Group the texts by family, each under one header, as the exposition format requires."""
     for name in FAMILIES:
         parts = [text[name] for text in texts if name in text]
-        yield from (part.header for part in parts[:1])
-        yield from (part.samples for part in parts)
+        yield from parts[:1]
+        yield from (part.split(b"\n", 2)[2] for part in parts[1:])

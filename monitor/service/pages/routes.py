@@ -26,7 +26,7 @@ _KEPT = 32
 _MOST_CERTIFICATES = 50
 
 
-def router(store: Store, config: Config) -> APIRouter:
+def page_routes(store: Store, config: Config) -> APIRouter:
     pages, routes = Pages(store, config), APIRouter(include_in_schema=False)
     answers: dict[str, Callable[..., HTMLResponse]] = {
         "/": pages.overview,
