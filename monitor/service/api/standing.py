@@ -1,21 +1,36 @@
 """Where the models stand, and what has happened to them."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query
 
 from calwatch.core.findings import Kind
 from calwatch.core.times import clock, instant
 from calwatch.decisions.status import status
 from calwatch.errors import InputError
-from calwatch.service.api.context import AppContext, Context, Json, NamedModel
+from calwatch.service.api.context import AppContext, Json, NamedModel
 from calwatch.store import events, models
 
 router = APIRouter(prefix="/v1", tags=["status"])
 
-Kinds = Annotated[list[Kind] | None, Query(description="Only these kinds.")]
-Since = Annotated[str | None, Query(description="Only from this ISO 8601 time.")]
-Limit = Annotated[int, Query(ge=1, le=10_000, description="Only the latest so many.")]
+
+@dataclass(frozen=True)
+class _Search:
+    context: AppContext
+    kind: Annotated[list[Kind] | None, Query(description="Only these kinds.")] = None
+    since: Annotated[str | None, Query(description="Only from this ISO 8601 time.")] = None
+    limit: Annotated[int, Query(ge=1, le=10_000, description="Only the latest so many.")] = 1000
+
+    def among(self, model: str | None) -> Json:
+        try:
+            start = instant(self.since) if self.since else None
+        except ValueError as error:
+            raise InputError(f"since: {error}") from None
+        with self.context.store.read() as connection:
+            found = events.search(connection, model, self.kind or (), start, self.limit + 1)
+        latest = [event.to_dict() for event in found[-self.limit :]]
+        return {"events": latest, "more": len(found) > self.limit}
 
 
 @router.get("/status")
@@ -41,32 +56,12 @@ def model_figures(context: AppContext, model: NamedModel) -> Json:
 
 
 @router.get("/events")
-def every_event(
-    context: AppContext, kind: Kinds = None, since: Since = None, limit: Limit = 1000
-) -> Json:
+def every_event(search: Annotated[_Search, Depends()]) -> Json:
     """The audit trail, oldest first. `more` says whether `limit` left earlier events out."""
-    return _search(context, None, kind, since, limit)
+    return search.among(None)
 
 
 @router.get("/models/{model}/events")
-def model_events(
-    context: AppContext,
-    model: NamedModel,
-    kind: Kinds = None,
-    since: Since = None,
-    limit: Limit = 1000,
-) -> Json:
+def model_events(model: NamedModel, search: Annotated[_Search, Depends()]) -> Json:
     """One model's audit trail, oldest first."""
-    return _search(context, model.name, kind, since, limit)
-
-
-def _search(
-    context: Context, model: str | None, kinds: list[Kind] | None, since: str | None, limit: int
-) -> Json:
-    try:
-        start = instant(since) if since else None
-    except ValueError as error:
-        raise InputError(f"since: {error}") from None
-    with context.store.read() as connection:
-        found = events.search(connection, model, kinds or (), start, limit + 1)
-    return {"events": [event.to_dict() for event in found[-limit:]], "more": len(found) > limit}
+    return search.among(model.name)

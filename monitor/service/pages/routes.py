@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
@@ -11,13 +11,11 @@ from sqlalchemy import Connection
 
 from calwatch.certificates import ledger, lookup
 from calwatch.config import Config, Model
+from calwatch.core.events import Event
 from calwatch.core.times import clock
 from calwatch.decisions.status import status
 from calwatch.rollups.layout import NEVER
 from calwatch.store import Store, events, models
-
-if TYPE_CHECKING:
-    from calwatch.report.monitored import Monitored
 
 _PERIODS = 400
 """A page shows this much history. The report has all of it."""
@@ -58,33 +56,20 @@ class Pages:
         return _answer(_render("overview.html", "./", view=view))
 
     def model(self, name: str) -> HTMLResponse:
-        return self._drawn(
-            name, "model", "../", lambda view: _render("model.html", "../", view=view)
-        )
+        return self._drawn(name, "model", "../")
 
     def calibrators(self, name: str) -> HTMLResponse:
-        def draw(view: "Monitored") -> str:
-            return _render("calibrators.html", "../../", view=view)
-
-        return self._drawn(name, "calibrators", "../../", draw)
+        return self._drawn(name, "calibrators", "../../")
 
     def report(self, name: str) -> HTMLResponse:
-        from calwatch.report.documents import to_html
-
-        return self._drawn(name, "report", "../../", lambda view: to_html([view]))
+        return self._drawn(name, "report", "../../")
 
     def incident(self, event_id: str) -> HTMLResponse:
-        from calwatch.service.pages.incident import IncidentView
-
         with self._store.read() as connection:
             event = events.find(connection, event_id)
         if event is None:
             return _message("../", "No event has this id.")
-
-        def draw(view: "Monitored") -> str:
-            return _render("incident.html", "../", view=view, incident=IncidentView(view, event))
-
-        return self._drawn(event.model, event.id, "../", draw)
+        return self._drawn(event.model, "incident", "../", event)
 
     def certificates(self, subject: str = "") -> HTMLResponse:
         subject, now = subject.strip(), clock()
@@ -97,31 +82,32 @@ class Pages:
         values = {"subject": subject, "found": found[-_MOST_CERTIFICATES:], "total": len(found)}
         return _answer(_render("certificates.html", "./", **values))
 
-    def _drawn(
-        self, name: str, page: str, root: str, draw: Callable[["Monitored"], str]
-    ) -> HTMLResponse:
+    def _drawn(self, name: str, page: str, root: str, event: Event | None = None) -> HTMLResponse:
         """A model's page, drawn again only when something about the model has changed."""
-        from calwatch.report import stored
+        from calwatch.report import documents, stored
+        from calwatch.service.pages.incident import IncidentView
 
         if (model := self._config.models.get(name)) is None:
             return _message(root, f"No model is named “{name}”.")
+        which = event.id if event else page
         with self._store.read() as connection:
-            if kept := self._kept.get((page, self._state(connection, model))):
+            if kept := self._kept.get((which, self._state(connection, model))):
                 return _answer(kept)
         with self._drawing, self._store.read() as connection:
-            key = page, self._state(connection, model)
+            key = which, self._state(connection, model)
             if key not in self._kept:
                 periods = NEVER if page == "report" else _PERIODS
                 try:
-                    self._kept[key] = draw(
-                        stored.load(connection, self._config, model, clock(), periods)
-                    )
+                    view = stored.load(connection, self._config, model, clock(), periods)
                 except stored.NotJudgedError:
                     cause = status(connection, self._config, clock(), name)[name].verdict.cause
-                    waiting = (
-                        f"{name} has yet to be judged under its present settings. {cause or ''}"
-                    )
-                    return _message(root, waiting, HTTPStatus.OK)
+                    waiting = f"{name} has yet to be judged under its present settings."
+                    return _message(root, f"{waiting} {cause or ''}", HTTPStatus.OK)
+                if page == "report":
+                    self._kept[key] = documents.to_html([view])
+                else:
+                    incident = IncidentView(view, event) if event else None
+                    self._kept[key] = _render(f"{page}.html", root, view=view, incident=incident)
                 if len(self._kept) > _KEPT:
                     del self._kept[next(iter(self._kept))]
             return _answer(self._kept[key])
