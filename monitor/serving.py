@@ -52,7 +52,7 @@ class LiveCalibrator:
         if not every > 0:
             raise ValueError(f"every must be a positive number of seconds, not {every}")
         is_url = str(source).startswith(("http://", "https://"))
-        self._source = _Url(str(source), token, timeout) if is_url else _File(Path(source))
+        self._source = _Url(str(source), token, timeout) if is_url else Path(source).absolute()
         self._every = every
         self._current = self._fetch(model, model_version)
         self.error: str | None = None
@@ -134,12 +134,13 @@ class LiveCalibrator:
         threading.Thread(target=follow, name="calwatch-refresh", daemon=True).start()
 
     def _fetch(self, model: str | None, version: str | None) -> Versioned:
-        found = self._source.fetch(version)
+        source = self._source
+        found = read(source) if isinstance(source, Path) else source.fetch(version)
         if model is not None and found.model != model:
-            raise WrongVersionError(f"{self._source}: it is for {found.model!r}, not {model!r}")
+            raise WrongVersionError(f"{source}: it is for {found.model!r}, not {model!r}")
         if version is not None and (found.model_version or "") != version:
             raise WrongVersionError(
-                f"{self._source}: it is for the model version {found.model_version!r}, "
+                f"{source}: it is for the model version {found.model_version!r}, "
                 f"and this server runs {version or None!r}"
             )
         return found
@@ -149,17 +150,6 @@ def _keep_fresh(live: weakref.ref[LiveCalibrator], closed: threading.Event, ever
     while not closed.wait(every) and (follower := live()):
         follower.refresh()
         del follower  # so that one which nobody holds can be collected
-
-
-class _File:
-    def __init__(self, path: Path) -> None:
-        self._path = path.absolute()
-
-    def __str__(self) -> str:
-        return str(self._path)
-
-    def fetch(self, version: str | None) -> Versioned:
-        return read(self._path)
 
 
 class _Url:

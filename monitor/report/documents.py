@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from markupsafe import escape
 from matplotlib.figure import Figure
 
 from calwatch.analysis.checking import Check
@@ -29,13 +28,6 @@ def to_html(result: Result) -> str:
 
 def write_html(result: Result, path: str | Path) -> None:
     write_text(path, to_html(result), errors="replace")
-
-
-def notebook_html(result: Result) -> str:
-    """The report in a frame, which keeps its style and the notebook's apart."""
-    look = "width: 100%; height: 760px; border: 1px solid #e4e8ec"
-    report = escape(to_html(result))
-    return f'<iframe title="calwatch report" sandbox style="{look}" srcdoc="{report}"></iframe>'
 
 
 def figure(result: Result) -> Figure:

@@ -4,6 +4,7 @@ The charts' libraries are slow to load, so they are imported when a result is fi
 """
 
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -30,9 +31,12 @@ class Viewable:
         write_html(cast("Result", self), path)
 
     def _repr_html_(self) -> str:
-        from calwatch.report.documents import notebook_html
+        """The report in a frame, which keeps its style and the notebook's apart."""
+        from calwatch.report.documents import to_html
 
-        return notebook_html(cast("Result", self))
+        look = "width: 100%; height: 760px; border: 1px solid #e4e8ec"
+        report = escape(to_html(cast("Result", self)))
+        return f'<iframe title="calwatch report" sandbox style="{look}" srcdoc="{report}"></iframe>'
 
 
 class ViewableCheck(checking.Check, Viewable):
