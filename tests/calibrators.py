@@ -2,16 +2,8 @@
 
 import numpy as np
 
-from calwatch.engine.calibrator import (
-    Affine,
-    Beta,
-    Calibrator,
-    Knots,
-    Lines,
-    ScoreStairs,
-    Spline,
-    Stairs,
-)
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.calibrator.steps import Affine, Beta, Knots, Lines, ScoreStairs, Spline, Stairs
 
 BENT = Knots([-3, -1, 0.5], [-2.5, -1.2, 1.0])
 SEGMENTED = Calibrator(

@@ -10,34 +10,15 @@ from calwatch.engine.calibrator.calibrator import (
     segment_text,
 )
 from calwatch.engine.calibrator.inverse import UnreachableTargetError
-from calwatch.engine.calibrator.steps import (
-    Affine,
-    Beta,
-    CalibratorError,
-    Knots,
-    Lines,
-    Scale,
-    ScoreStairs,
-    Spline,
-    Stairs,
-    Step,
-)
+from calwatch.engine.calibrator.steps import CalibratorError, Scale
 
 __all__ = [
     "CLIP",
     "TRUTHS",
     "WHOLE",
-    "Affine",
-    "Beta",
     "Calibrator",
     "CalibratorError",
-    "Knots",
-    "Lines",
     "Scale",
-    "ScoreStairs",
-    "Spline",
-    "Stairs",
-    "Step",
     "UnreachableTargetError",
     "prior_shift",
     "rescaled",

@@ -22,15 +22,18 @@ class CalibratorError(ValueError):
     """The numbers given do not make a finite, rising map."""
 
 
+class _OnLogOdds:
+    takes: ClassVar[Scale] = "logit"
+    gives: ClassVar[Scale] = "logit"
+
+
 @dataclass(frozen=True)
-class Affine:
+class Affine(_OnLogOdds):
     """slope * z + intercept: a prior shift, a temperature or Platt scaling."""
 
     slope: float = 1.0
     intercept: float = 0.0
     kind: ClassVar[str] = "affine"
-    takes: ClassVar[Scale] = "logit"
-    gives: ClassVar[Scale] = "logit"
 
     def __post_init__(self) -> None:
         _keep_numbers(self, "slope", "intercept")
@@ -49,7 +52,7 @@ class Affine:
 
 
 @dataclass(frozen=True, init=False)
-class Knots:
+class Knots(_OnLogOdds):
     """Straight lines through the points (x, y), going on at the slopes `left` and `right`."""
 
     x: tuple[float, ...]
@@ -57,8 +60,6 @@ class Knots:
     left: float
     right: float
     kind: ClassVar[str] = "knots"
-    takes: ClassVar[Scale] = "logit"
-    gives: ClassVar[Scale] = "logit"
 
     def __init__(self, x: ArrayLike, y: ArrayLike, left: float = 1.0, right: float = 1.0) -> None:
         vars(self).update(x=_rising("x", x), y=_rising("y", y), left=left, right=right)
@@ -106,12 +107,10 @@ class _Staircase:
         return f"isotonic, {len(self.levels)} steps"
 
 
-class Stairs(_Staircase):
+class Stairs(_Staircase, _OnLogOdds):
     """An isotonic step function with one more level than edges. An edge takes the upper level."""
 
     kind: ClassVar[str] = "stairs"
-    takes: ClassVar[Scale] = "logit"
-    gives: ClassVar[Scale] = "logit"
 
 
 class ScoreStairs(_Staircase):
@@ -167,15 +166,13 @@ class Lines:
 
 
 @dataclass(frozen=True, init=False)
-class Spline:
+class Spline(_OnLogOdds):
     """The cubics with these values and slopes at the knots x; straight beyond the ends."""
 
     x: tuple[float, ...]
     y: tuple[float, ...]
     slopes: tuple[float, ...]
     kind: ClassVar[str] = "spline"
-    takes: ClassVar[Scale] = "logit"
-    gives: ClassVar[Scale] = "logit"
 
     def __init__(self, x: ArrayLike, y: ArrayLike, slopes: ArrayLike) -> None:
         rates = tuple(_finite("slopes", slopes).tolist())
@@ -213,15 +210,13 @@ class Spline:
 
 
 @dataclass(frozen=True)
-class Beta:
+class Beta(_OnLogOdds):
     """Beta calibration (Kull, Silva Filho and Flach, 2017): a ln(s) - b ln(1 - s) + c."""
 
     a: float
     b: float
     c: float
     kind: ClassVar[str] = "beta"
-    takes: ClassVar[Scale] = "logit"
-    gives: ClassVar[Scale] = "logit"
 
     def __post_init__(self) -> None:
         _keep_numbers(self, "a", "b", "c")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from calwatch.engine.calibrator import Affine, Knots
+from calwatch.engine.calibrator.steps import Affine, Knots
 from calwatch.engine.drift.directions import Term, moved
 from calwatch.engine.logodds import Floats, Ints, logit
 from calwatch.engine.outcomes import Outcomes, add_up

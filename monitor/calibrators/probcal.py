@@ -7,16 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from calwatch.engine.calibrator import (
-    Affine,
-    Beta,
-    Calibrator,
-    CalibratorError,
-    Lines,
-    ScoreStairs,
-    Spline,
-    Step,
-)
+from calwatch.engine.calibrator import Calibrator, CalibratorError
+from calwatch.engine.calibrator.steps import Affine, Beta, Lines, ScoreStairs, Spline, Step
 from calwatch.engine.logodds import Floats
 from calwatch.errors import InputError
 

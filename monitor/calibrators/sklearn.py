@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from calwatch.engine.calibrator import Affine, Calibrator, CalibratorError, Lines, Scale, Step
+from calwatch.engine.calibrator import Calibrator, CalibratorError, Scale
+from calwatch.engine.calibrator.steps import Affine, Lines, Step
 from calwatch.errors import InputError
 
 

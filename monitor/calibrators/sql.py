@@ -14,23 +14,18 @@ from functools import partial, reduce
 import numpy as np
 
 from calwatch.calibrators.dialects import Dialect, dialect_named
-from calwatch.engine.calibrator import (
-    CLIP,
-    TRUTHS,
-    WHOLE,
+from calwatch.engine.calibrator import CLIP, TRUTHS, WHOLE, Calibrator, Scale, rescaled
+from calwatch.engine.calibrator.inverse import preimage
+from calwatch.engine.calibrator.steps import (
     Affine,
     Beta,
-    Calibrator,
     Knots,
     Lines,
-    Scale,
     ScoreStairs,
     Spline,
     Stairs,
     Step,
-    rescaled,
 )
-from calwatch.engine.calibrator.inverse import preimage
 from calwatch.engine.logodds import Floats
 
 _FAR = 500.0

@@ -9,17 +9,12 @@ from hypothesis import strategies as st
 from scipy import special
 
 from calwatch.engine.calibrator import (
-    Affine,
-    Beta,
     Calibrator,
     CalibratorError,
-    Knots,
-    ScoreStairs,
-    Spline,
-    Stairs,
     UnreachableTargetError,
     prior_shift,
 )
+from calwatch.engine.calibrator.steps import Affine, Beta, Knots, ScoreStairs, Spline, Stairs
 from calwatch.engine.logodds import expit
 from calwatch.engine.outcomes import Column
 from tests.calibrators import BENT, KINDS, SCORES, SEGMENTED

@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from calwatch.engine.calibrator import Affine, Calibrator, ScoreStairs
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.calibrator.steps import Affine, ScoreStairs
 from calwatch.engine.certificates.advice import Aim, needs
 
 BELOW = [Aim(0, 0.1, {})]

@@ -3,7 +3,8 @@ import pytest
 
 from calwatch.decisions.wording import drift as words
 from calwatch.engine import drift
-from calwatch.engine.calibrator import Beta, Calibrator, Stairs
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.calibrator.steps import Beta, Stairs
 from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.drift.selection import NoFit, select
 from calwatch.engine.drift.shocks import Shocks

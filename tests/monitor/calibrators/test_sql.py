@@ -8,7 +8,7 @@ import pymysql
 import pytest
 
 from calwatch.calibrators import Calibrator, to_sql, write
-from calwatch.engine.calibrator import Knots, Lines
+from calwatch.engine.calibrator.steps import Knots, Lines
 from calwatch.errors import InputError
 from tests.calibrators import KINDS, SCORES
 from tests.daemons import stepped

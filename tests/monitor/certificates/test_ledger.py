@@ -9,7 +9,7 @@ from calwatch.calibrators import Calibrator, write
 from calwatch.certificates import blocks, intake, ledger, lookup
 from calwatch.certificates.parsing import parse
 from calwatch.core.times import instant
-from calwatch.engine.calibrator import ScoreStairs, Stairs
+from calwatch.engine.calibrator.steps import ScoreStairs, Stairs
 from calwatch.store import registry
 from tests.sites import day, portfolio
 

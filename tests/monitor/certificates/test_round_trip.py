@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from calwatch.calibrators import Calibrator, write
 from calwatch.certificates import ledger
-from calwatch.engine.calibrator import Affine, Knots
+from calwatch.engine.calibrator.steps import Affine, Knots
 
 
 def test_every_verdict_on_hotel_bookings_equals_rescoring_the_plan(streams, site, cli):

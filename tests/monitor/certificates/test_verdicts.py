@@ -8,7 +8,7 @@ import treecf
 from scipy.special import expit, logit
 
 from calwatch.calibrators import Calibrator, Versioned
-from calwatch.engine.calibrator import ScoreStairs
+from calwatch.engine.calibrator.steps import ScoreStairs
 from tests.calibrators import KINDS, SEGMENTED, miscalibrated
 
 
