@@ -1,11 +1,11 @@
 """How far an intake moves a model's roll-ups and counts: by `merged` less `stored`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import compress
 from operator import sub
-from typing import Any
 
-from sqlalchemy import BigInteger, Connection, Select, column, table
+from sqlalchemy import BigInteger, ClauseElement, Connection, TableClause, column, table
 from sqlalchemy.engine.default import DefaultDialect
 
 from calwatch.ingest.intake import Intake
@@ -15,10 +15,17 @@ from calwatch.rollups.query import Vocabulary, first_values, rollup, widened
 from calwatch.store import rollups
 from calwatch.store.models import ModelRecord
 from calwatch.store.schema import SQL_TYPES
-from calwatch.tables.sql import literal, scratch_folder
+from calwatch.tables.sql import first_row, literal, scratch_folder
 
 _ROWS_PER_SPAN = 200_000
 """As many rows of the usual width as can be rolled up at once within the workspace's memory."""
+_UNUSED = {
+    "sample_weight": "sample_weight = 1",
+    "trials": "trials = 1",
+    "counted": "counted",
+    "place": "place IS NULL",
+}
+"""The roll-up query does without each of these columns if all rows meet its condition."""
 
 
 class _DuckDB(DefaultDialect):
@@ -54,15 +61,13 @@ def delta(
     """
     layout, parts = intake.layout, [_signed(intake), *parts_of(intake.spilled)]
     intake.db.execute(f"CREATE OR REPLACE VIEW signed AS {' UNION ALL '.join(parts)}")
-    rows = table(
-        "signed",
-        *(column(c.target, SQL_TYPES[c.domain.sql_type]) for c in intake.columns),
-        *(column(name, BigInteger) for name in ("label", "labelled_at", "previous", "weight")),
-    )
-    queries = {key: _sql(first_values(rows, key)) for key in layout.cell}
+    conditions = ", ".join(f"bool_and({condition})" for condition in _UNUSED.values())
+    unused = compress(_UNUSED, first_row(intake.db, f"SELECT {conditions} FROM signed"))
+    rows = as_table("signed", intake, without=set(unused))
+    queries = {key: duckdb_sql(first_values(rows, key)) for key in layout.cell}
     found = {key: [v for (v,) in intake.db.execute(sql).fetchall()] for key, sql in queries.items()}
     vocabulary = widened(vocabulary, found)
-    return vocabulary, _in_spans(intake, parts, _sql(rollup(rows, layout, vocabulary)), whole)
+    return vocabulary, _in_spans(intake, parts, duckdb_sql(rollup(rows, layout, vocabulary)), whole)
 
 
 def apply_delta(connection: Connection, intake: Intake, record: ModelRecord) -> ModelRecord:
@@ -89,11 +94,12 @@ def _signed(intake: Intake) -> str:
     prediction = ", ".join(
         f"coalesce({c.target}, '') AS {c.target}" if c.segment else c.target for c in intake.columns
     )
+    prediction += ", place, subject IS NULL OR leads NOT NULL AS counted"
     return " UNION ALL ".join(
-        f"""SELECT {prediction}, {sign} AS weight, label, labelled_at, NULL::TINYINT AS previous
+        f"""SELECT {prediction}, {sign} AS weight, label, labelled_at, NULL::BIGINT AS previous
         FROM {name} WHERE score NOT NULL AND earlier IS NULL
         UNION ALL
-        SELECT {prediction}, {sign}, labels[i][2]::TINYINT, labels[i][1], labels[i - 1][2]::TINYINT
+        SELECT {prediction}, {sign}, labels[i][2], labels[i][1], labels[i - 1][2]
         FROM (
             SELECT *, list_append(earlier, [labelled_at, label]) AS labels,
                 unnest(range(1, len(earlier) + 2)) AS i
@@ -102,6 +108,14 @@ def _signed(intake: Intake) -> str:
     )
 
 
-def _sql(query: Select[Any]) -> str:
+def as_table(name: str, intake: Intake, without: Collection[str] = ()) -> TableClause:
+    """Rows of the workspace, for the queries that warehouses run too."""
+    types = {c.target: SQL_TYPES[c.domain.sql_type] for c in intake.columns}
+    types |= dict.fromkeys(("label", "labelled_at", "previous", "weight", "place"), BigInteger)
+    types["counted"] = SQL_TYPES["BOOLEAN"]
+    return table(name, *(column(key, kind) for key, kind in types.items() if key not in without))
+
+
+def duckdb_sql(query: ClauseElement) -> str:
     dialect = _DuckDB(paramstyle="qmark")
     return str(query.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))

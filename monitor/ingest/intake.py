@@ -7,7 +7,8 @@
     merged                                what takes their place, and the new rows
 
 Every change to a model's rows fills these last two: an arrival, a retraction, a rebuild or a
-replay. Its roll-ups and counts then move by `merged` less `stored`.
+replay. Its roll-ups and counts then move by `merged` less `stored`. They hold all the rows
+of an id or none. A label is 0, 1, or minus the `positives` of a line of counts.
 """
 
 from collections.abc import Iterator
@@ -36,6 +37,13 @@ _FEW_VERSIONS, _MOST_VERSIONS_PER_ROW = 100, 0.9
 """A file or batch with more than both has something else in its column `version`."""
 
 REQUIRED: dict[Table, tuple[str, ...]] = {"predictions": ("id", "timestamp"), "labels": ("id",)}
+"""A table of counts may do without ids."""
+
+LINE_ID = "counts:"
+"""Begins the id that a line of counts is given if it has none."""
+
+LABEL = "coalesce(-positives, label)"
+"""The label of a staged or stored row, as the workspace has it."""
 
 NEEDS_IDS = (
     "Only `replay` can number the rows of a labelled table: without ids, the daemon could not tell"
@@ -62,18 +70,21 @@ class Intake:
         self.spilled: list[Path] = []
         """See `delta.spill`."""
         staged = columns_of("predictions", self.layout.segments)
-        self.columns = [column for column in staged if column.kind not in ("id", "label")]
+        self.columns = [
+            column for column in staged if not column.in_labels or column.kind == "time"
+        ]
         """Those of a prediction. Every list of a row's columns is made from this one."""
-        self.texts = [column.target for column in self.columns if column.kind == "text"]
+        self.texts = [column.target for column in self.columns if column.kind in ("text", "id")]
         self._segments = "".join(f"{literal(c.name)}, {c.target}, " for c in staged if c.segment)
         """The arguments that give json_object() the segments under the user's names."""
         prediction = ", ".join(f"{c.target} {c.domain.sql_type}" for c in self.columns)
         row = f"""id VARCHAR, {prediction}, segments VARCHAR, reading SMALLINT,
-            label TINYINT, labelled_at BIGINT, earlier BIGINT[][], label_reading SMALLINT"""
+            label BIGINT, labelled_at BIGINT, earlier BIGINT[][], label_reading SMALLINT,
+            place INTEGER, leads BIGINT, becomes VARCHAR"""
         db.execute(f"""
             CREATE TABLE arrived_predictions (position BIGINT, id VARCHAR, {prediction});
             CREATE TABLE arrived_labels (
-                position BIGINT, id VARCHAR, ts BIGINT, label TINYINT, beside BIGINT);
+                position BIGINT, id VARCHAR, ts BIGINT, label BIGINT, beside BIGINT);
             CREATE TABLE refused (feed VARCHAR, position BIGINT, reason VARCHAR, content VARCHAR);
             CREATE TABLE stored ({row});
             CREATE TABLE merged ({row}, was_stored BOOLEAN)""")
@@ -109,12 +120,29 @@ class Intake:
         except NoIdsError as error:
             if table == "labels":
                 raise
-            if not self.numbering:
+            staged = read(require=("timestamp",))
+            if "trials" in staged.columns:
+                self.name_lines()
+            elif not self.numbering:
                 raise InputError(f"{error} {NEEDS_IDS}") from None
-            staged = read(require=("timestamp", "label"))
+            elif not {"label", "positives"} & staged.columns:
+                read(require=("label",))
         if table == "predictions" and "version" in staged.columns:
             self._refuse_false_versions(name, staged.rows)
         return staged
+
+    def name_lines(self) -> None:
+        """Give staged counts with no id one that tells the same line when it comes again.
+
+        It stands for the time, score, version and segments, and the turn among such lines.
+        """
+        same = ", ".join(("ts", "score::REAL", "version", "anchor", *self.layout.cell))
+        self.db.execute(f"""
+            UPDATE staged SET id = named.id FROM (
+                SELECT line, '{LINE_ID}' || md5(json_array(
+                    {same}, row_number() OVER (PARTITION BY {same} ORDER BY line))) AS id
+                FROM staged
+            ) named WHERE staged.line = named.line""")
 
     def trim(self, after: int, shift: int) -> None:
         """Add `shift` to the staged line numbers, and keep only the lines past `after`."""
@@ -129,18 +157,19 @@ class Intake:
     def take(self, table: Table, name: str) -> None:
         """Add the staged rows to the arrivals."""
         position = f"{self.position(0)} + line"
-        label_position, ts, beside = position, "ts", "NULL"
+        label_position, ts, beside, filled = position, "ts", "NULL", "true"
         if table == "predictions":
             self.db.execute(f"""INSERT INTO arrived_predictions
-                SELECT {position}, id, {", ".join(c.target for c in self.columns)} FROM staged""")
+                SELECT {position}, id, {", ".join(c.target for c in self.columns)}
+                FROM staged WHERE trials > 0""")
             label_position = position if self.model.labels is None else str(_INLINE)
-            ts, beside = "NULL", position
+            ts, beside, filled = "NULL", position, "trials > 0"
         # A blank label is taken only where it may have to withdraw one that was misread.
         blanks = (table, name) in self.reread and (table == "labels" or self.model.labels is None)
         self.db.execute(f"""
             INSERT INTO arrived_labels
-            SELECT {label_position}, id, {ts}, label, {beside}
-            FROM staged WHERE label NOT NULL OR {blanks};
+            SELECT {label_position}, id, {ts}, {LABEL}, {beside}
+            FROM staged WHERE (label NOT NULL OR {blanks}) AND {filled};
             INSERT INTO refused SELECT '{table}', {position}, reason, "row" FROM staged_bad;
             DROP TABLE staged; DROP TABLE staged_bad""")
         self.sources.append(name)
@@ -158,11 +187,23 @@ class Intake:
             SELECT 'predictions', a.position, {literal(reason)}, json_merge_patch(
                 json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
                     'score', score::VARCHAR, 'version', version, {self._segments}),
-                json_object('label', label::BOOLEAN::VARCHAR))
+                json_object('label', if(label >= 0 AND trials = 1, label::BOOLEAN::VARCHAR, NULL),
+                    'positives', if(label < 0, -label, if(trials > 1, label * trials, NULL))::TEXT,
+                    'trials', if(trials > 1 OR label < 0, trials::TEXT, NULL),
+                    'sample_weight', nullif(sample_weight, 1)::TEXT, 'subject', subject))
             FROM arrived_predictions a LEFT JOIN arrived_labels l ON l.beside = a.position
             WHERE a.position IN ({positions});
             DELETE FROM arrived_labels WHERE beside IN ({positions});
             DELETE FROM arrived_predictions WHERE position IN ({positions})""")
+
+    def refuse_labels(self, labels: str, reason: str) -> None:
+        """List as set aside a query's labels, which have a position, id, ts and label."""
+        self.db.execute(f"""
+            INSERT INTO refused
+            SELECT 'labels', greatest(position, 0), {literal(reason)},
+                json_object('id', id, if(label < 0, 'positives', 'label'), abs(label)::VARCHAR,
+                    'timestamp', make_timestamp(ts)::VARCHAR)
+            FROM ({labels})""")
 
     def withdraw(self, position: int) -> None:
         """Undo the taking of one line."""
@@ -189,14 +230,16 @@ class Intake:
         for batch in self.stream(both, size):
             yield batch["id"].to_pylist()
 
-    def recall(self, rows: pa.RecordBatch, into: str) -> None:
+    def recall(self, rows: pa.Table, into: str) -> None:
         """Put rows of the store into a table, in the workspace's columns. `write` goes back."""
         prediction = ", ".join(f"{_recalled(column)} AS {column.target}" for column in self.columns)
-        self.db.register("recalled", pa.Table.from_batches([rows]))
+        version = "if(score IS NULL, NULL, coalesce(version, ''))"
+        self.db.register("recalled", rows)
         self.db.execute(f"""
             INSERT INTO {into} BY NAME
             SELECT id, {prediction}, segments, coalesce(reading, 0) AS reading,
-                label, labelled_at, earlier::JSON::BIGINT[][] AS earlier,
+                {LABEL} AS label, labelled_at, earlier::JSON::BIGINT[][] AS earlier, place, leads,
+                {version} AS becomes,
                 coalesce(label_reading, 0) AS label_reading
             FROM recalled""")
         self.db.unregister("recalled")
@@ -212,11 +255,12 @@ class Intake:
         query = f"""
             SELECT id, {prediction}, CASE WHEN NOT observable THEN 1 END AS blocked,
                 ({segments})::VARCHAR AS segments, nullif(reading, 0) AS reading,
-                label, labelled_at, to_json(earlier)::VARCHAR AS earlier,
+                abs(sign(label)) AS label, if(label < 0, -label, NULL) AS positives,
+                labelled_at, to_json(earlier)::VARCHAR AS earlier, place, leads,
                 nullif(label_reading, 0) AS label_reading, was_stored
-            FROM merged ORDER BY id"""
+            FROM merged ORDER BY id, place"""
         for rows in self.stream(query, bulk.BATCH):
-            bulk.put(connection, model, rows)
+            bulk.put(connection, model, pa.Table.from_batches([rows]))
 
     def clear(self) -> None:
         """Make way for the next slice of ids. What was set aside or spilled stays."""
@@ -225,7 +269,9 @@ class Intake:
 
     def counts(self, table: str) -> tuple[int, int, int]:
         """The predictions and labels in `stored` or `merged`, and the labels with no prediction."""
-        counts = "count(score), count(label), count(*) - count(score)"
+        counts = """coalesce(sum(trials), 0),
+            coalesce(sum(if(label IS NULL OR place > 0, 0, coalesce(trials, 1))), 0),
+            count(*) - count(score)"""
         return first_row(self.db, f"SELECT {counts} FROM {table}")
 
     def set_aside(self, limit: int | None = None) -> Iterator[SetAsideRow]:

@@ -10,6 +10,7 @@ SAME_TIME, SAME_SCORE = SECOND, 1e-6
 """How far an export may round a prediction that it sends again."""
 
 CONTRADICTED = "its id was already used by a prediction with another timestamp or score"
+OTHER_TRIALS = "the same prediction came before with other trials; if they differ, give each an id"
 
 
 def contradicts(one: str, other: str) -> str:

@@ -49,12 +49,13 @@ def digests(reading: Reading) -> dict[str, str]:
     def header(name: str) -> str:
         return reading.columns.get(name, name)
 
+    outcome = header("label"), header("positives")
     times = reading.timezone, reading.date_order
     of_kind = {
         "time": times,
         "score": (reading.score_scale, reading.decimal),
         "text": reading.encoding,
-        "amount": reading.decimal,
+        **dict.fromkeys(("amount", "weight", "count"), reading.decimal),
     }
     settings: dict[str, object] = {
         c.target: (header(c.name), of_kind[c.kind]) if c.kind in of_kind else header(c.name)
@@ -62,9 +63,10 @@ def digests(reading: Reading) -> dict[str, str]:
     }
     settings |= {
         "segments": reading.encoding,
+        "line_id": (reading.segments, reading.encoding),
         "anchor": (reading.anchor and header(reading.anchor), times),
-        "label_header": header("label"),
-        "label": (header("label"), header("label_id"), sorted(reading.label_values.items())),
+        "label_header": outcome,
+        "label": (outcome, header("label_id"), sorted(reading.label_values.items())),
         "labelled_at": (reading.columns.get("label_timestamp", header("timestamp")), times),
     }
     return {column: digest_of((value, reading.sheet)) for column, value in settings.items()}
@@ -82,7 +84,7 @@ def settings_for(table: Table, reading: Reading) -> Reading:
     columns = {
         ours: theirs
         for ours, theirs in reading.columns.items()
-        if ours in ("id", "timestamp") or ours.startswith("label")
+        if ours in ("id", "timestamp", "positives") or ours.startswith("label")
     }
     unused = Reading()
     return replace(

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import pyarrow as pa
 from sqlalchemy import Connection
 
 from calwatch.config import Config, Model
@@ -10,14 +9,16 @@ from calwatch.core.events import Event
 from calwatch.core.findings import Finding
 from calwatch.errors import RefusedError
 from calwatch.ingest.delta import apply_delta, recounted, spill
-from calwatch.ingest.intake import MEMORY, Intake
+from calwatch.ingest.intake import LINE_ID, MEMORY, Intake
 from calwatch.ingest.notices import Notice, tell
 from calwatch.ingest.readings import Readings
 from calwatch.ingest.slices import SLICE_ROWS
+from calwatch.ingest.subjects import choose_counted
 from calwatch.rollups.layout import Layout
 from calwatch.store import Store, bulk, contributions, marks, models, retention, rollups
 from calwatch.store.models import ModelRecord
 from calwatch.tables import workspace
+from calwatch.tables.sql import first_row
 
 REBUILD = "Nothing was changed. Put the settings back, or see `calwatch rebuild`"
 
@@ -57,7 +58,8 @@ def rebuild(connection: Connection, model: Model, record: ModelRecord) -> ModelR
         marks.clear(connection, model.name)
     rollups.clear(connection, model.name)
     if record.layout["anchor"] != model.maturity.column:
-        bulk.forget_anchors(connection, record.number)
+        bulk.forget(connection, record.number, "anchor")
+    bulk.forget(connection, record.number, "leads")
     record = replace(
         record,
         layout=Layout.of(model).to_dict(),
@@ -73,29 +75,46 @@ def rebuild(connection: Connection, model: Model, record: ModelRecord) -> ModelR
         intake = Intake(db, model)
         for rows in () if model.warehouse else bulk.scan(connection, record.number):
             intake.recall(rows, into="merged")
-            if sum(intake.counts("merged")) > SLICE_ROWS:
+            if first_row(db, "SELECT count(*) + count(label) FROM merged")[0] > SLICE_ROWS:
+                _count_subjects(connection, intake, record)
                 record = recounted(record, intake)
                 spill(intake)
                 intake.clear()
+        _count_subjects(connection, intake, record)
         record = apply_delta(connection, intake, record)
     models.update(connection, **vars(record))
     return record
 
 
+def _count_subjects(connection: Connection, intake: Intake, record: ModelRecord) -> None:
+    """The windows follow the maturity, so a rebuild chooses the counted rows afresh."""
+    if choose_counted(intake, connection, record.number):
+        intake.db.execute("UPDATE merged SET was_stored = true")
+        intake.write(connection, record.number)
+
+
 def drop_misnamed(
     connection: Connection, intake: Intake, record: ModelRecord, readings: Readings
 ) -> ModelRecord:
-    """Delete the predictions that have come again under the ids of another column."""
-    if not intake.reread or not readings.outdated("id"):
+    """Delete the predictions that have come again under other ids.
+
+    Those are of another column or, for lines of counts, made from values that have been reread.
+    """
+    named_lines = f"FROM arrived_predictions WHERE starts_with(id, '{LINE_ID}') LIMIT 1"
+    lines = bool(intake.reread and first_row(intake.db, named_lines))
+    parts = ("id", "ts", "score", "version", "anchor", "line_id") if lines else ("id",)
+    if not intake.reread or not any(map(readings.outdated, parts)):
         return record
+    misread = " OR ".join(readings.misread(part, "coalesce(s.reading, 0)") for part in parts)
+    same = [name for name in ("ts", "score") if not (lines and readings.outdated(name))]
+    same += ["trials"] if lines else []
     query = f"""
-        SELECT id FROM recalled s
-        SEMI JOIN (FROM arrived_predictions WHERE {intake.is_reread()}) USING (ts, score)
-        ANTI JOIN arrived_predictions USING (id)
-        WHERE {readings.misread("id", "coalesce(s.reading, 0)")}"""
+        SELECT id FROM (SELECT * REPLACE (coalesce(trials, 1) AS trials) FROM recalled) s
+        SEMI JOIN (FROM arrived_predictions WHERE {intake.is_reread()}) USING ({", ".join(same)})
+        ANTI JOIN arrived_predictions USING (id) WHERE {misread}"""
     dropped = 0
     for rows in bulk.scan(connection, record.number):
-        intake.db.register("recalled", pa.Table.from_batches([rows]))
+        intake.db.register("recalled", rows)
         misnamed = intake.db.execute(query).fetchall()
         bulk.delete(connection, record.number, [id_ for (id_,) in misnamed])
         dropped += len(misnamed)

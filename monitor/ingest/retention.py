@@ -7,12 +7,11 @@ from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.core.times import DAY, SECOND
-from calwatch.ingest.intake import Intake
+from calwatch.ingest.intake import LABEL, Intake
 from calwatch.ingest.merge_rule import SAME_TIME
 from calwatch.store import Store, bulk, marks, models, retention, rollups
 from calwatch.store.models import ModelRecord
 from calwatch.store.retention import TIME_CHECKS
-from calwatch.tables import literal
 
 _MARK = "retention"
 _TOO_LATE = "retention has removed its prediction, so the label can no longer be counted"
@@ -55,7 +54,7 @@ def drop_retired(connection: Connection, intake: Intake, record: ModelRecord) ->
         return
     db = intake.db
     db.execute("""CREATE TABLE retired (
-        id VARCHAR, label TINYINT, corrected_at BIGINT, time_check INTEGER)""")
+        id VARCHAR, label TINYINT, corrected_at BIGINT, time_check INTEGER, positives BIGINT)""")
     for ids in intake.ids(bulk.BATCH):
         if found := retention.among(connection, record.number, ids):
             db.from_arrow(pa.Table.from_pylist([row._asdict() for row in found])).insert_into(
@@ -63,7 +62,6 @@ def drop_retired(connection: Connection, intake: Intake, record: ModelRecord) ->
             )
     seconds_apart = f"abs(a.ts // {SECOND} % {TIME_CHECKS} - time_check)"
     too_far = SAME_TIME // SECOND + 1
-    # Rows removed by schema 0001 have no check.
     done = marks.get(connection, record.name, _MARK, RetentionMark)
     intake.refuse_predictions(
         f"""SELECT position FROM arrived_predictions a JOIN retired USING (id)
@@ -71,14 +69,14 @@ def drop_retired(connection: Connection, intake: Intake, record: ModelRecord) ->
             a.ts >= {done.before if done else "NULL"})""",
         _REUSED,
     )
-    db.execute(f"""
-        INSERT INTO refused
-        SELECT 'labels', position, {literal(_TOO_LATE)},
-            json_object('id', id, 'label', a.label::VARCHAR,
-                'timestamp', make_timestamp(ts)::VARCHAR)
-        FROM arrived_labels a JOIN retired r USING (id)
+    intake.refuse_labels(
+        f"""SELECT a.* FROM arrived_labels a
+        JOIN (SELECT id, corrected_at, {LABEL} AS label FROM retired) r USING (id)
         WHERE position >= 0 AND a.label NOT NULL AND a.label IS DISTINCT FROM r.label
-            AND coalesce(ts > corrected_at, true);
+            AND coalesce(ts > corrected_at, true)""",
+        _TOO_LATE,
+    )
+    db.execute("""
         DELETE FROM arrived_predictions WHERE id IN (SELECT id FROM retired);
         DELETE FROM arrived_labels WHERE id IN (SELECT id FROM retired);
         DROP TABLE retired""")

@@ -10,8 +10,10 @@ from calwatch.ingest.intake import Intake
 from calwatch.ingest.merge import label_columns, stored_labels
 from calwatch.ingest.merge_rule import dated
 from calwatch.ingest.rebuilding import open_model
+from calwatch.ingest.subjects import choose_counted
+from calwatch.ingest.versions import place_versions
 from calwatch.store import bulk, models
-from calwatch.tables import workspace
+from calwatch.tables import literal, workspace
 
 TimedLabel = tuple[int | None, int]
 """A label's timestamp, if it has one, and the label."""
@@ -27,6 +29,7 @@ class Claim:
     label: TimedLabel | None
     former: list[TimedLabel]
     """The id's labels before this line, in order of arrival."""
+    version: str = ""
 
 
 def retract(connection: Connection, model: Model, claim: Claim) -> None:
@@ -37,8 +40,12 @@ def retract(connection: Connection, model: Model, claim: Claim) -> None:
         intake.recall(row, into="stored")
         intake.recall(row, into="merged")
         if claim.prediction:
-            names = ["segments", "reading", *(column.target for column in intake.columns)]
-            db.execute(f"UPDATE merged SET {', '.join(f'{name} = NULL' for name in names)}")
+            names = ["segments", "reading", "leads", *(column.target for column in intake.columns)]
+            db.execute(f"""
+                UPDATE merged SET {", ".join(f"{name} = NULL" for name in names)}
+                WHERE place IS NULL;
+                DELETE FROM merged WHERE version = {literal(claim.version)}""")
+            place_versions(intake)
         if claim.label:
             db.execute(f"""
                 UPDATE merged SET label = NULL, labelled_at = NULL, earlier = NULL;
@@ -46,6 +53,7 @@ def retract(connection: Connection, model: Model, claim: Claim) -> None:
                 FROM ({label_columns(_other_labels(claim.label, claim.former))}) l""")
         db.execute("DELETE FROM merged WHERE score IS NULL AND label IS NULL")
         bulk.delete(connection, record.number, [claim.id])
+        choose_counted(intake, connection, record.number)
         intake.write(connection, record.number)
         models.update_totals(connection, apply_delta(connection, intake, record))
 
@@ -53,10 +61,12 @@ def retract(connection: Connection, model: Model, claim: Claim) -> None:
 def _other_labels(claimed: TimedLabel, former: list[TimedLabel]) -> str:
     """A query for the former labels, and then the stored ones other than that which is claimed."""
     rows = ", ".join(
-        f"({position}, {'NULL' if ts is None else ts}::BIGINT, {label})"
+        f"({position}, {'NULL' if ts is None else ts}::BIGINT, {label}::BIGINT)"
         for position, (ts, label) in enumerate([*former, claimed])
     )
-    said = dated(f"SELECT id, v.* FROM stored, (VALUES {rows}) v(position, ts, label)")
+    said = dated(
+        f"SELECT id, v.* FROM (FROM stored LIMIT 1), (VALUES {rows}) v(position, ts, label)"
+    )
     return f"""
         SELECT position, id, ts, label FROM ({said}) WHERE position < {len(former)}
         UNION ALL SELECT {len(former)}, * FROM (

@@ -15,6 +15,7 @@ from calwatch.ingest.readings import Readings
 from calwatch.ingest.rebuilding import drop_misnamed
 from calwatch.ingest.retention import drop_retired
 from calwatch.ingest.slices import slices
+from calwatch.ingest.subjects import choose_counted
 from calwatch.rollups.pieces import Piece
 from calwatch.store import bulk, models, rollups, set_aside
 from calwatch.store.models import ModelRecord
@@ -22,7 +23,8 @@ from calwatch.tables.sql import first_row
 
 _PIECES_AHEAD = 16
 """Rolled up while the rows are being written. A usual cycle has no more."""
-_CORRECTIONS = "SELECT count(*) FROM stored s JOIN merged m USING (id) WHERE s.label <> m.label"
+_CORRECTIONS = """
+    SELECT count(DISTINCT id) FROM stored s JOIN merged m USING (id) WHERE s.label <> m.label"""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ def save_rows(connection: Connection, intake: Intake, record: ModelRecord, now: 
         for ids in intake.ids(bulk.BATCH) if before.has_rows else ():
             intake.recall(bulk.fetch(connection, record.number, ids), into="stored")
         merge(intake, readings)
+        choose_counted(intake, connection, record.number)
         corrections += first_row(intake.db, _CORRECTIONS)[0]
         # The workspace sums up while the store writes: neither holds the GIL for long.
         with ThreadPoolExecutor(1) as beside:
@@ -96,13 +99,14 @@ def _sum_up(
 def _new_label_times(intake: Intake, now: int) -> list[int]:
     """The latest few. A label with no time of its own stands for its prediction's due time."""
     query = f"""
-        SELECT coalesce(labelled_at, coalesce(anchor, ts) + {intake.layout.maturity})
+        SELECT coalesce(labelled_at, coalesce(anchor, ts) + {intake.layout.maturity}), trials
         FROM merged m ANTI JOIN stored s ON s.id = m.id AND s.score NOT NULL AND s.label NOT NULL
             AND s.labelled_at IS NOT DISTINCT FROM m.labelled_at
-        WHERE score NOT NULL AND label NOT NULL
+        WHERE score NOT NULL AND label NOT NULL AND coalesce(place, 0) = 0
             AND coalesce(labelled_at, anchor, ts) <= {now + label_feed.CLOCK_SKEW}
         ORDER BY 1 DESC LIMIT {label_feed.WITNESSES}"""
-    return [at for (at,) in intake.db.execute(query).fetchall()]
+    found = intake.db.execute(query).fetchall()
+    return [at for at, trials in found for _ in range(min(trials, label_feed.WITNESSES))]
 
 
 def _rewrites_history(record: ModelRecord, intake: Intake) -> bool:
@@ -113,13 +117,14 @@ def _rewrites_history(record: ModelRecord, intake: Intake) -> bool:
     def differ(*names: str) -> str:
         return " OR ".join(f"s.{name} IS DISTINCT FROM m.{name}" for name in names)
 
+    weighing = "observable", "sample_weight", "trials", "subject"
     closed = intake.model.period.end(record.closed)
     was_due = f"coalesce(m.anchor, m.ts) + {intake.layout.maturity} < {closed}"
     query = f"""
-        SELECT 1 FROM stored s JOIN merged m USING (id)
+        SELECT 1 FROM stored s JOIN merged m ON s.id = m.id AND s.becomes = m.version
         WHERE s.score NOT NULL AND least(s.ts, m.ts) < {closed} AND (
             {differ("ts", "score", "version", "anchor")}
-            OR {was_due} AND ({differ("observable", *intake.layout.cell)})
+            OR {was_due} AND ({differ(*weighing, *intake.layout.cell)})
             OR {was_due} AND s.label NOT NULL AND s.label IS DISTINCT FROM m.label
                 AND (m.label IS NULL OR s.label_reading <> m.label_reading))
         LIMIT 1"""

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Self
 
@@ -14,6 +15,7 @@ from calwatch.engine.outcomes import Outcomes
 from calwatch.engine.tally import Tally
 from calwatch.rollups.layout import LOGIT_UNIT, NEVER, SUMS, Kind, Layout
 from calwatch.rollups.pieces import Piece
+from calwatch.rollups.weights import SAMPLING_SUMS, logged, population
 
 _TALLIES, _PERIODS = 128, 256
 """How many are remembered. Decisions look back on the evidence of up to 120 periods."""
@@ -24,7 +26,11 @@ _MOST_STRAYS = 50
 
 
 class History:
-    """Reads each tally when it is first asked for, and remembers the recent ones."""
+    """Reads each tally when it is first asked for, and remembers the recent ones.
+
+    Sums are weighted, and are floats where there are weights. Of a subject's rows they hold those
+    that count as evidence, unless `every` row is asked for.
+    """
 
     def __init__(
         self,
@@ -36,7 +42,7 @@ class History:
         self.layout = Layout.of(model)
         self._periods = {kind: sorted(periods.get(kind, ())) for kind in SUMS}
         self._read = lru_cache(len(SUMS))(read)
-        self.tally = lru_cache(_TALLIES)(self._tally)
+        self._tallies = lru_cache(_TALLIES)(self._tally)
         self.rows = cache(self._rows)
         self._news = cache(self._news_of)
         self._evidence = lru_cache(_PERIODS)(self._evidence_of)
@@ -62,29 +68,44 @@ class History:
         kinds: tuple[Kind, ...] = ("scores", "arrivals")
         return max(p for kind in kinds for p in self._sound(kind, self._periods[kind][::-1])[:1])
 
+    def tally(self, kind: Kind, version: str, period: int, every: bool = False) -> Tally:
+        return self._tallies(kind, version, period, every)
+
     def evidence(self, version: str, period: int, as_of: int) -> Outcomes:
         """The rows due in a period, with the labels known by the end of the period `as_of`."""
         news = self._news(version, period)
         seen = bisect_right(news, as_of)
         return self._evidence(version, period, news[seen - 1] if seen else period)
 
-    def outcomes(self, version: str, period: int, as_of: int) -> Tally:
+    def outcomes(self, version: str, period: int, as_of: int, every: bool = False) -> Tally:
         """The `due` tally, cut down to the rows whose outcome was known by the end of `as_of`."""
-        due = self.tally("due", version, period)
+        due = self.tally("due", version, period, every)
         known = due["known"] <= as_of
         if self.model.unlabelled == "unknown":
             return due.where(known)
-        return Tally(due.keys, {**due.sums, "positives": due["positives"] * known}, due.texts)
+        seen = {name: due[name] * known for name in ("positives", "positive_squares")}
+        return Tally(due.keys, {**due.sums, **seen}, due.texts)
 
     def sums(self, tally: Tally) -> Outcomes:
         """A `due` or `scores` tally in the engine's terms."""
-        cells = tally.by(*self.layout.cell, "bin")
+        weighted = tally["rows"].dtype.kind == "f"
+        names = ("rows", "logit", "positives", *(SAMPLING_SUMS if weighted else ()))
+        sums = {name: tally.sums.get(name, np.zeros_like(tally["rows"])) for name in names}
+        cells = Tally(tally.keys, sums, tally.texts).by(*self.layout.cell, "bin")
         cells = cells.where(cells["rows"] > 0)
         rows = cells["rows"].astype(float)
-        positives = cells.sums.get("positives", np.zeros(len(cells))).astype(float)
-        return Outcomes(
-            cells["logit"] / LOGIT_UNIT / rows, rows, positives, self.layout.columns(cells)
+        found = Outcomes(
+            cells["logit"] / LOGIT_UNIT / rows,
+            rows,
+            # A correction that is summed in floats may leave a trace beyond either end.
+            cells["positives"].clip(0.0, rows),
+            self.layout.columns(cells),
         )
+        if not weighted:
+            return found
+        count, squares, positive_squares = (cells[name].astype(float) for name in SAMPLING_SUMS)
+        positive_squares = positive_squares.clip(0.0, squares)
+        return replace(found, count=count, squares=squares, positive_squares=positive_squares)
 
     def _sound(self, kind: Kind, periods: Sequence[int]) -> Sequence[int]:
         """Without the first ones, if they hold next to no rows and lie far from the rest."""
@@ -100,18 +121,19 @@ class History:
         return periods
 
     def _rows(self, kind: Kind, period: int) -> dict[str, int]:
-        """Each model version's rows in a period's tally."""
+        """Each model version's rows in a period's tally: all that were logged, without weights."""
         if not self.periods(kind, period, period):
             return {}
         tally = self._read(kind, period)
-        rows = np.bincount(tally["version"], tally["rows"]).astype(int).tolist()
+        rows = np.bincount(tally["version"], logged(tally)).astype(int).tolist()
         return dict(zip(tally.texts["version"], rows, strict=False))
 
-    def _tally(self, kind: Kind, version: str, period: int) -> Tally:
+    def _tally(self, kind: Kind, version: str, period: int, every: bool) -> Tally:
         if self.periods(kind, period, period):
             tally = self.layout.padded(kind, self._read(kind, period))
             alone = tally.texts["version"] == (version,)
-            return tally if alone else tally.where(tally.equals("version", version))
+            own = tally if alone else tally.where(tally.equals("version", version))
+            return population(own, SUMS[kind], every)
         none = np.zeros(0, np.int64)
         texts = ("version", *self.layout.cell)
         keys = dict.fromkeys(self.layout.keys(kind), none)

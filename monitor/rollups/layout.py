@@ -10,6 +10,7 @@ A cell is the keys s0, s1, ...: one per segment column. `known` is the period in
 became known, no earlier than the due period, or NEVER. A corrected label adds an entry with no
 rows and +1 or -1 positives where the correction became known, so any past view can be summed.
 Where maturity counts from a column, every kind also has the key `horizon`: see `longest_wait`.
+`weights` has the further keys and sums that weights, subjects and shared ids need.
 """  # noqa: E501
 
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ from calwatch.config import Model
 from calwatch.core.times import DAY, Period
 from calwatch.engine.outcomes import Column
 from calwatch.engine.tally import Tally
+from calwatch.rollups.weights import SAMPLING_SUMS
 
 Kind = Literal["due", "scores", "arrivals"]
 StoredLayout = Mapping[str, object]
@@ -45,9 +47,9 @@ UNKNOWN_HORIZON = -1
 """That of a row with no due date, and of a tally that was stored without horizons."""
 
 SUMS: dict[Kind, tuple[str, ...]] = {
-    "due": ("rows", "positives", "logit", "wait", "amount"),
-    "scores": ("rows", "logit", "served", "served_logit"),
-    "arrivals": ("rows", "positives", "late"),
+    "due": ("rows", "positives", "logit", "wait", "amount", *SAMPLING_SUMS),
+    "scores": ("rows", "logit", "served", "served_logit", "count", "squares", "shared"),
+    "arrivals": ("rows", "positives", "late", *SAMPLING_SUMS),
 }
 
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 from calwatch.core.arrays import codes, integers
 from calwatch.core.times import Period
 from calwatch.engine.logodds import Ints
-from calwatch.engine.tally import Tally, add
+from calwatch.engine.tally import Tally
 from calwatch.rollups.layout import NEVER, SUMS, Kind, Layout
+from calwatch.rollups.weights import OPTIONAL_KEYS, total, trimmed
 
 ENTRIES_PER_BATCH = 20_000
 """How many of the query's rows to fetch at once: a few megabytes."""
@@ -31,7 +32,7 @@ def pieces(batches: Iterable[pa.RecordBatch], layout: Layout) -> Iterator[Piece]
     """Stream the query's sorted rows; only one period is held at a time."""
     parts = (part for batch in batches if len(batch) for part in _parts(batch, layout))
     for (kind, period), group in groupby(parts, key=lambda part: (part.kind, part.period)):
-        if len(tally := add([part.tally for part in group])):
+        if len(tally := total([part.tally for part in group])):
             yield Piece(kind, period, tally)
 
 
@@ -47,14 +48,14 @@ def _parts(batch: pa.RecordBatch, layout: Layout) -> Iterator[Piece]:
 
 def _tally(batch: pa.RecordBatch, kind: Kind, layout: Layout) -> Tally:
     keys, texts = {}, {}
-    for key in layout.keys(kind):
+    for key in (*layout.keys(kind), *OPTIONAL_KEYS):
         if key == "version" or key in layout.cell:
             keys[key], texts[key] = codes(batch[key])
         elif key in ("known", "predicted"):
             keys[key] = _periods(integers(batch[key]), layout.period)
         else:
             keys[key] = integers(batch[key])
-    return Tally(keys, {name: integers(batch[name]) for name in SUMS[kind]}, texts)
+    return trimmed(Tally(keys, {name: integers(batch[name]) for name in SUMS[kind]}, texts))
 
 
 def _periods(slots: Ints, period: Period) -> Ints:

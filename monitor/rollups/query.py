@@ -6,6 +6,13 @@ Its input has a row per prediction, plus one for each correction of its label:
     label, labelled_at                                               null if there is none
     previous                                                         the label corrected, or null
     weight                                                           1 to add the row, -1 to remove
+
+A label of 1 holds for all of a row's trials, and -k says that k of them were positive. These
+columns may be left out, which makes the query cheaper:
+
+    sample_weight, trials    as staged
+    counted                  whether the row is evidence; see `subjects`
+    place                    among the rows of its id, from 0; null if it is the only one
 """
 
 import math
@@ -17,6 +24,7 @@ from sqlalchemy import (
     ColumnElement,
     Double,
     FromClause,
+    Label,
     Select,
     and_,
     case,
@@ -43,15 +51,19 @@ from calwatch.rollups.layout import (
     Kind,
     Layout,
 )
+from calwatch.rollups.weights import OPTIONAL_KEYS, PLAIN, SCALE_OF_ONE, WEIGHT_UNIT
 
 Sql = ColumnElement[Any]
 Vocabulary = Mapping[str, Sequence[str]]
 """The values that each of s0, s1, ... tells apart, in the order in which they first came."""
 
 ALL_SUMS = tuple(dict.fromkeys(name for names in SUMS.values() for name in names))
+TOTALS = ("made", "labelled")
+"""Predictions, and ids with a label, whatever their weights."""
 
 _STAKES_PER_LOG = 4
-_LARGEST_AMOUNT = 1e12
+_LARGEST_AMOUNT, _LARGEST_TOTAL = 1e12, 1e14
+"""Of one trial and of one row, so that sums stay within 64 bits."""
 _NUDGE = 1e-9
 """Keeps a wait of just 2, 4 or 8 days in one horizon, however a database rounds its logarithm."""
 _SLOTS: dict[Kind, str] = {"due": "due", "scores": "predicted", "arrivals": "arrived"}
@@ -64,12 +76,12 @@ def rollup(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
 
 
 def rollup_by_origin(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
-    """The same, unsorted, with every kind split by `predicted`, then `labelled` and `labels_to`."""
+    """The same, unsorted, with every kind split by `predicted`, then `TOTALS` and `labels_to`."""
     return _grouped(rows, layout, vocabulary, by_origin=True)
 
 
 def all_keys(layout: Layout) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(key for kind in _SLOTS for key in layout.keys(kind)))
+    return (*dict.fromkeys(key for kind in _SLOTS for key in layout.keys(kind)), *OPTIONAL_KEYS)
 
 
 def widened(vocabulary: Vocabulary, found: Mapping[str, Sequence[str]]) -> Vocabulary:
@@ -103,20 +115,22 @@ def _grouped(
     rows: FromClause, layout: Layout, vocabulary: Vocabulary, by_origin: bool
 ) -> Select[Any]:
     c = _terms(rows, layout, vocabulary).subquery("terms").c
-    common = ("observable", "predicted") if by_origin else ("observable",)
+    common = ["observable", *(key for key in OPTIONAL_KEYS if key in c)]
+    common += ["predicted"] if by_origin else []
     groups = [
         tuple_(*(c[key] for key in dict.fromkeys((slot, *common, *layout.keys(kind)))))
         for kind, slot in _SLOTS.items()
     ]
     of_due, of_arrivals = func.grouping(c.due) == 0, func.grouping(c.arrived) == 0
     kind = case((of_due, "due"), (of_arrivals, "arrivals"), else_="scores")
-    sums = (*ALL_SUMS, "labelled") if by_origin else ALL_SUMS
+    sums = (*ALL_SUMS, *TOTALS) if by_origin else ALL_SUMS
+    keys = all_keys(layout)
     grouped = (
         select(
             kind.label("kind"),
             func.coalesce(c.due, c.arrived, c.predicted).label("slot"),
-            *(c[key] for key in all_keys(layout)),
-            *(cast(func.sum(c[name] * c.weight), BigInteger).label(name) for name in sums),
+            *(c[key] if key in c else _big(OPTIONAL_KEYS[key]).label(key) for key in keys),
+            *((_sum(c[name] * c.weight) if name in c else _big(0)).label(name) for name in sums),
             *([func.max(c.labels_to).label("labels_to")] if by_origin else []),
         )
         .group_by(func.grouping_sets(*groups))
@@ -128,25 +142,42 @@ def _grouped(
 
 def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
     """What each input row adds to each key and sum."""
-    timed = select(
-        rows, due_time(rows, layout).label("due_at"), _logit(rows.c.score).label("z")
-    ).subquery("timed")
-    c = timed.c
+    steps = [due_time(rows, layout).label("due_at"), _logit(rows.c.score).label("z")]
+    if weighted := "sample_weight" in rows.c:
+        steps += _split(rows.c.sample_weight)
+    c = select(rows, *steps).subquery("timed").c
 
     def slot(at: Sql, present: Sql) -> Sql:
         return case((present, slot_of(at, layout)), else_=_big(NEVER))
 
-    def once(value: Sql | int) -> Sql:
-        return case((c.previous.is_(None), value), else_=0)
+    def times(value: Sql, column: str) -> Sql:
+        return value * c[column] if column in c else value
 
+    def once(value: Sql) -> Sql:
+        return case((c.previous.is_(None), times(value, "trials")), else_=0)
+
+    def scaled(value: Sql, unit: int) -> Sql:
+        return _fixed(times(value, "factor"), unit)
+
+    def events(label: Sql) -> Sql:
+        return case((label < 0, -label), else_=times(func.coalesce(label, 0), "trials"))
+
+    def rows_where(condition: Sql) -> Sql:
+        return once(times(_flag(condition), "mass"))
+
+    positives = events(c.label) - events(c.previous)
     is_due = c.due_at.is_not(None)
     labelled = and_(is_due, c.label.is_not(None))
     arrival = func.greatest(func.coalesce(c.labelled_at, c.due_at), c.ts)
     amount = func.least(func.greatest(func.coalesce(c.amount, 0), 0), _real(_LARGEST_AMOUNT))
+    if "trials" in c:
+        amount = func.least(amount, _real(_LARGEST_TOTAL) // func.greatest(c.trials, 1))
+    wait = _whole((func.coalesce(c.due_at, c.ts) - c.ts) // _big(WAIT_UNIT))
     stake = _whole(func.ln(amount + _real(1 / AMOUNT_UNIT)) * _STAKES_PER_LOG)
     matured = func.coalesce(c.anchor, c.ts) + _big(layout.maturity)
     has_served = c.served.is_not(None)
     outside = [or_(c.ts < _big(start), c.ts >= _big(end)) for start, end in layout.excluded]
+    first_of_id = [func.coalesce(c.place, 0) == 0] if "place" in c else []
     terms = {
         "due": slot(c.due_at, is_due),
         "predicted": slot(c.ts, c.ts.is_not(None)),
@@ -160,18 +191,46 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
         "observable": _flag(and_(c.observable, *outside)),
         "stamped": _flag(c.labelled_at.is_not(None)),
         "weight": c.weight,
-        "rows": once(1),
-        "positives": func.coalesce(c.label, 0) - func.coalesce(c.previous, 0),
-        "logit": once(_fixed(c.z, LOGIT_UNIT)),
-        "wait": once(_whole((func.coalesce(c.due_at, c.ts) - c.ts) // _big(WAIT_UNIT))),
-        "amount": once(_fixed(amount, AMOUNT_UNIT)),
-        "served": once(_flag(has_served)),
-        "served_logit": once(case((has_served, _fixed(_logit(c.served), LOGIT_UNIT)), else_=0)),
-        "late": once(_flag(c.labelled_at > c.due_at)),
-        "labelled": once(_flag(c.label.is_not(None))),
+        "rows": once(times(_big(1), "mass")),
+        "positives": times(positives, "mass"),
+        "logit": once(scaled(c.z, LOGIT_UNIT)),
+        "wait": once(scaled(wait, 1) if weighted else wait),
+        "amount": once(scaled(amount, AMOUNT_UNIT)),
+        "served": rows_where(has_served),
+        "served_logit": once(case((has_served, scaled(_logit(c.served), LOGIT_UNIT)), else_=0)),
+        "late": rows_where(c.labelled_at > c.due_at),
+        "made": once(_big(1)),
+        "labelled": once(_flag(and_(c.label.is_not(None), *first_of_id))),
         "labels_to": case((c.label.is_not(None), func.coalesce(c.labelled_at, matured))),
     }
+    if weighted:
+        terms["scale"] = c.scale
+        terms["count"] = once(_flag(c.square > 0))
+        terms["squares"], terms["positive_squares"] = once(c.square), positives * c.square
+    if "counted" in c:
+        terms["counted"] = _flag(c.counted)
+    if "place" in c:
+        terms["shared"] = rows_where(c.place.is_not(None))
     return select(*(term.label(name) for name, term in terms.items()))
+
+
+def _split(weight: Sql) -> list[Label[Any]]:
+    """A weight's `scale` and `factor`, and that in fixed point as `mass` and as its `square`."""
+    plain = or_(weight == 0, weight == 1)
+    # The nearest power, since databases may round the logarithm of an exact one either way.
+    exponent = _fixed(func.ln(weight) * _real(1 / math.log(2)), 1)
+    factor = weight * func.power(_real(2), cast(-exponent, Double))
+    parts = {
+        "scale": (_big(PLAIN), exponent + SCALE_OF_ONE),
+        "factor": (weight, factor),
+        "mass": (cast(weight, BigInteger), _fixed(factor, WEIGHT_UNIT)),
+        "square": (_big(0), _fixed(factor * factor, WEIGHT_UNIT)),
+    }
+    return [case((plain, a), else_=b).label(name) for name, (a, b) in parts.items()]
+
+
+def _sum(term: Sql) -> Sql:
+    return cast(func.sum(term), BigInteger)
 
 
 def _capped(value: Sql, admitted: Sequence[str]) -> Sql:

@@ -14,7 +14,7 @@ from calwatch.core.atomic import replacing
 from calwatch.errors import InputError, RefusedError, StoreError
 from calwatch.store import Store, bulk
 from calwatch.store.database import lock
-from calwatch.store.schema import metadata, models, predictions
+from calwatch.store.schema import metadata, models
 
 Counts = dict[str, int]
 """Rows, by table."""
@@ -111,7 +111,7 @@ def _copy(source: Connection, target: Connection) -> None:
         for batch in bulk.scan(source, number):
             bulk.put(target, number, batch)
     for table in metadata.sorted_tables:
-        if table is not predictions:
+        if table not in bulk.TABLES:
             query = select(table).order_by(*table.primary_key)
             for rows in source.execute(query, execution_options={"yield_per": _BATCH}).partitions():
                 target.execute(table.insert(), [row._asdict() for row in rows])

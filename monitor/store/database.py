@@ -1,9 +1,12 @@
 """Connections, transactions and migrations."""
 
+import logging
 import re
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -15,10 +18,13 @@ from calwatch.config.values import Secret
 from calwatch.errors import ConfigError, StoreError
 from calwatch.store.schema import metadata
 
+log = logging.getLogger(__name__)
+
 REVISION = "0002"
 """The newest Alembic revision. Knowing it spares most commands the import of Alembic."""
 
 _BUSY_SECONDS = 120
+_PROGRESS_SECONDS = 3
 # Without the keep-alives, a failover that sends no reset would hang a cycle for many minutes.
 LIBPQ = {
     "client_encoding": "utf8",
@@ -107,7 +113,24 @@ class Store:
             else:
                 from calwatch.migrations import upgrade
 
-                upgrade(connection)
+                with _progress(f"Upgrading the store {self.name} to schema {REVISION}"):
+                    upgrade(connection)
+
+
+@contextmanager
+def _progress(work: str) -> Iterator[None]:
+    """Log every few seconds that a long statement is still running."""
+    done = threading.Event()
+
+    def report() -> None:
+        for turn in takewhile(lambda _: not done.wait(_PROGRESS_SECONDS), count(1)):
+            log.warning("%s: %d s so far. It is safe to stop", work, turn * _PROGRESS_SECONDS)
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def public_name(url: URL) -> str:

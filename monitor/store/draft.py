@@ -13,11 +13,13 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, text
 from sqlalchemy.exc import OperationalError
 
 from calwatch.errors import StoreError
+from calwatch.store import bulk
 from calwatch.store.database import Store
 from calwatch.store.models import ModelRecord
-from calwatch.store.schema import metadata, models, predictions, rollups
+from calwatch.store.schema import metadata, models, rollups
 
-_DEFINITIONS = text(f"SELECT sql FROM sqlite_master WHERE name IN {tuple(metadata.tables)}")
+_DEFINITIONS = text(f"""SELECT sql FROM sqlite_master
+    WHERE tbl_name IN {tuple(metadata.tables)} AND sql NOT NULL ORDER BY type DESC""")
 _OF_THE_ROWS = "vocabulary, predictions, labels, unmatched, labels_to, latest_labels, wake_at"
 
 
@@ -45,7 +47,7 @@ def adopt(connection: Connection, path: Path) -> None:
     """Copy a draft into a SQLite store in which its model has no rows."""
     connection.detach()  # from the pool, since the draft stays attached until it is closed
     connection.exec_driver_sql("ATTACH ? AS draft", (str(path),))
-    for table in (predictions, rollups):
+    for table in (*bulk.TABLES, rollups):
         # With `*`, SQLite copies the records without decoding them.
         connection.exec_driver_sql(f"INSERT INTO main.{table} SELECT * FROM draft.{table}")
     connection.exec_driver_sql(f"""

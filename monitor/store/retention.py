@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Table, and_, case, exists, func, or_, select
 
 from calwatch.core.times import SECOND
-from calwatch.store.schema import predictions, retired
+from calwatch.store import bulk
+from calwatch.store.schema import other_versions, predictions, retired
 
 TIME_CHECKS = 32_749
 """A removed row leaves its time in seconds modulo this prime, the largest in 15 bits. That tells
@@ -24,6 +25,8 @@ class Retired(NamedTuple):
     label: int | None
     corrected_at: int | None
     time_check: int | None
+    """None if several versions had scored the id, or the first release removed it."""
+    positives: int | None
 
 
 def retire(
@@ -33,31 +36,31 @@ def retire(
 
     Returns the id to go on from, or None at the end.
     """
-    c = predictions.c
-    old = (
-        c.model == model,
-        c.id > after,
-        c.ts < before,
-        func.coalesce(c.anchor, c.ts) < before - maturity,
-        func.coalesce(c.labelled_at, 0) < before,
-    )
-    query = select(c.id, c.ts, c.label, c.labelled_at, c.earlier).where(*old).order_by(c.id)
+
+    def is_old(table: Table) -> ColumnElement[bool]:
+        c = table.c
+        due = func.coalesce(c.anchor, c.ts) < before - maturity
+        return and_(c.ts < before, due, func.coalesce(c.labelled_at, 0) < before)
+
+    c, other = predictions.c, other_versions.c
+    younger = exists().where(other.model == model, other.id == c.id, ~is_old(other_versions))
+    old = c.model == model, c.id > after, is_old(predictions), or_(c.place.is_(None), ~younger)
+    seconds = case((c.place.is_(None), c.ts // SECOND % TIME_CHECKS))
+    corrected_at = case((c.earlier.is_not(None), c.labelled_at))
+    query = select(c.id, c.label, corrected_at, seconds, c.positives).where(*old).order_by(c.id)
     rows = connection.execute(query.limit(_BATCH)).all()
     if not rows:
         return None
-    remains = {
-        _digest(id_): (label, at if earlier else None, ts // SECOND % TIME_CHECKS)
-        for id_, ts, label, at, earlier in rows
-    }
+    remains = {_digest(id_): rest for id_, *rest in rows}
     mark = "?" if connection.dialect.name == "sqlite" else "%s"
     connection.exec_driver_sql(
-        f"""INSERT INTO retired (model, digest, label, corrected_at, time_check)
-        VALUES ({model:d}{f", {mark}" * 4}) ON CONFLICT DO NOTHING""",
+        f"""INSERT INTO retired (model, digest, label, corrected_at, time_check, positives)
+        VALUES ({model:d}{f", {mark}" * 5}) ON CONFLICT DO NOTHING""",
         [(digest, *remains[digest]) for digest in sorted(remains)],
     )
-    last: str = rows[-1].id
-    connection.execute(predictions.delete().where(*old, c.id <= last))
-    return last
+    ids: list[str] = [row.id for row in rows]
+    bulk.delete(connection, model, ids)
+    return ids[-1]
 
 
 def any_retired(connection: Connection, model: int) -> bool:
@@ -73,7 +76,7 @@ def among(connection: Connection, model: int, ids: Sequence[str]) -> list[Retire
     """Those of these ids that were removed, each with its last label."""
     by_digest = {_digest(id_): id_ for id_ in ids}
     c = retired.c
-    query = select(c.digest, c.label, c.corrected_at, c.time_check)
+    query = select(c.digest, c.label, c.corrected_at, c.time_check, c.positives)
     query = query.where(c.model == model, c.digest.in_(by_digest))
     return [Retired(by_digest[digest], *rest) for digest, *rest in connection.execute(query)]
 

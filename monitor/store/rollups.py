@@ -10,10 +10,11 @@ import pyarrow as pa
 from sqlalchemy import Connection, bindparam, func, select
 
 from calwatch.config import Model
-from calwatch.engine.tally import Tally, add
+from calwatch.engine.tally import Tally
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import Kind
 from calwatch.rollups.pieces import Piece
+from calwatch.rollups.weights import logged, total
 from calwatch.store.schema import rollups
 
 _ONE = [rollups.c[name] == bindparam(name) for name in ("model", "kind", "period")]
@@ -32,7 +33,7 @@ def add_delta(connection: Connection, model: str, delta: Iterable[Piece]) -> Non
         tally = piece.tally
         if stored := connection.execute(_READ, key).first():
             # A tally gains no key: a change must meet the entry that its row was added to.
-            tally = add([_unpack(stored.header, stored.numbers), tally])
+            tally = total([_unpack(stored.header, stored.numbers), tally])
             connection.execute(_DELETE, key)
         if len(tally):
             connection.execute(
@@ -73,7 +74,8 @@ def _read(connection: Connection, model: str, kind: Kind, period: int) -> Tally:
 def _weigh(piece: Piece, tally: Tally) -> int:
     if piece.kind != "due":
         return 0
-    return int(tally["rows"].sum() + tally["rows"][tally["known"] <= piece.period].sum())
+    rows = logged(tally)
+    return int(rows.sum() + rows[tally["known"] <= piece.period].sum())
 
 
 def _pack(tally: Tally) -> dict[str, object]:

@@ -13,6 +13,7 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    text,
 )
 
 from calwatch.tables.columns import COLUMNS
@@ -53,26 +54,35 @@ models = Table(
     Column("latest_labels", Document, nullable=False, server_default="[]"),  # behind `labels_to`
 )
 
+
+def _rows(name: str, placed: bool) -> Table:
+    own = (c for c in COLUMNS if c.target not in ("id", "observable", "label"))
+    return Table(
+        name,
+        metadata,
+        Column("model", Integer, primary_key=True),
+        Column("id", Key, primary_key=True),
+        Column("place", Integer, primary_key=placed),  # among its id's rows; null if it is alone
+        *(Column(column.target, SQL_TYPES[column.domain.sql_type]) for column in own),
+        Column("leads", BigInteger),  # the window in which it counts; see `ingest.subjects`
+        Column("segments", Text),  # a JSON object
+        Column("blocked", SmallInteger),  # 1 where the outcome was not observable
+        Column("label", SmallInteger),
+        Column("labelled_at", BigInteger),
+        Column("earlier", Text),  # the labels that this one corrected: JSON [[time, label], ...]
+        Column("reading", SmallInteger),  # the prediction's place in `models.readings`; null is 0
+        Column("label_reading", SmallInteger),  # that of the labels
+        Index(f"{name}_by_window", "model", "leads", sqlite_where=_LEADS, postgresql_where=_LEADS),
+        sqlite_with_rowid=False,
+    )
+
+
+_LEADS = text("leads IS NOT NULL")
+
 # A prediction and its label. A label that comes first waits in a row with no score.
-predictions = Table(
-    "predictions",
-    metadata,
-    Column("model", Integer, primary_key=True),
-    Column("id", Key, primary_key=True),
-    *(
-        Column(column.target, SQL_TYPES[column.domain.sql_type])
-        for column in COLUMNS
-        if column.target not in ("id", "observable", "label")
-    ),
-    Column("segments", Text),  # a JSON object
-    Column("blocked", SmallInteger),  # 1 where the outcome was not observable
-    Column("label", SmallInteger),
-    Column("labelled_at", BigInteger),
-    Column("earlier", Text),  # the labels that this one corrected: a JSON list of [time, label]
-    Column("reading", SmallInteger),  # the prediction's place in `models.readings`; null is 0
-    Column("label_reading", SmallInteger),  # that of the labels
-    sqlite_with_rowid=False,
-)
+predictions = _rows("predictions", placed=False)
+# Where several versions scored one id, all but the first. Each row has the id's label.
+other_versions = _rows("other_versions", placed=True)
 
 rollups = Table(
     "rollups",
@@ -185,6 +195,7 @@ retired = Table(
     Column("label", SmallInteger),
     Column("corrected_at", BigInteger),
     Column("time_check", SmallInteger),  # see `retention.TIME_CHECKS`
+    Column("positives", BigInteger),
     sqlite_with_rowid=False,
 )
 

@@ -115,10 +115,10 @@ def clear(connection: Connection, model: str, digests: Iterable[str]) -> int:
     return cleared
 
 
-def batched(items: Iterable[_T]) -> Iterator[list[_T]]:
+def batched(items: Iterable[_T], size: int = BATCH) -> Iterator[list[_T]]:
     """As many at a time as one statement should take."""
     stream = iter(items)
-    while batch := list(islice(stream, BATCH)):
+    while batch := list(islice(stream, size)):
         yield batch
 
 

@@ -88,20 +88,19 @@ COLUMNS = (
     ColumnSpec("served", "served", "score"),
     ColumnSpec("observable", "observable", "flag"),
     ColumnSpec("label", "label", "label", in_labels=True, synonyms=_LABEL),
-)
-"""In the order of a staged table, where the segment columns follow as s0, s1 and so on."""
-
-NOT_YET_STORED = (
     ColumnSpec("subject", "subject", "id"),
     ColumnSpec("sample_weight", "sample_weight", "weight"),
     ColumnSpec("trials", "trials", "count"),
     ColumnSpec("positives", "positives", "count", in_labels=True),
 )
-"""A row's events are its `positives`, or else its label times its `trials`. Where a source has
-`positives`, the staged label says whether there were any."""
+"""In the order of a staged table, where the segment columns follow as s0, s1 and so on.
+
+A row's events are its `positives`, or else its label times its `trials`. Where a source has
+`positives`, the staged label says whether there were any.
+"""
 
 NAMES = (
-    *(c.name for c in (*COLUMNS, *NOT_YET_STORED) if c.name != "anchor"),  # `maturity` names it
+    *(c.name for c in COLUMNS if c.name != "anchor"),  # `maturity` names it
     "label_id",
     "label_timestamp",
 )

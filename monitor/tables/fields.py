@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.errors import InputError
 from calwatch.tables import dates, headers
-from calwatch.tables.columns import MAX_TEXT_BYTES, NOT_YET_STORED, ColumnSpec, Table, columns_of
+from calwatch.tables.columns import MAX_TEXT_BYTES, ColumnSpec, Table, columns_of
 from calwatch.tables.raw import RawTable
 from calwatch.tables.reading import DecimalMark, Reading
 from calwatch.tables.sql import EXACT, as_text, literal
@@ -90,10 +90,7 @@ def declared(table: Table, reading: Reading) -> list[Field]:
             spare=column.name == column.kind == "amount" and not reading.priced,
             nothing=(*NOTHING, *unknown) if column.kind == "label" else NOTHING,
         )
-        for column in (
-            *columns_of(table, reading.segments),
-            *(c for c in NOT_YET_STORED if c.in_labels or table == "predictions"),
-        )
+        for column in columns_of(table, reading.segments)
     ]
 
 

@@ -80,7 +80,7 @@ def _roles(
     ]
     if theirs:
         searches += [
-            (f"label_{c.name}", c, theirs) for c in columns_of("labels") if c.kind != "label"
+            (f"label_{c.name}", c, theirs) for c in columns_of("labels") if c.kind in ("id", "time")
         ]
     roles, doubts = dict(given), {}
     for name, role, columns in searches:

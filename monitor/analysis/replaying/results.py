@@ -1,6 +1,7 @@
 """What a replay gives."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from calwatch.decisions.judge import Judge
 from calwatch.decisions.records import Summary
 from calwatch.decisions.summary import summarise
 from calwatch.errors import InputError
+from calwatch.ingest.pairs import Pairs, pairs_among
 from calwatch.tables import workspace, write_table
 
 if TYPE_CHECKING:
@@ -62,6 +64,11 @@ class ModelReplay:
     def raw_log_loss(self) -> float | None:
         return self.rows.outcomes.log_loss(self.rows.outcomes.score)
 
+    def pairs(self, first: str, second: str) -> Iterator[Pairs]:
+        """The rows that two versions both scored. Warehouse mode has none to give."""
+        if self.rows.shared is not None:
+            yield from pairs_among(self.rows.shared, first, second)
+
     @property
     def totals(self) -> ReplayTotals:
         kinds = Counter(event.kind for event in self.judge.state.events)
@@ -105,7 +112,7 @@ class Replay:
         return pd.DataFrame(rows, columns=["time", "model", "kind", "segment", "cause", "summary"])
 
     def scored(self) -> "pd.DataFrame":
-        """`model`, `id` and `probability`: each prediction as it would have been served."""
+        """`model`, `id`, `probability` and `version`: each prediction as it would be served."""
         return self._scored().to_pandas()  # type: ignore[no-any-return]
 
     def write_scored(self, path: str | Path) -> None:
@@ -113,18 +120,20 @@ class Replay:
             write_table(db, self._scored(), Path(path))
 
     def _scored(self) -> pa.Table:
-        for name in (model.name for model in self.models if model.rows.ids is None):
-            raise InputError(
-                f"{name} is in warehouse mode, so its predictions were not read one by one;"
-                " `calwatch calibrators export` gives a calibrator as SQL"
-            )
-        return pa.concat_tables(
-            pa.table(
-                {
-                    "model": pa.repeat(model.name, len(model.rows.probability)),
-                    "id": model.rows.ids,
-                    "probability": model.rows.probability,
-                }
-            )
-            for model in self.models
+        return pa.concat_tables(map(_scored, self.models))
+
+
+def _scored(model: ModelReplay) -> pa.Table:
+    if (keys := model.rows.keys) is None:
+        raise InputError(
+            f"{model.name} is in warehouse mode, so its predictions were not read one by one;"
+            " `calwatch calibrators export` gives a calibrator as SQL"
         )
+    return pa.table(
+        {
+            "model": pa.repeat(model.name, len(keys)),
+            "id": keys["id"],
+            "probability": model.rows.probability,
+            "version": keys["version"],
+        }
+    )

@@ -22,6 +22,7 @@ from calwatch.ingest.intake import Intake
 from calwatch.ingest.merge import merge
 from calwatch.ingest.sources.inbox import Folders
 from calwatch.ingest.sources.poll import Poll
+from calwatch.ingest.subjects import choose_counted
 from calwatch.ingest.warehouse.entries import MEMORY, Entries
 from calwatch.ingest.warehouse.reading import query_changes
 from calwatch.rollups.history import History
@@ -91,6 +92,7 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
 def _of_rows(state: ModelState, intake: Intake, progress: Progress | None) -> ModelReplay:
     intake.number_rows()
     merge(intake)
+    choose_counted(intake)
     judge, until = _walk(state, delta(intake, {}, whole=True)[1], progress)
     (set_aside,) = first_row(intake.db, "SELECT count(*) FROM refused")
     return ModelReplay(judge, score_rows(intake, state, until), set_aside)

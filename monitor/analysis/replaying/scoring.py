@@ -1,6 +1,7 @@
 """Each prediction of a replay under the calibrator that was in force at its timestamp."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +11,11 @@ from calwatch.decisions.model_state import ModelState
 from calwatch.engine.logodds import Floats
 from calwatch.engine.outcomes import Column, Outcomes
 from calwatch.ingest.intake import Intake
+from calwatch.ingest.pairs import events, shared_rows
 from calwatch.ingest.warehouse.entries import Entries
 from calwatch.rollups.layout import LOGIT_UNIT, NEVER, Layout
+from calwatch.rollups.weights import PLAIN, SAMPLING_SUMS, SCALE_OF_ONE, WEIGHT_UNIT
+from calwatch.tables.sql import first_row
 
 _NO_OUTCOME = -1
 
@@ -22,30 +26,41 @@ class Scored:
 
     outcomes: Outcomes
     """Those whose outcome is known."""
-    ids: pa.Array | None
-    """Of every prediction, in order of time. None in warehouse mode, which reads bins."""
+    keys: pa.Table | None
+    """Every prediction's id and version, by time. None in warehouse mode, which reads bins."""
     probability: Floats
     """In the same order."""
     predictions: int
     labels: int
+    shared: pa.Table | None = None
+    """See `pairs.shared_rows`."""
+
+    @property
+    def ids(self) -> pa.ChunkedArray | None:
+        return None if self.keys is None else self.keys["id"]
 
 
 def score_rows(intake: Intake, state: ModelState, until: int) -> Scored:
-    layout = intake.layout
-    cell = _priced(layout, state)
-    due = f"coalesce(anchor, ts) + {layout.maturity} <= {until}"
-    silence = f"CASE WHEN {due} THEN 0 END" if state.model.unlabelled == "negative" else "NULL"
-    outcome = f"CASE WHEN observable THEN coalesce(label, {silence}) END"
+    cell = _priced(intake.layout, state)
+    plain = "SELECT bool_and(trials = 1), bool_and(sample_weight = 1) FROM merged"
+    single, unweighted = first_row(intake.db, plain)
+    sums = {"positives": "events * sample_weight"}
+    if not (single and unweighted):
+        sums["weight"] = "trials * sample_weight"
+    if not unweighted:
+        sums["count"], sums["squares"] = "trials", "trials * sample_weight ^ 2"
+        sums["positive_squares"] = "events * sample_weight ^ 2"
+    columns = (f"coalesce({sql}, {_NO_OUTCOME})::DOUBLE AS {name}" for name, sql in sums.items())
     table = intake.db.sql(f"""
-        SELECT id, ts, score, version, {"".join(f"{key}, " for key in cell.values())}
-            (label NOT NULL)::TINYINT AS labelled, coalesce(amount, 'NaN') AS amount,
-            coalesce({outcome}, {_NO_OUTCOME})::DOUBLE AS positives
-        FROM merged WHERE score NOT NULL ORDER BY ts, id""").to_arrow_table()
-    rows = {name: table[name].combine_chunks() for name in table.column_names}
-    every = _as_served(rows, cell, state)
+        SELECT id, ts, score, version, coalesce(amount, 'NaN') AS amount,
+            {", ".join([*cell.values(), *columns])}
+        FROM (SELECT *, if(sample_weight > 0, {events(intake, until)}, NULL) AS events FROM merged)
+        WHERE score NOT NULL ORDER BY ts, id, version""").to_arrow_table()
+    every = _as_served(table, cell, state)
     known = every.where(every.positives != _NO_OUTCOME)
-    labels = int(np.from_dlpack(rows["labelled"]).sum())
-    return Scored(known, rows["id"], every.probability, len(every), labels)
+    predictions, labels, unmatched = intake.counts("merged")
+    keys, shared = table.select(["id", "version"]), shared_rows(intake, until)
+    return Scored(known, keys, every.probability, predictions, labels - unmatched, shared)
 
 
 def score_bins(entries: Entries, state: ModelState, until: int) -> Scored:
@@ -56,15 +71,22 @@ def score_bins(entries: Entries, state: ModelState, until: int) -> Scored:
     known = f"known < {NEVER}"
     if state.model.unlabelled == "negative":
         known += f" OR {period.origin} + slot * {period.step} < {until}"
+    power = f"if(scale = {PLAIN}, 1, 2.0 ^ (scale - {SCALE_OF_ONE}))"
+    sampling = f"""sum(if(scale = {PLAIN}, rows, count))::DOUBLE AS count,
+        sum(if(scale = {PLAIN}, rows, squares * unit * power)) AS squares,
+        sum(if(scale = {PLAIN}, positives, positive_squares * unit * power)) AS positive_squares,"""
+    weighted = first_row(entries.db, f"FROM fresh WHERE scale <> {PLAIN} LIMIT 1")
     table = entries.db.sql(f"""
         SELECT * FROM (
             SELECT {period.origin} + predicted * {period.step} AS ts, version, {keys}
-                1 / (1 + exp(-sum(logit) / sum(rows) / {LOGIT_UNIT})) AS score,
-                sum(positives)::DOUBLE AS positives, sum(rows)::DOUBLE AS weight
-            FROM fresh WHERE kind = 'due' AND ({known}) GROUP BY predicted, version, {keys} bin
+                1 / (1 + exp(-sum(logit * power) / sum(rows * unit) / {LOGIT_UNIT})) AS score,
+                {sampling if weighted else ""}
+                sum(positives * unit) AS positives, sum(rows * unit) AS weight
+            FROM (SELECT *, {power} AS power,
+                if(scale = {PLAIN}, 1, power / {WEIGHT_UNIT}) AS unit FROM fresh)
+            WHERE kind = 'due' AND ({known}) GROUP BY predicted, version, {keys} bin
         ) WHERE weight > 0 ORDER BY ALL""").to_arrow_table()
-    rows = {name: table[name].combine_chunks() for name in table.column_names}
-    outcomes = _as_served(rows, cell, state)
+    outcomes = _as_served(table, cell, state)
     return Scored(outcomes, None, outcomes.probability, totals.predictions, totals.labels)
 
 
@@ -75,7 +97,8 @@ def _priced(layout: Layout, state: ModelState) -> dict[str, str]:
     return {name: key for name, key in named if name in used}
 
 
-def _as_served(rows: dict[str, pa.Array], cell: dict[str, str], state: ModelState) -> Outcomes:
+def _as_served(table: pa.Table, cell: dict[str, str], state: ModelState) -> Outcomes:
+    rows = {name: table[name].combine_chunks() for name in table.column_names if name != "id"}
     ts, score = np.from_dlpack(rows["ts"]), _floats(rows["score"])
     version, versions = codes(rows["version"])
     columns = {name: codes(rows[key]) for name, key in cell.items()}
@@ -87,9 +110,10 @@ def _as_served(rows: dict[str, pa.Array], cell: dict[str, str], state: ModelStat
         for entry, span in zip(entries, np.split(own, changes), strict=True):
             within = {column: Column(values, of[span]) for column, (of, values) in columns.items()}
             probability[span] = entry.calibrator.predict_rows(score[span], within)
-    weight, amount = (_floats(rows[key]) if key in rows else None for key in ("weight", "amount"))
-    positives = _floats(rows["positives"])
-    return Outcomes(score, weight, positives, {}, "probability", probability, amount=amount)
+    optional = ("weight", "amount", *SAMPLING_SUMS)
+    given: dict[str, Any] = {name: _floats(rows[name]) for name in optional if name in rows}
+    plain = Outcomes(score, None, _floats(rows["positives"]), {}, "probability", probability)
+    return replace(plain, **given)
 
 
 def _floats(array: pa.Array) -> Floats:

@@ -130,9 +130,16 @@ def relation(connection: Connection, source: Database, table: Table, reading: Re
         types: list[Any] = [described[1] for described in nothing.cursor.description]
     rows = text(sql).columns(*map(column, names)).subquery(f"{table}_source")
     header = RawTable(cast(Any, None), name, "", tuple(names), ("varchar",) * len(names))
-    declared = fields.declared(table, reading)
+    unused = fields.unused_outcome(header, reading)
+    declared = [f for f in fields.declared(table, reading) if f.segment or f.name != unused]
     try:
-        found = [fields.locate(f, header, table, reading, REQUIRED[table]) for f in declared]
+        counts = any(
+            fields.locate(f, header, table, reading, ()).column
+            for f in declared
+            if f.target == "trials"
+        )
+        required = ("timestamp",) if counts else REQUIRED[table]
+        found = [fields.locate(f, header, table, reading, required) for f in declared]
     except InputError as error:
         raise SourceError(str(error)) from None
     places = {f.target: int(f.column[1:]) for f in found if f.column}

@@ -6,6 +6,7 @@ is taken on trust, with a note of how to take it back should the line go on.
 
 from dataclasses import dataclass
 
+from calwatch.ingest.intake import LABEL
 from calwatch.ingest.merge import stored_labels
 from calwatch.ingest.merge_rule import contradicts
 from calwatch.ingest.retraction import Claim, retract
@@ -56,20 +57,24 @@ class LastLines:
         if self.table == "labels" or not row:
             return False
         predictions, _ = self._before(row[0], line)
-        clash = f"FROM staged a, ({predictions}) f WHERE line = {line} AND {contradicts('a', 'f')}"
+        clash = f"""FROM staged a JOIN ({predictions}) f USING (version)
+            WHERE line = {line} AND ({contradicts("a", "f")} OR a.trials <> f.trials)"""
         return bool(first_row(self.db, clash))
 
     def trust(self, prefix: Prefix, file: InboxFile) -> None:
         """Note what the staged last line is about to change."""
         line, key = prefix.lines, self._key(prefix)
-        query = f"SELECT id, ts, label FROM staged WHERE line = {line} AND id NOT NULL"
+        version = "version" if self.table == "predictions" else "''"
+        query = f"SELECT id, ts, {LABEL}, {version} FROM staged WHERE line = {line} AND id NOT NULL"
         if key in self._trusted or not (row := first_row(self.db, query)):
             return
-        id_, ts, label = row
+        id_, ts, label, version = row
         predictions, labels = self._before(id_, line)
-        first = self.table == "predictions" and not first_row(self.db, predictions)
+        repeated = f"""FROM staged a, ({predictions}) f WHERE line = {line} AND (a.version =
+            f.version OR '' IN (a.version, f.version) AND NOT {contradicts("a", "f")})"""
+        first = self.table == "predictions" and not first_row(self.db, repeated)
         stated = None if label is None else (ts if self.table == "labels" else None, label)
-        claim = Claim(id_, first, stated, self.db.execute(labels).fetchall())
+        claim = Claim(id_, first, stated, self.db.execute(labels).fetchall(), version)
         self.poll.marks[key] = self._trusted[key] = LineMark(file.name, prefix, claim)
         self._unstored[key] = self.poll.intake.position(line)
 
@@ -96,15 +101,16 @@ class LastLines:
             with self.poll.store.read() as connection:
                 if record := models.find(connection, intake.model.name):
                     intake.recall(bulk.fetch(connection, record.number, [id_]), into="its_row")
+        columns = "ts, score, version, trials"
         predictions = f"""
-            SELECT ts, score FROM its_row WHERE score NOT NULL
-            UNION ALL SELECT ts, score FROM arrived_predictions WHERE {same}
-            UNION ALL SELECT ts, score FROM staged WHERE {same} AND line < {line}"""
+            SELECT {columns} FROM its_row WHERE score NOT NULL
+            UNION ALL SELECT {columns} FROM arrived_predictions WHERE {same}
+            UNION ALL SELECT {columns} FROM staged WHERE {same} AND line < {line}"""
         stamp = "ts" if self.table == "labels" else "NULL"
         labels = f"""
-            SELECT ts, label FROM ({stored_labels("FROM its_row")}
+            SELECT ts, label FROM ({stored_labels("FROM its_row LIMIT 1")}
                 UNION ALL SELECT position, id, ts, label FROM arrived_labels
-                UNION ALL SELECT {intake.position(0)} + line, id, {stamp}, label
+                UNION ALL SELECT {intake.position(0)} + line, id, {stamp}, {LABEL}
                 FROM staged WHERE line < {line}
             ) WHERE {same} AND label NOT NULL ORDER BY position, ts NULLS FIRST"""
         return predictions, labels

@@ -31,6 +31,9 @@ _WHOLE = ("tinyint", "smallint", "integer", "bigint")
 _FRACTIONAL = ("real", "double", "numeric", "decimal")
 _LARGEST = 1e300
 """A number beyond this is taken for an infinity."""
+_NEVER_BLANK = ("ts", "score", "anchor", "sample_weight", "trials")
+_OPTIONAL = ("subject", "sample_weight", "trials", "positives")
+"""The roll-up query is cheaper without these than with constants."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,10 @@ class ReadColumn:
 
 
 def read_columns(rows: Relation, table: Table, reading: Reading) -> dict[str, ReadColumn]:
-    """Each of calwatch's columns, by its staged name. One that the table lacks is a constant."""
+    """Each of calwatch's columns, by its staged name. Most that the table lacks are constants.
+
+    `positives` come as the label, negated, which is how the roll-up query takes them.
+    """
     postgresql = rows.connection.dialect.name == "postgresql"
     type_of = func.pg_typeof if postgresql else func.typeof
     nothing = (select(c).where(false()).scalar_subquery() for c in rows.columns.values())
@@ -55,8 +61,15 @@ def read_columns(rows: Relation, table: Table, reading: Reading) -> dict[str, Re
         if field.target in rows.columns:
             column = _Column(rows.name, rows.columns[field.target], types[field.target], postgresql)
             found[field.target] = _read(field, column, table, reading)
-        else:
+        elif field.target not in _OPTIONAL:
             found[field.target] = ReadColumn(_absent(field), false(), "")
+    if positives := found.pop("positives", None):
+        bad, reason = positives.bad, positives.reason
+        if table == "predictions":
+            trials = found["trials"].value if "trials" in found else 1
+            bad = or_(bad, func.coalesce(positives.value > trials, false()))
+            reason += ", or is more than the trials"
+        found["label"] = ReadColumn(-positives.value, bad, reason)
     return found
 
 
@@ -148,9 +161,10 @@ def _read(field: Field, column: _Column, table: Table, reading: Reading) -> Read
     name = column.raw.name
     if field.kind in ("id", "text"):
         long = func.length(value) > MAX_TEXT_BYTES
-        bad = or_(long, value == "") if field.kind == "id" else long
+        bad = or_(long, value == "") if field.target == "id" else long
+        value = func.nullif(value, "") if field.target == "subject" else value
         return ReadColumn(value, bad, f"{name} is missing, or too long")
-    if table == "predictions" and field.name in ("timestamp", "score", "anchor"):
+    if table == "predictions" and field.target in _NEVER_BLANK:
         return ReadColumn(value, value.is_(None), f"{name} is missing or {field.domain.complaint}")
     present: Sql = column.raw.is_not(None)
     if not column.type.startswith((*_WHOLE, "timestamp", "date", "boolean")):
@@ -173,6 +187,13 @@ def _value(field: Field, column: _Column, reading: Reading) -> Sql:
             return _probability(column.number(), field, reading)
         case "amount":
             return column.number()
+        case "weight" | "count":
+            assert field.domain.bounds
+            number, (least, most) = column.number(), field.domain.bounds
+            sound = number.between(_real(least), _real(most))
+            if field.kind == "weight":
+                return case((sound, number))
+            return case((and_(sound, number == func.floor(number)), cast(number, BigInteger)))
         case "label":
             return column.word(fields.label_values(reading))
         case "flag":

@@ -9,7 +9,8 @@ from duckdb import DuckDBPyConnection
 
 from calwatch.rollups.layout import SUMS, Layout
 from calwatch.rollups.pieces import ENTRIES_PER_BATCH, Piece, pieces
-from calwatch.rollups.query import ALL_SUMS, all_keys
+from calwatch.rollups.query import ALL_SUMS, TOTALS, all_keys
+from calwatch.rollups.weights import OPTIONAL_KEYS
 from calwatch.store.contributions import Contribution
 from calwatch.tables import identifier, literal
 from calwatch.tables.sql import first_row
@@ -33,12 +34,16 @@ class Entries:
         self.db, self.layout = db, layout
         self._keys = ("kind", "slot", *all_keys(layout))
         texts = ("kind", "version", *layout.cell)
-        names = (*self._keys, *ALL_SUMS, "labelled", "labels_to")
+        names = (*self._keys, *ALL_SUMS, *TOTALS, "labels_to")
         types = {name: "VARCHAR" if name in texts else "BIGINT" for name in names}
+        # The first release's entries lack columns. Their tallies lack the keys that get a mere 0.
+        defaults = dict.fromkeys(names, 0) | OPTIONAL_KEYS
+        columns = (f"{identifier(n)} {kind} DEFAULT {defaults[n]}" for n, kind in types.items())
+        definition = ", ".join(columns)
         db.execute(f"""
             SET threads = 1;  -- each thread has buffers of its own
-            CREATE TABLE fresh ({", ".join(f"{identifier(n)} {t}" for n, t in types.items())});
-            CREATE TABLE former AS FROM fresh""")
+            CREATE TABLE fresh ({definition});
+            CREATE TABLE former ({definition})""")
         if path.stat().st_size:
             db.execute(f"""
                 INSERT INTO fresh FROM read_csv({literal(str(path))}, columns = {types},
@@ -47,30 +52,27 @@ class Entries:
                 ORDER BY predicted""")
 
     def totals(self) -> EntryTotals:
-        sums = "coalesce(sum(rows), 0), coalesce(sum(labelled), 0), max(labels_to), min(slot)"
+        sums = "coalesce(sum(made), 0), coalesce(sum(labelled), 0), max(labels_to), min(slot)"
         return EntryTotals(*first_row(self.db, f"SELECT {sums} FROM fresh WHERE kind = 'scores'"))
 
     def contributions(self) -> Iterator[Contribution]:
-        by_slot = """SELECT predicted, sum(rows), sum(labelled) FROM fresh WHERE kind = 'scores'
+        by_slot = """SELECT predicted, sum(made), sum(labelled) FROM fresh WHERE kind = 'scores'
             GROUP BY predicted ORDER BY predicted"""
         for slot, predictions, labels in self.db.execute(by_slot).fetchall():
             rows = self.db.sql(f"FROM fresh WHERE predicted = {slot} ORDER BY ALL")
             yield Contribution(slot, predictions, labels, rows.to_arrow_table())
 
     def replace(self, former: pa.Table) -> None:
-        """The first release's entries lack some keys, as do the tallies that they are part of."""
         self.db.register("taken", former)
         self.db.execute("INSERT INTO former BY NAME FROM taken")
 
     def pieces(self) -> Iterator[Piece]:
         """By how much the roll-ups move. One kind at a time keeps the sort small."""
         for kind, sums in SUMS.items():
-            keys = ", ".join(("kind", "slot", *self.layout.keys(kind)))
-            filled = ", ".join(f"coalesce({key}, '0') AS {key}" for key in self.layout.keys(kind))
+            keys = ", ".join(("kind", "slot", *self.layout.keys(kind), *OPTIONAL_KEYS))
             signed = ", ".join(f"sum({name} * sign)::BIGINT AS {name}" for name in sums)
             query = f"""
                 SELECT {keys}, {signed}
-                FROM (SELECT *, 1 AS sign FROM fresh UNION ALL
-                    SELECT * REPLACE ({filled}), -1 FROM former)
+                FROM (SELECT *, 1 AS sign FROM fresh UNION ALL SELECT *, -1 FROM former)
                 WHERE kind = '{kind}' GROUP BY ALL ORDER BY slot"""
             yield from pieces(self.db.sql(query).to_arrow_reader(ENTRIES_PER_BATCH), self.layout)

@@ -118,9 +118,8 @@ def _unreadable(
 def _contradicted(
     connection: Connection, rows: WarehouseJoin, slots: Collection[int] | None
 ) -> Iterator[SetAsideRow]:
-    queries = rows.contradictions(slots)
-    for feed in rows.feeds:
-        for reason, id_ in fetch(connection, queries[feed.table].limit(MAX_BAD_ROWS)):
+    for feed, query in rows.contradictions(slots) if rows.predictions.has("id") else ():
+        for reason, id_ in fetch(connection, query.limit(MAX_BAD_ROWS)):
             yield _set_aside(feed, reason, {feed.relation.columns["id"].name: id_})
 
 

@@ -1,11 +1,11 @@
 """De-duplicating and joining in the warehouse: its twin of `ingest.merge_rule`.
 
-A table has no order of arrival. So an id's earliest prediction stands, and its labels count in
-the order of their timestamps.
+A table has no order of arrival. So a version's earliest prediction for an id stands, and labels
+count in the order of their timestamps.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 
 from sqlalchemy import (
     BigInteger,
@@ -28,13 +28,15 @@ from sqlalchemy import (
 )
 
 from calwatch.config import Model
-from calwatch.ingest.merge_rule import CONTRADICTED, SAME_SCORE, SAME_TIME
+from calwatch.ingest.merge_rule import CONTRADICTED, OTHER_TRIALS, SAME_SCORE, SAME_TIME
 from calwatch.ingest.sources.database import Query, Relation, Sql
 from calwatch.ingest.sources.ranges import Ranges
 from calwatch.ingest.warehouse.columns import read_columns
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.query import slot_of
+from calwatch.rollups.subjects import competes, window
 from calwatch.tables.columns import Table
+from calwatch.tables.staging import MORE_POSITIVES
 
 _TIED = "its id has both labels under one timestamp, or under none, so the positive one counts"
 
@@ -50,9 +52,23 @@ class WarehouseTable:
         self._bad = or_(*(cell.bad for cell in self.cells.values()))
 
     def sound(self, *where: Sql) -> Subquery:
-        columns = (cell.value.label(name) for name, cell in self.cells.items())
-        labelled = self.cells["label"].value.is_not(None) if self.table == "labels" else true()
-        return select(*columns).where(*where, not_(self._bad), labelled).subquery()
+        values = {name: cell.value for name, cell in self.cells.items()}
+        kept = [*where, not_(self._bad)]
+        if self.table == "labels":
+            kept.append(values["label"].is_not(None))
+        if "trials" in values:
+            kept.append(values["trials"] > 0)
+        if not self.has("id"):  # each line of counts is then its own
+            order = list(self.relation.columns.values())
+            turn = func.row_number().over(partition_by=values["ts"], order_by=order)
+            values["id"] = cast(values["ts"], String) + " " + cast(turn, String)
+        return (
+            select(*(value.label(name) for name, value in values.items())).where(*kept).subquery()
+        )
+
+    def has(self, *columns: str) -> bool:
+        """Whether the table has any of these."""
+        return any(column in self.relation.columns for column in columns)
 
     def bad(self, *where: Sql) -> Query:
         """The reason, then the row's cells as text."""
@@ -72,29 +88,40 @@ class WarehouseJoin:
     floor: int | None
 
     def touched_slots(self, changed: dict[Table, Collection[str]]) -> Query:
-        """The slots of the predictions whose ids are in the changed ranges of either table."""
+        """The slots of the predictions whose ids are in the changed ranges of either table.
+
+        A prediction may take the place of a later one as its subject's counted row.
+        """
         feeds = (feed for feed in self.feeds if changed.get(feed.table))
         ids = union_all(*(select(f.sound(f.ranges.among(changed[f.table])).c.id) for f in feeds))
         scored = self._scored()
-        slots = select(slot_of(scored.c.ts, self.layout).label("slot")).where(scored.c.id.in_(ids))
+        touched: Sql = scored.c.id.in_(ids)
+        if (feed := self.predictions).has("subject") and changed.get("predictions"):
+            new = feed.sound(feed.ranges.among(changed["predictions"]))
+            touched = or_(touched, scored.c.ts >= select(func.min(new.c.ts)).scalar_subquery())
+        slots = select(slot_of(scored.c.ts, self.layout).label("slot")).where(touched)
         return select(slots.subquery().c.slot).distinct()
 
     def joined(self, slots: Collection[int] | None) -> Subquery:
         """The roll-up query's input, for the predictions of some slots or of all."""
-        first = self._firsts(slots)
+        every = self._with_counted() if self.predictions.has("subject") else self._firsts(slots)
+        first = select(every).where(self._among(every, slots)).subquery()
         if self.labels is None:
             given = self._beside(slots)
         else:
-            given = select(self._labels_of(slots), literal(1).label("turn"))
-            if "label" in self.predictions.relation.columns:
+            sent = self._labels_of(slots)
+            given = select(sent, literal(1).label("turn"))
+            if self.labels.has("positives"):
+                given = self._against_trials(given, sent, slots, excess=False)
+            if self.predictions.has("label", "positives"):
                 given = select(union_all(given, self._beside(slots)).subquery())
         t = given.subquery().c
-        in_order = (t.ts.asc().nulls_first(), t.turn, t.label)
+        in_order = (t.ts.asc().nulls_first(), t.turn, func.abs(t.label))
         previous = func.lag(t.label).over(partition_by=t.id, order_by=in_order)
         labels = select(
             t.id, t.label, t.ts.label("labelled_at"), previous.label("previous")
         ).subquery()
-        own = (column for column in first.c if column.name not in ("id", "label", "place"))
+        own = (column for column in first.c if column.name not in ("id", "label", "turn"))
         weight = cast(literal(1), BigInteger).label("weight")
         return (
             select(*own, labels.c.label, labels.c.labelled_at, labels.c.previous, weight)
@@ -111,20 +138,29 @@ class WarehouseJoin:
         near = self.predictions.sound(ranges.since(start), ranges.before(end))
         return select(near).where(self._among(near, slots)).subquery()
 
-    def contradictions(self, slots: Collection[int] | None) -> dict[Table, Query]:
+    def contradictions(
+        self, slots: Collection[int] | None
+    ) -> Iterator[tuple[WarehouseTable, Query]]:
         """The reason and the id, for each id whose rows disagree."""
-        p = self._under_ids_of(slots).c
+        p = self._versioned(slots).c
         spread = or_(
             func.max(p.ts) - func.min(p.ts) >= SAME_TIME,
             func.max(p.score) - func.min(p.score) > SAME_SCORE,
         )
-        found: dict[Table, Query] = {}
-        found["predictions"] = select(literal(CONTRADICTED), p.id).group_by(p.id).having(spread)
+        reasons = [(spread, CONTRADICTED)]
+        if "trials" in p:
+            reasons.append((func.min(p.trials) != func.max(p.trials), OTHER_TRIALS))
+        reason = case(*reasons)
+        repeats = select(reason, p.id).group_by(p.id, p.version).having(reason.is_not(None))
+        yield self.predictions, repeats
         if self.labels:
-            t = self._labels_of(slots).c
+            sent = self._labels_of(slots)
+            t = sent.c
             both = func.min(t.label) != func.max(t.label)
-            found["labels"] = select(literal(_TIED), t.id).group_by(t.id, t.ts).having(both)
-        return found
+            yield self.labels, select(literal(_TIED), t.id).group_by(t.id, t.ts).having(both)
+            if self.labels.has("positives"):
+                ids = select(literal(MORE_POSITIVES), t.id)
+                yield self.labels, self._against_trials(ids, sent, slots, excess=True)
 
     def unmatched(self) -> Query | None:
         """The number of ids that have a label, but no prediction that is still read."""
@@ -161,22 +197,61 @@ class WarehouseJoin:
             return rows
         return select(rows).where(rows.c.id.in_(select(self.within(slots).c.id))).subquery()
 
-    def _firsts(self, slots: Collection[int] | None) -> Subquery:
+    def _versioned(self, slots: Collection[int] | None) -> Subquery:
+        """As `_under_ids_of`. A row with no version takes that of the same prediction."""
         rows = self._under_ids_of(slots)
-        rest = (column for column in rows.c if column.name not in ("id", "ts", "score", "label"))
-        place = func.row_number().over(
-            partition_by=rows.c.id, order_by=(rows.c.ts, rows.c.score, *rest)
+        if not self.predictions.has("version"):
+            return rows
+        c = rows.c
+        named = func.nullif(c.version, "")
+        twin = func.min(named).over(partition_by=(c.id, c.ts, c.score))
+        version = func.coalesce(named, twin, "").label("version")
+        return select(*(version if column is c.version else column for column in c)).subquery()
+
+    def _firsts(self, slots: Collection[int] | None) -> Subquery:
+        """Each version's prediction for the ids of these slots."""
+        c = (rows := self._versioned(slots)).c
+        rest = (column for column in c if column.name not in ("id", "ts", "score", "label"))
+        turn = func.row_number().over(
+            partition_by=(c.id, c.version), order_by=(c.ts, c.score, *rest)
         )
-        ranked = select(rows, place.label("place")).subquery()
-        return select(ranked).where(ranked.c.place == 1, self._among(ranked, slots)).subquery()
+        c = (ranked := select(rows, turn.label("turn")).subquery()).c
+        firsts = select(ranked).where(c.turn == 1)
+        if self.predictions.has("version"):
+            place = func.row_number().over(partition_by=c.id, order_by=c.version) - 1
+            shared = func.count().over(partition_by=c.id) > 1
+            firsts = firsts.add_columns(case((shared, place)).label("place"))
+        return firsts.subquery()
+
+    def _with_counted(self) -> Subquery:
+        """All `_firsts`, from far enough back to see each window whole, and whether they count."""
+        whole = self.floor is None or self.layout.anchor
+        floor = None if whole else max((self.floor or 0) - self.layout.maturity, 0)
+        c = (rows := replace(self, floor=floor)._firsts(None)).c
+        dialect = self.predictions.relation.connection.dialect.name
+        claim = c.subject, c.version, window(rows, self.layout, dialect), competes(rows)
+        turn = func.row_number().over(partition_by=claim, order_by=(c.ts, c.id))
+        counted = or_(c.subject.is_(None), and_(competes(rows), turn == 1))
+        every = select(rows, counted.label("counted")).subquery()
+        return select(every).where(every.c.ts >= (self.floor or 0)).subquery()
+
+    def _against_trials(
+        self, query: Query, labels: Subquery, slots: Collection[int] | None, excess: bool
+    ) -> Query:
+        """Keep a query to the labels with more positives than trials, or to the others."""
+        p = self._under_ids_of(slots).c
+        trials = func.min(p.trials) if "trials" in p else literal(1)
+        room = select(p.id, trials.label("trials")).group_by(p.id).subquery()
+        more = -labels.c.label > room.c.trials
+        return query.join_from(labels, room, labels.c.id == room.c.id).where(
+            more if excess else not_(more)
+        )
 
     def _beside(self, slots: Collection[int] | None) -> Query:
         """The labels beside a first prediction or its repeats. They yield to the other table's."""
-        rows = self._under_ids_of(slots).c
-        order = rows.ts, rows.score
-        ts, score = (
-            c - func.first_value(c).over(partition_by=rows.id, order_by=order) for c in order
-        )
+        rows = self._versioned(slots).c
+        order, key = (rows.ts, rows.score), (rows.id, rows.version)
+        ts, score = (c - func.first_value(c).over(partition_by=key, order_by=order) for c in order)
         same = and_(ts < SAME_TIME, func.abs(score) <= SAME_SCORE)
         p = select(rows.id, rows.label, same.label("same")).subquery().c
         columns = p.id, cast(null(), BigInteger).label("ts"), p.label, literal(0).label("turn")

@@ -19,16 +19,30 @@ from calwatch.service.api import batches
 from calwatch.service.api.context import AppContext, Context, Json, NamedModel
 from calwatch.store import events
 from calwatch.tables import workspace
-from calwatch.tables.columns import Table
+from calwatch.tables.columns import NAMES, Table, columns_of
 from calwatch.tables.sql import first_row
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/models/{model}", tags=["ingest"])
 
 _REASONS_SHOWN = 100
-_SCHEMAS: Json = {media: {"schema": {"type": "string"}} for media in batches.FORMATS}
-_SCHEMAS["application/json"] = {"schema": {"type": "array", "items": {"type": "object"}}}
-_BODY = {"requestBody": {"required": True, "content": _SCHEMAS}}
+_MEANINGS = {
+    "version": "The model version. Several may score one id, and they share its label",
+    "subject": "Whom or what the prediction is about; rows of one subject may share an outcome",
+    "sample_weight": "How many rows of the population this one stands for",
+    "trials": "How many like predictions the row stands for. Such a row may do without an id",
+    "positives": "In place of a label, how many of the trials were events",
+}
+
+
+def _body(table: Table) -> Json:
+    """For OpenAPI. A cell may be of any type that a file's could be."""
+    names = (column.name for column in columns_of(table) if column.name in NAMES)
+    cells = {name: {"description": _MEANINGS[name]} if name in _MEANINGS else {} for name in names}
+    content: Json = {media: {"schema": {"type": "string"}} for media in batches.FORMATS}
+    row = {"type": "object", "properties": cells}
+    content["application/json"] = {"schema": {"type": "array", "items": row}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 @dataclass(frozen=True)
@@ -48,7 +62,7 @@ class Acknowledgement:
     reasons: list[BadRow] = field(default_factory=list)
 
 
-@router.post("/predictions", openapi_extra=_BODY)
+@router.post("/predictions", openapi_extra=_body("predictions"))
 async def add_predictions(
     request: Request, context: AppContext, model: NamedModel
 ) -> Acknowledgement:
@@ -56,7 +70,7 @@ async def add_predictions(
     return await _accept(request, context, model, "predictions")
 
 
-@router.post("/labels", openapi_extra=_BODY)
+@router.post("/labels", openapi_extra=_body("labels"))
 async def add_labels(request: Request, context: AppContext, model: NamedModel) -> Acknowledgement:
     """Store rows of `id`, `label` and, if known, `timestamp`. A changed label is a correction."""
     return await _accept(request, context, model, "labels")
