@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.measures.intervals import Z95
 from calwatch.engine.measures.segments import Region
-from calwatch.engine.outcomes import quantiles
+from calwatch.engine.measures.variance import design_effect
+from calwatch.engine.outcomes import Outcomes, quantiles
 
 CLOSE = math.log(2)
 """A decision is close when the odds are from half to twice those of its threshold."""
@@ -89,7 +90,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Effect:
-    """Deciding the same rows by new probabilities in place of old ones."""
+    """Deciding the same rows by new probabilities in place of old ones. Rows count by weight."""
 
     rule: Rule
     rows: int
@@ -102,7 +103,7 @@ class Effect:
     saving: float
     """By the outcomes that came; negative if the old probabilities did better."""
     error: float
-    """The saving's standard error, for independent outcomes."""
+    """The saving's standard error."""
     unpriced: int = 0
     """Rows with no amount. They are in none of the other figures."""
 
@@ -142,19 +143,12 @@ class Effect:
         return figures | extra | {"rule": self.rule.describe()}
 
 
-def effect(
-    rule: Rule,
-    before: Floats,
-    after: Floats,
-    positives: ArrayLike,
-    rows: ArrayLike = 1.0,
-    amount: Floats | None = None,
-) -> Effect:
-    """Each entry stands for `rows` rows with these probabilities and this `amount` each.
+def effect(rule: Rule, before: Floats, after: Floats, rows: Outcomes) -> Effect:
+    """Each entry's rows have these probabilities, and its amount each.
 
     A row whose amount is below zero has nothing at stake. One whose amount is NaN is left out.
     """
-    k, n = np.asarray(positives, dtype=np.float64), np.broadcast_to(rows, len(before))
+    k, n, amount = rows.positives.astype(np.float64), rows.rows, rows.amount
     stake, cost = rule.stakes(amount, len(before)), rule.price
     old, new = rule.acts(before, stake), rule.acts(after, stake)
     missed, paid = k * stake, n * cost
@@ -167,6 +161,8 @@ def effect(
         float(squares @ (n[flip] * p * (1 - p))),
         float(squares @ (k[flip] * (1 - p) ** 2 + (n[flip] - k[flip]) * p**2)),
     )
+    gain = stake[flip] * np.where(new[flip], 1, -1)
+    variance *= design_effect(rows.where(flip), p, np.zeros(len(p), np.int64), 1, gain)[0]
     unpriced = round(n[np.isnan(amount)].sum()) if rule.by_row and amount is not None else 0
     return Effect(
         rule,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
@@ -82,6 +83,8 @@ class Outcomes:
     """The sum of their squared weights."""
     positive_squares: Floats | None = None
     """The same over the positives alone."""
+    subject: Ints | None = None
+    """A number from 0, the same for entries that may share an outcome. Roll-ups have none."""
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -111,13 +114,49 @@ class Outcomes:
             return {"count": rows, "squares": rows, "positive_squares": 1.0 * self.positives}
         return {name: getattr(self, name) for name in ("count", "squares", "positive_squares")}
 
+    @property
+    def logged(self) -> Floats:
+        """The rows that each entry has in the log, whatever their weights."""
+        return self.rows if self.count is None else self.count
+
+    @property
+    def events(self) -> NDArray[Any]:
+        """The positives among them; somewhat fewer where an entry's have unequal weights."""
+        if self.positive_squares is None:
+            return self.positives
+        return np.asarray(self.positives**2 / np.where(self.positives, self.positive_squares, 1.0))
+
+    @cached_property
+    def weight_ratio(self) -> float:
+        """A positive's weight over that of a negative with a like score: 0.1 if 1 in 10 is kept."""
+        if self.count is None or not len(self):
+            return 1.0
+        score = np.clip(self.score, SCORE_FLOOR, 1 - SCORE_FLOOR)
+        bins = ((logit(score) - logit(SCORE_FLOOR)) * _POOLED_BINS_PER_LOGIT).astype(np.int64)
+        count, events, weight, positives = (
+            add_up(bins, each) for each in (self.count, self.events, self.rows, self.positives)
+        )
+        both = (events > 0) & (count - events > 0.5) & (weight > positives)
+        as_negatives = events[both] @ ((weight - positives)[both] / (count - events)[both])
+        return float(positives[both].sum() / as_negatives) if both.any() else 1.0
+
+    def counting(self, trials: Floats, events: Floats, weight: Floats | None) -> Self:
+        """The same entries with these outcomes, each trial having its entry's sample weight."""
+        if weight is None:
+            return replace(self, weight=trials, positives=events)
+        rows, positives = weight * trials, weight * events
+        squares: dict[str, Any] = {"squares": weight * rows, "positive_squares": weight * positives}
+        return replace(self, weight=rows, positives=positives, count=trials, **squares)
+
     def under(self, calibrator: LogOddsMap) -> Self:
         """The same outcomes, with the probabilities that this calibrator gives them."""
         return replace(self, calibrated=expit(calibrator.log_odds(self.logit, self.columns)))
 
     def where(self, keep: NDArray[np.bool_]) -> Self:
-        if keep.all():
-            return self
+        return self if keep.all() else self.take(keep)
+
+    def take(self, keep: NDArray[Any]) -> Self:
+        """The entries at these places, in that order."""
         kept: dict[str, Any] = {name: array[keep] for name, array in self._arrays().items()}
         columns = {name: Column(c.values, c.codes[keep]) for name, c in self.columns.items()}
         return replace(self, **kept, columns=columns)

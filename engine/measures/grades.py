@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from calwatch.engine.logodds import Floats
 from calwatch.engine.measures.intervals import jeffreys, wilson
+from calwatch.engine.measures.variance import design_effect
+from calwatch.engine.outcomes import Outcomes
 
 BEYOND = "(beyond the scale)"
 
@@ -29,23 +29,23 @@ class Grade:
     """Of the Jeffreys test; small where the grade's probabilities are too low."""
 
 
-def backtest(
-    masterscale: Mapping[str, float], probability: Floats, positives: ArrayLike, rows: ArrayLike = 1
-) -> tuple[Grade, ...]:
+def backtest(masterscale: Mapping[str, float], rows: Outcomes) -> tuple[Grade, ...]:
     """`masterscale` has each grade's upper bound. An empty grade keeps its place."""
     names, bounds = map(list, zip(*sorted(masterscale.items(), key=lambda g: g[1]), strict=True))
-    grade, weight = np.searchsorted(bounds, probability), np.broadcast_to(rows, len(probability))
-    n, k, expected = (
+    probability = rows.probability
+    grade = np.searchsorted(bounds, probability)
+    logged, events, *sums = (
         np.bincount(grade, each, minlength=len(names))
-        for each in (weight, np.asarray(positives), weight * probability)
+        for each in (rows.logged, rows.events, rows.rows, rows.positives, rows.rows * probability)
     )
+    n, k, expected = sums / design_effect(rows, probability, grade, len(logged))
     if len(n) > len(names):
         names, bounds = [*names, BEYOND], [*bounds, 1.0]
     with np.errstate(invalid="ignore"):
         rates = np.array([expected / n, k / n, *wilson(k, n), jeffreys(k, n, expected / n)])
     return tuple(
-        Grade(name, low, high, round(size), round(events), *(x if x == x else None for x in found))
-        for name, low, high, size, events, found in zip(
-            names, [0.0, *bounds], bounds, n, k, rates.T.tolist(), strict=False
+        Grade(name, low, high, round(size), round(seen), *(x if x == x else None for x in found))
+        for name, low, high, size, seen, found in zip(
+            names, [0.0, *bounds], bounds, logged, events, rates.T.tolist(), strict=False
         )
     )

@@ -1,7 +1,7 @@
 """Outcomes sorted by group, then by probability: the one form that every figure is taken from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calwatch.engine.logodds import Floats, Ints
+from calwatch.engine.outcomes import Outcomes
 
 Counts = NDArray[Any]
-"""Whole numbers, in whatever type holds them most cheaply."""
+"""Rows or weights, in whatever type holds them most cheaply."""
 
 _BLOCK = 1 << 16
 
@@ -24,6 +25,11 @@ class Ranked:
     rows: Counts
     positives: Counts
     bounds: Ints
+    firsts: Ints | None = None
+    """Where each entry began before ties were merged, then the end. None if there were none."""
+    sample: Outcomes | None = None
+    """Those unmerged entries, if they have sample weights or subjects."""
+    weight_ratio: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -68,11 +74,25 @@ def rank_rows(probability: Floats, label: Counts, group: Counts | None) -> Ranke
     return _merge_ties(keys.view(np.float64), None, positives, bounds)
 
 
-def rank_sums(probability: Floats, rows: Floats, positives: Floats, group: Counts | None) -> Ranked:
-    order = np.argsort(probability)
-    regroup, bounds = _by_group(None if group is None else group[order], len(order))
-    order = order[regroup]
-    return _merge_ties(probability[order], rows[order], positives[order], bounds)
+def rank_sums(
+    sums: Outcomes, probability: Floats, group: Counts | None, weight_ratio: float = 1.0
+) -> Ranked:
+    """Quickest for entries that are in order of probability already."""
+    order, bounds = _by_group(group, len(sums))
+    if (probability[1:] < probability[:-1]).any():
+        rising = np.argsort(probability)
+        order = rising[_by_group(None if group is None else group[rising], len(sums))[0]]
+    names = ("weight", "positives", "count", "squares", "positive_squares", "subject")
+    arrays: dict[str, Any] = {
+        name: own[order] for name in names if (own := getattr(sums, name)) is not None
+    }
+    ordered = Outcomes(
+        probability[order], arrays.pop("weight", None), **arrays, scale="probability"
+    )
+    ranked = _merge_ties(ordered.raw, ordered.rows, np.asarray(ordered.positives, float), bounds)
+    if sums.count is None and sums.subject is None:
+        return ranked
+    return replace(ranked, sample=ordered, weight_ratio=weight_ratio)
 
 
 def _by_group(group: Counts | None, size: int) -> tuple[Ints | slice, Ints]:
@@ -98,4 +118,4 @@ def _merge_ties(p: Floats, rows: Floats | None, positives: Counts, bounds: Ints)
         running = np.zeros(len(p) + 1, dtype=np.uint32)
         np.cumsum(positives, dtype=np.uint32, out=running[1:])
         merged = [np.diff(cuts.astype(np.uint32)), np.diff(running[cuts])]
-    return Ranked(p[cuts[:-1]], merged[0], merged[1], cuts.searchsorted(bounds))
+    return Ranked(p[cuts[:-1]], merged[0], merged[1], cuts.searchsorted(bounds), cuts)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from calwatch.engine.logodds import Floats
-from calwatch.engine.measures.ranked import Counts, rank_rows
+from calwatch.engine.measures.ranked import rank_sums
+from calwatch.engine.measures.variance import standard_error
+from calwatch.engine.outcomes import Outcomes, add_up
 
 
 @dataclass(frozen=True)
 class Top:
-    """The k rows of highest probability. Rows tied at the cut count in proportion."""
+    """The k rows of highest probability, by weight. Rows tied at the cut count in proportion."""
 
     k: int
     precision: float
@@ -29,32 +31,32 @@ class Comparison:
     """DeLong's standard error of their difference."""
 
 
-def top(probability: Floats, label: Counts, ks: Sequence[int]) -> list[Top]:
+def top(outcomes: Outcomes, ks: Sequence[int]) -> list[Top]:
     """Needs a positive among the rows."""
-    ranked = rank_rows(probability, label, None)
+    ranked = rank_sums(outcomes, outcomes.probability, None)
     rows, found = (
-        np.append(0.0, np.cumsum(counts[::-1], dtype=np.float64))
-        for counts in (ranked.rows, ranked.positives)
+        np.append(0.0, np.cumsum(counts[::-1])) for counts in (ranked.rows, ranked.positives)
     )
-    rate = float(found[-1] / rows[-1])
-    hits = {k: float(np.interp(k, rows, found)) for k in (min(k, len(label)) for k in ks)}
-    return [Top(k, hit / k, hit / float(found[-1]), hit / k / rate) for k, hit in hits.items()]
+    total, events = float(rows[-1]), float(found[-1])
+    hits = {k: float(np.interp(k, rows, found)) for k in (min(k, total) for k in ks)}
+    return [Top(round(k), n / k, n / events, n / k / (events / total)) for k, n in hits.items()]
 
 
-def compare(scores: Floats, others: Floats, label: Counts) -> Comparison:
+def compare(rows: Outcomes, scores: Floats, others: Floats) -> Comparison:
     """Needs two rows of each class."""
-    positive = label.astype(bool)
-    own, other = _placements(scores, positive), _placements(others, positive)
-    variance = sum((a - b).var(ddof=1) / len(a) for a, b in zip(own, other, strict=True))
-    return Comparison(float(own[0].mean()), float(other[0].mean()), float(np.sqrt(variance)))
+    (auc, own), (other_auc, other) = _influence(rows, scores), _influence(rows, others)
+    events = rows.events.sum()
+    sizes = np.array([[events], [rows.logged.sum() - events]])
+    if_positive, if_negative = (own - other) * np.sqrt(sizes / (sizes - 1))
+    return Comparison(auc, other_auc, standard_error(rows, if_positive, if_negative))
 
 
-def _placements(scores: Floats, positive: Counts) -> tuple[Floats, Floats]:
-    """For each positive the share of negatives below it, and the other way round."""
+def _influence(rows: Outcomes, scores: Floats) -> tuple[float, Floats]:
+    """The AUC, and what a unit of weight adds to it at each entry: if positive, and if negative."""
     level = np.unique(scores, return_inverse=True)[1]
-
-    def below(these: Counts, those: Counts) -> Floats:
-        counts = np.bincount(those, minlength=level.max() + 1)
-        return np.asarray((np.cumsum(counts) - counts / 2)[these] / len(those))
-
-    return below(level[positive], level[~positive]), below(level[~positive], level[positive])
+    positives, negatives = add_up(level, rows.positives), add_up(level, rows.rows - rows.positives)
+    below = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
+    above = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
+    auc = float(positives @ below / positives.sum())
+    influence = np.array([(below - auc) / positives.sum(), (above - auc) / negatives.sum()])
+    return auc, influence[:, level]

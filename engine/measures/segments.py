@@ -56,10 +56,14 @@ def measure_sums(
     mean probability by under 0.0001, the Brier score by under 1/32 and log loss by under 1/16,
     whatever the data. On 20,000 or more smoothly spread scores the Brier score and log loss
     stay within 0.0005, AUC within 0.001, ECE within 0.004, and intercept and slope within 0.005.
+    Entries that are single rows or tied scores give exact figures, with or without weights.
     """
+    if sums.weight is None and sums.subject is None:
+        return measure_rows(probability, sums.positives, sums.columns, crossings, region)
 
     def rank(keep: _Keep, group: Counts | None) -> Ranked:
-        return rank_sums(probability[keep], sums.rows[keep], sums.positives[keep], group)
+        own = sums if isinstance(keep, slice) else sums.where(keep)
+        return rank_sums(own, probability[keep], group, sums.weight_ratio)
 
     return [
         m for names in crossings for m in _measure(rank, probability, sums.columns, names, region)

@@ -71,17 +71,18 @@ def judge(
 
 def _bounds(figures: Figures, z: float) -> tuple[float, float]:
     """A likelihood-ratio interval, which unlike Wald's holds for few positives or none."""
-    if figures.mean_probability is None:
+    if figures.mean_probability is None or figures.observed_rate is None:
         return -_UNBOUNDED, _UNBOUNDED
+    n, rate = figures.equivalent_n or figures.n, figures.observed_rate
     p = min(max(figures.mean_probability, 1e-9), 1 - 1e-9)
     # The outcomes' variance, as a share of a binomial's at the mean probability. Unequal
     # probabilities lower it, and a shift of the log-odds moves their mean by that much less.
-    evenness = min(max(figures.information / (figures.n * p * (1 - p)), _LEAST_EVENNESS), 1.0)
+    evenness = min(max(figures.information / (n * p * (1 - p)), _LEAST_EVENNESS), 1.0)
     if not figures.information:
         evenness = 1.0
-    limit = z * z / 2 * evenness / figures.n
-    low = _lowest((figures.positives - 0.5) / figures.n, limit)
-    high = -_lowest((figures.n - figures.positives - 0.5) / figures.n, limit)
+    limit = z * z / 2 * evenness / n
+    low = _lowest(rate - 0.5 / n, limit)
+    high = -_lowest(1 - rate - 0.5 / n, limit)
     centre = math.log(p / (1 - p))
     return max((low - centre) / evenness, -_UNBOUNDED), min((high - centre) / evenness, _UNBOUNDED)
 

@@ -32,6 +32,14 @@ def print_some(header: list[str], rows: Sequence[Sequence[object]], latest: bool
 
 
 def print_money_and_grades(result: "Check") -> None:
+    from calwatch.analysis.checking import versions
+
+    for found in result.versions:
+        say(f"\nVersion {versions.title(found)}:", "bold")
+        figures = ["figure", "champion", "candidate", "difference", "95% interval", "the candidate"]
+        print_table(figures, versions.table(found))
+        if found.money:
+            say(found.money.describe("Deciding by the candidate"))
     if result.grades:
         header = ["grade", "up to", "rows", "events", "predicted", "observed", "Jeffreys p"]
         rows = [

@@ -39,6 +39,7 @@ JUDGING = {
     ),
     "tolerance": _option(float, None, "The error to let pass, in log-odds. Default: 0.1."),
     "calibrator": _option(Path, "FILE", "Judge the scores under this calibrator."),
+    "champion": _option(str, "VERSION", "The version in service, where several score each id."),
 }
 MONEY = {
     "threshold": _option(float, "P", "You act above this probability."),
@@ -60,7 +61,7 @@ READING = {
         list[str], "WORD=0|1", "Such as bad=1; open= for not known.", "--label-value"
     ),
     "score_scale": _option(
-        Literal["probability", "percent", "logit"], None, "What the scores are."
+        str, "SCALE", "probability, percent, logit, or points: base=600,odds=50,pdo=20."
     ),
     "date_order": _option(Literal["dmy", "mdy"], None, "For dates such as 01/02/2026."),
     "timezone": _option(str, "ZONE", "The zone of times that name none. Default: UTC."),
@@ -133,4 +134,7 @@ _PARSERS: Mapping[str, Callable[[Any], object]] = {
     "columns": lambda items: _pairs(items, "--column", "score=p_fraud"),
     "label_values": _label_values,
     "masterscale": masterscale,
+    "score_scale": lambda text: (
+        _pairs(text.split(","), "--score-scale", "base=600,odds=50,pdo=20") if "=" in text else text
+    ),
 }

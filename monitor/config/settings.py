@@ -1,6 +1,6 @@
 """The settings that a model's section, `check`, `gate`, `init` and their options share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -55,6 +55,17 @@ class Settings(Section):
     money: Rule | None = None
     masterscale: dict[Word, float] = {}
     """Each grade's upper bound."""
+
+    @field_validator("score_scale", mode="wrap")
+    @classmethod
+    def _one_complaint(cls, scale: object, validate: Callable[[object], object]) -> object:
+        try:
+            return validate(scale)
+        except ValueError:
+            raise ValueError(
+                f"{scale!r} is not probability, percent, logit, or a scorecard's three numbers:"
+                " `base`, the `odds` there (above 0), and `pdo`, the points that double them"
+            ) from None
 
     @field_validator("timezone")
     @classmethod

@@ -39,7 +39,7 @@ def effect(
         return None
     due = staked(history, add(tallies))
     old, new = due.under(before).probability, due.under(after).probability
-    found = money.effect(rule, old, new, due.positives, due.rows, due.amount)
+    found = money.effect(rule, old, new, due)
     return found.to_dict() | {"summary": found.describe("The change")}
 
 

@@ -185,12 +185,13 @@ class Calibration:
 
 
 def _cells(rates: Rates, z: float) -> Iterator[MapCell | None]:
-    n, k, predicted = rates.rows, rates.positives, rates.predicted
+    n, predicted = rates.independent, rates.predicted
+    k = n * rates.observed
     nearest = np.clip(predicted, *wilson(k, n, z))
-    sure = (nearest != predicted) & testable(k, n, rates.expected)
+    sure = (nearest != predicted) & testable(k, n, n * predicted)
     for i, observed in enumerate(rates.observed):
-        shade = "thin" if n[i] < _FEW_ROWS else ""
+        shade = "thin" if rates.count[i] < _FEW_ROWS else ""
         if sure[i]:
             level = 1 + np.searchsorted(_SHADES, abs(logit(nearest[i]) - logit(predicted[i])))
             shade = f"{'low' if observed > predicted[i] else 'high'}-{level}"
-        yield MapCell(round(n[i]), predicted[i], observed, shade) if n[i] else None
+        yield MapCell(round(rates.count[i]), predicted[i], observed, shade) if n[i] else None

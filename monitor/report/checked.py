@@ -10,6 +10,7 @@ from calwatch.analysis.gating import Gate
 from calwatch.core.times import DAY, HOUR, Period
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats
+from calwatch.engine.outcomes import quantiles
 from calwatch.report import charts
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
@@ -102,9 +103,11 @@ class Checked:
         rows, found = self.check.rows, {}
         if rows.delay is None:
             return {}
-        for name, label in (("positives", 1), ("negatives", 0)):
-            ages = rows.delay[(rows.positives == label) & (rows.delay >= 0)]
-            if ages.any():
-                ordered = np.sort(ages).astype(np.float64)
-                found[name] = ordered[(_SHARES * len(ages)).astype(int)], _SHARES
+        for name, weight in (
+            ("positives", rows.positives),
+            ("negatives", rows.rows - rows.positives),
+        ):
+            known = (weight > 0) & (rows.delay >= 0)
+            if (ages := rows.delay[known].astype(np.float64)).any():
+                found[name] = quantiles(ages, weight[known], _SHARES), _SHARES
         return found

@@ -202,7 +202,7 @@ class Monitored:
         if not (self.model.masterscale and self.window):
             return ()
         rows = self.window.outcomes
-        return backtest(self.model.masterscale, rows.probability, rows.positives, rows.rows)
+        return backtest(self.model.masterscale, rows)
 
     @cached_property
     def feed(self) -> LabelFigures:

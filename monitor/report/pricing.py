@@ -26,16 +26,12 @@ def price(rule: money.Rule, view: "Monitored") -> dict[str, money.Effect]:
     if not changes or (view.calibration and view.calibration.groups[0].lean):
         changes += _remaining(view)
     effects = {
-        f"{name} (estimated from roll-ups)": money.effect(
-            rule, before, after, rows.positives, rows.rows, rows.amount
-        )
+        f"{name} (estimated from roll-ups)": money.effect(rule, before, after, rows)
         for name, rows, before, after in changes
     }
     exact = view.replayed.rows.outcomes if view.replayed and _has_rows(view) else None
     if exact and not np.array_equal(exact.score, exact.probability):
-        saving = money.effect(
-            rule, exact.score, exact.probability, exact.positives, 1.0, exact.amount
-        )
+        saving = money.effect(rule, exact.score, exact.probability, exact)
         return {_IN_SERVICE: saving, **effects}
     return effects
 

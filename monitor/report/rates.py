@@ -8,6 +8,7 @@ import numpy as np
 from calwatch.engine.logodds import Floats, Ints, expit, logit
 from calwatch.engine.measures import wilson
 from calwatch.engine.measures.figures import FARTHEST
+from calwatch.engine.measures.variance import design_effect
 from calwatch.engine.outcomes import SCORE_FLOOR, Outcomes, Segment, add_up
 
 _FINE = 64
@@ -28,6 +29,10 @@ class Rates:
     positives: Floats
     expected: Floats
     raw_expected: Floats
+    count: Floats
+    """The rows that were logged."""
+    variance: Floats
+    """`rows` times their design effect."""
 
     @property
     def predicted(self) -> Floats:
@@ -43,7 +48,12 @@ class Rates:
 
     @property
     def interval(self) -> tuple[Floats, Floats]:
-        return wilson(self.positives, self.rows)
+        return wilson(self.independent * self.observed, self.independent)
+
+    @property
+    def independent(self) -> Floats:
+        """The plain rows that would measure each rate as closely."""
+        return self.rows**2 / np.where(self.rows > 0, self.variance, 1.0)
 
     @property
     def recalibrated(self) -> bool:
@@ -63,8 +73,9 @@ class Rates:
             return np.zeros(1, np.int64)
         p = np.clip(self.predicted[used], SCORE_FLOOR, 1 - SCORE_FLOOR)
         weight = self.rows[used] * np.sqrt(p * (1 - p))
-        rarer = min(self.positives.sum(), (self.rows - self.positives).sum())
-        number = np.clip(rarer // _EVENTS_PER_BUCKET, *_BUCKETS)
+        events = self.independent[used] @ self.observed[used]
+        rarer = min(events, self.independent.sum() - events)
+        number = int(np.clip(round(rarer) // _EVENTS_PER_BUCKET, *_BUCKETS))
         before = (np.cumsum(weight) - weight) / weight.sum() * number
         starts = [0]
         # Tied scores make heavy bins, which must not leave a sliver of a bucket between them.
@@ -78,22 +89,34 @@ class Rates:
 
 
 def by_place(
-    outcomes: Outcomes, place: Ints, size: int, segments: Sequence[Segment]
+    outcomes: Outcomes, place: Ints, size: int, segments: Sequence[Segment], width: int = 1
 ) -> Iterator[Rates]:
-    """For each segment, its sums at each of `size` places. A place of `size` is dropped."""
+    """For each segment, its sums at each of `size` places. A place of `size` is dropped.
+
+    Runs of `width` places share a design effect.
+    """
     probabilities = outcomes.probability, outcomes.score
     for segment in segments:
         own = np.flatnonzero(outcomes.inside(segment)) if segment else slice(None)
         rows = None if outcomes.weight is None else outcomes.weight[own]
         expected = (p[own] if rows is None else p[own] * rows for p in probabilities)
-        at, terms = place[own], (rows, outcomes.positives[own], *expected)
-        yield Rates(*(add_up(at, term, size)[:size] for term in terms))
+        count = rows if outcomes.count is None else outcomes.count[own]
+        at, terms = place[own], (rows, outcomes.positives[own], *expected, count)
+        sums, effect = [add_up(at, term, size + 1) for term in terms], np.ones(size + 1)
+        if outcomes.count is not None or outcomes.subject is not None:
+            part = outcomes.where(outcomes.inside(segment))
+            effect = design_effect(part, part.probability, at // width, size + 1)
+            effect = effect[np.arange(len(effect)) // width]
+        yield Rates(*(each[:size] for each in (*sums, sums[0] * effect)))
 
 
 def by_probability(outcomes: Outcomes, segments: Sequence[Segment]) -> Iterator[Rates]:
     """For each segment, its sums in fine bins, which `Rates.merged` joins into buckets."""
     log_odds = np.clip(logit(outcomes.probability), -FARTHEST, FARTHEST)
-    return by_place(outcomes, ((log_odds + FARTHEST) * _FINE).astype(np.int64), _BINS, segments)
+    # A subject's rows spread over many fine bins, which are shown merged.
+    width = 1 if outcomes.subject is None else _FINE
+    bins = ((log_odds + FARTHEST) * _FINE).astype(np.int64)
+    return by_place(outcomes, bins, _BINS, segments, width)
 
 
 def lower_edges(bins: Ints) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from calwatch.analysis.checking import versions
 from calwatch.analysis.checking.parts import part_name
 from calwatch.core.times import DAY, as_datetime, clock, spell
 from calwatch.core.wording import count, percent, segment_name
@@ -74,6 +75,8 @@ def _environment(package: str) -> Environment:
         "part": part_name,
         "percent": lambda share: _DASH if share is None else percent(share),
         "segment": segment_name,
+        "versions_table": versions.table,
+        "versions_title": versions.title,
         "words": lambda name: name.replace("_", " "),
     }
     release = metadata.version("calwatch")

@@ -64,6 +64,7 @@ def check(predictions: Source, labels: Source | None = None, **settings: Any) ->
         calibrator: a calibrator, or its file, to apply to the scores first.
         money: the decision rule: `{"threshold": 0.05}`, or `{"cost": 5}` to act when probability
             times amount exceeds it. The amount is the column's, unless an "amount" is given.
+        champion: the version that others are compared with, where they score the same ids.
         masterscale: each rating grade's highest probability, to back-test the grades.
         columns, label_values, score_scale, date_order, timezone, decimal, sheet, encoding: how
             to read the tables, such as `columns={"score": "p_fraud"}`.
@@ -79,7 +80,7 @@ def gate(predictions: Source, labels: Source | None = None, **settings: Any) -> 
         precision: to pass, the rows must measure an error to within this many log-odds.
         every_segment: ask that precision of each segment too.
         min_auc: a floor for the AUC.
-        incumbent: the AUC of the model in service, or the column that holds its scores.
+        incumbent: the AUC of the model in service, or the column of its scores or points.
         top: each k for precision at k; by default 1%, 5% and 10% of the rows.
         fit: fit a first calibrator, and judge each row under a fit that left it out.
 

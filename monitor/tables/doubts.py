@@ -1,7 +1,8 @@
 """Checks that refuse a file which is ambiguous, or which shows that it is being misread."""
 
 from calwatch.errors import InputError
-from calwatch.tables.fields import Field, loose_number
+from calwatch.tables.fields import COUNTS, Field, loose_number
+from calwatch.tables.headers import MisnamedError
 from calwatch.tables.raw import RawTable
 from calwatch.tables.reading import DecimalMark, Reading
 from calwatch.tables.sql import Workspace, first_row
@@ -116,7 +117,10 @@ def _refuse_scale(
     elif low < 0 and max(-low, high) < 100:
         remedy = "If they are log-odds, " + _SCALE.format("logit")
     elif outside > rows / 2:
-        remedy = "calwatch needs the model's probability, not points or ranks"
+        remedy = (
+            "If they are a scorecard's points, pass its scale, as in --score-scale"
+            " base=600,odds=50,pdo=20 (score_scale = { base = 600, odds = 50, pdo = 20 })"
+        )
     else:
         return
     raise InputError(
@@ -149,12 +153,12 @@ def _refuse_words(raw: RawTable, label: Field, into: str, read: str, rows: int) 
             f" {', '.join(repr(row[0]) for row in words)} (line {line}) do not say which outcome"
             f" the score predicts. Pass --label-value {word}=1 or {word}=0 for each, or {word}= if"
             f' it means not known (label_values = {{ "{word}" = 1, ... }} in the config).'
-            + " If they count events, export a label of 0 or 1"
+            + f" {COUNTS}"
             * bool(numbers and rarer)
         )
 
 
-def refuse_shared_ids(db: Workspace, rows: str, place: str) -> None:
+def refuse_shared_ids(db: Workspace, rows: str, place: str, reading: Reading) -> None:
     """Refuse a column `id` that names groups, such as folds: one row of each would be kept."""
     ids, total = first_row(db, f"SELECT approx_count_distinct(id), count(id) FROM {rows}")
     if total < _FEWEST_ROWS or ids > 0.75 * total:  # well above a half, as the count is rough
@@ -165,14 +169,24 @@ def refuse_shared_ids(db: Workspace, rows: str, place: str) -> None:
             FROM {rows} WHERE id IS NOT NULL""",
     )
     if predictions >= _FEWEST_ROWS and ids < predictions / 2:
-        raise shared_ids(place, predictions - ids, predictions)
+        raise shared_ids(place, predictions - ids, predictions, reading)
 
 
-def shared_ids(place: str, later: int, predictions: int) -> InputError:
-    return InputError(
-        f"{place}: {later:,} of {predictions:,} different predictions repeat an id, and would be"
-        " left out. Name a column that tells them apart with --column id=NAME, or ignore `id` with"
-        ' --column id= (columns = { id = "" } in the config; the daemon needs ids)'
+def shared_ids(place: str, later: int, rows: int, reading: Reading) -> InputError:
+    subject = {"subject": reading.columns.get("id", "id"), "id": ""}
+    return MisnamedError(
+        f"{place}: {later:,} of {rows:,} different predictions repeat an id, and would be left out."
+        f" {as_subject(reading)} Otherwise name a column that tells them apart with --column"
+        ' id=NAME, or ignore `id` with --column id= (columns = { id = "" } in the config; the'
+        " daemon needs ids)",
+        subject if rows - later >= _FEWEST_ROWS else None,
+    )
+
+
+def as_subject(reading: Reading) -> str:
+    return (
+        "If an id names an account or event that is scored again and again, it is the subject:"
+        f" pass --column subject={reading.columns.get('id', 'id')} --column id=."
     )
 
 

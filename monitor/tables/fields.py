@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 
 from calwatch.engine.calibrator import TRUTHS, WHOLE
 from calwatch.errors import InputError
-from calwatch.tables import dates, headers
+from calwatch.tables import dates, headers, unnamed
 from calwatch.tables.columns import MAX_TEXT_BYTES, ColumnSpec, Table, columns_of
 from calwatch.tables.raw import RawTable
 from calwatch.tables.reading import DecimalMark, Reading
 from calwatch.tables.sql import EXACT, as_text, literal
 
 FLOATS = ("float", "double")
+COUNTS = "If rows count events, pass --column positives=NAME and --column trials=NAME instead."
 _PER_TABLE = ("id", "timestamp")
 """The columns that predictions and labels each have for themselves."""
 
@@ -43,6 +44,8 @@ class Field(ColumnSpec):
     """How it writes its times, once that has been surveyed."""
     decimal: DecimalMark = "."
     """How it writes its numbers, likewise."""
+    inverse: bool = False
+    """Whether a weight is one over the column, which is then a propensity."""
     spare: bool = False
     """Whether a cell that cannot be read is merely unknown, and spoils no row or file."""
     nothing: tuple[str, ...] = NOTHING
@@ -120,7 +123,9 @@ def locate(
         outcome = field.name in ("label", "positives")
         named = "label" in require if outcome else field.name in reading.columns
     for name in names:
-        if column := raw.column(name):
+        inverse = field.kind == "weight" and name.startswith("1/") and not raw.column(name)
+        if column := raw.column(name[2:] if inverse else name):
+            field = replace(field, inverse=inverse)
             required = required or field.target in ("sample_weight", "trials")
             if column in raw.gaps and (required or field.target in ("id", "label", "positives")):
                 raise InputError(
@@ -140,8 +145,19 @@ def locate(
             f"label_{field.name}" if table == "labels" and field.name in _PER_TABLE else field.name
         )
         own = segment or field.target == "anchor"
-        raise headers.lacking(raw.headers, names[0], raw.name, None if own else role)
+        lacking = headers.lacking(raw.headers, names[0], raw.name, None if own else role)
+        if role == "label" and "positives" in map(unnamed.role_of, raw.headers):
+            raise InputError(f"{lacking} {COUNTS}")
+        raise lacking
     return field
+
+
+def extra(target: str, header: str, raw: RawTable) -> Field:
+    """A column of numbers that is none of calwatch's. A cell that is no number spoils nothing."""
+    if not (column := raw.column(header)):
+        raise headers.lacking(raw.headers, header, raw.name, None)
+    kind = raw.type_of(column)
+    return Field(target, target, "amount", header=header, column=column, type=kind, spare=True)
 
 
 def unused_outcome(raw: RawTable, reading: Reading) -> str:
@@ -172,7 +188,7 @@ def plain(field: Field, reading: Reading) -> str:
                 number = f"coalesce({number}, TRY_CAST(replace({column}, ',', '.') AS DOUBLE))"
             return _probability(number, field, reading)
         case "amount" | "weight":
-            return _number(column, field.type)
+            return _upright(_number(column, field.type), field)
         case "count":
             return _whole(_number(column, field.type))
         case "label" if field.type.endswith(("int", "integer")) and not reading.label_values:
@@ -193,7 +209,7 @@ def careful(field: Field, reading: Reading) -> str:
             sign = "% " if reading.score_scale == "percent" else " "
             return _probability(loose_number(f"rtrim({text}, '{sign}')"), field, reading)
         case "amount" | "weight":
-            return _amount(text, field.decimal)
+            return _upright(_amount(text, field.decimal), field)
         case "count":
             return _whole(_amount(text, field.decimal))
         case "label":
@@ -236,6 +252,11 @@ def _number(column: str, kind: str) -> str:
     return f"TRY_CAST({column if kind in FLOATS else f'{column}::VARCHAR'} AS DOUBLE)"
 
 
+def _upright(number: str, field: Field) -> str:
+    """A row with a propensity of 0 could not have been observed, so it stands for none."""
+    return f"CASE {number} WHEN 0 THEN 0 ELSE 1 / {number} END" if field.inverse else number
+
+
 def _whole(number: str) -> str:
     return f"CASE WHEN {number} = floor({number}) THEN TRY_CAST({number} AS BIGINT) END"
 
@@ -243,8 +264,8 @@ def _whole(number: str) -> str:
 def _probability(number: str, field: Field, reading: Reading) -> str:
     if reading.score_scale == "percent":
         number = f"{number} / 100"
-    elif reading.score_scale == "logit" and field.name == "score":
-        number = f"1 / (1 + exp(-{number}))"
+    elif (line := reading.log_odds) and field.name == "score":
+        number = f"1 / (1 + exp(-({number} * '{line[0]}'::DOUBLE + '{line[1]}'::DOUBLE)))"
     return number
 
 

@@ -5,7 +5,7 @@ import errno
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from calwatch.errors import InputError
 
@@ -17,6 +17,14 @@ _NAME = re.compile(r"\s*[^\W\d]")
 
 class NoIdsError(InputError):
     """The table lacks the column `id`, which some callers can do without."""
+
+
+class MisnamedError(InputError):
+    """The table seems to need these entries in the setting `columns`."""
+
+    def __init__(self, message: str, columns: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.columns = columns or {}
 
 
 class TruncatedError(InputError):

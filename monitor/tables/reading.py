@@ -1,10 +1,26 @@
 """What the user declares about how a table is to be read."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-ScoreScale = Literal["probability", "percent", "logit"]
+
+@dataclass(frozen=True)
+class Points:
+    """A scorecard's scale: at `base` points, there are `odds` non-events to each event."""
+
+    base: float
+    odds: float
+    pdo: float
+    """The points that double those odds. Negative where more points mean more risk."""
+
+    def __post_init__(self) -> None:
+        if not (self.odds > 0 and self.pdo and math.isfinite(self.base + self.odds + self.pdo)):
+            raise ValueError("no scorecard has this scale")
+
+
+ScoreScale = Literal["probability", "percent", "logit"] | Points
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
 
@@ -31,3 +47,11 @@ class Reading:
     encoding: str = "utf-8"
     priced: bool = field(default=True, repr=False)
     """Whether amounts are used. If not, one that cannot be read is missing, and spoils nothing."""
+
+    @property
+    def log_odds(self) -> tuple[float, float] | None:
+        """The slope and intercept that turn a score into log-odds, if it is linear in them."""
+        if not isinstance(points := self.score_scale, Points):
+            return (1.0, 0.0) if self.score_scale == "logit" else None
+        slope = -math.log(2) / points.pdo
+        return slope, -math.log(points.odds) - slope * points.base

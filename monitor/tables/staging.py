@@ -1,11 +1,11 @@
 """From any source to a DuckDB table of sound rows in calwatch's columns."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 from calwatch.errors import InputError
-from calwatch.tables import dates, doubts, fields
+from calwatch.tables import dates, doubts, fields, unnamed
 from calwatch.tables.columns import Table
 from calwatch.tables.fields import Field
 from calwatch.tables.raw import Partition, RawTable, Source, open_table
@@ -23,8 +23,10 @@ class Staged:
     """calwatch's names for the columns that the source has."""
     last_line: int
     """The place of the source's last row, be it sound, bad or blank."""
-    unscored: int = 0
+    unscored: int
     """How many of the rows set aside are well formed, but have no probability."""
+    suspects: Mapping[str, unnamed.Suspect]
+    """The columns that may be unnamed weights or counts, by the name that each is staged under."""
 
 
 def stage(
@@ -40,27 +42,34 @@ def stage(
     spare_times: bool = False,
     partition: Partition | None = None,
     keep_blank: bool = False,
+    extra: Mapping[str, str] | None = None,
 ) -> Staged:
     """Make (or replace) the table `into` of sound rows, and `{into}_bad` of the others.
 
     Rows are in no set order; `line` is their place in the source. Columns in `ignore` are
     treated as absent, so they cost nothing and spoil no row. With `spare_times`, a timestamp that
     cannot be read is unknown, and spoils nothing either. `partition` is as for `open_table`.
+    `extra` has the header of each further column of numbers, by the name to stage it under.
     """
     wanted = fields.declared(table, reading)
     expect = [header for f in wanted for header in fields.candidates(f, table, reading)]
     raw = open_table(db, source, reading, name=name, expect=expect, partition=partition)
     with closing(raw), raw.reading():
         reading = replace(reading, decimal=None) if raw.native_numbers else reading
-        found, ignore = [], {*ignore, fields.unused_outcome(raw, reading)}
+        found, unused = [], {*ignore, fields.unused_outcome(raw, reading)}
         for field in wanted:
-            if field.segment or field.name not in ignore:
+            if field.segment or field.name not in unused:
                 field = fields.locate(field, raw, table, reading, require)
             if spare_times and field.target == "ts":
                 field = replace(field, spare=True)
             if _unusual(raw, field, reading):
                 field = _surveyed(raw, field, reading, raw.view, field.trimmed)
             found.append(field)
+        read = {f.name: f.header for f in found if f.column and not f.segment}
+        doubted = unnamed.suspects(raw, reading, read) if "label" not in ignore else []
+        suspects = {f"suspect{i}": suspect for i, suspect in enumerate(doubted)}
+        extra = {**(extra or {}), **{key: suspect.header for key, suspect in suspects.items()}}
+        found += [fields.extra(target, header, raw) for target, header in extra.items()]
         _read_plainly(raw, found, reading, into)
         db.execute(f"CREATE OR REPLACE TABLE {into}_bad (line BIGINT, reason TEXT, row TEXT)")
         lowest, last_line = first_row(db, f"SELECT min(line), max(abs(line)) FROM {into}")
@@ -75,13 +84,13 @@ def stage(
         if table == "labels" and not keep_blank:
             db.execute(f"DELETE FROM {into} WHERE label IS NULL")
         if table == "predictions":
-            doubts.refuse_shared_ids(db, into, raw.name)
-        if table == "predictions" and "positives" in ignore:
+            doubts.refuse_shared_ids(db, into, raw.name, reading)
+            unnamed.refuse(db, f"FROM {into}", suspects, raw.name)
+        if table == "predictions" and "positives" in unused:
             doubts.refuse_predicted_class(db, into, raw.name, reading)
     counts = f"SELECT (SELECT count(*) FROM {into}), (SELECT count(*) FROM {into}_bad)"
     rows, set_aside = first_row(db, counts)
-    names = frozenset(f.name for f in found if f.column and not f.segment)
-    return Staged(rows, set_aside, names, last_line or 0, unscored)
+    return Staged(rows, set_aside, frozenset(read), last_line or 0, unscored, suspects)
 
 
 def _read_plainly(raw: RawTable, found: list[Field], reading: Reading, into: str) -> None:

@@ -5,10 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from calwatch.engine import money
 from calwatch.engine.logodds import expit
-from calwatch.engine.money import Rule, RuleError, close_region, effect
+from calwatch.engine.money import Rule, RuleError, close_region
+from calwatch.engine.outcomes import Outcomes
 
 RULES = [Rule(threshold=0.2), Rule(0.2, amount=50), Rule(cost=10, amount=50), Rule(cost=10)]
+
+
+def effect(rule, before, after, positives, rows=None, amount=None):
+    weight = rows and np.full(len(before), rows)
+    outcomes = Outcomes(before, weight, np.array(positives, float), amount=amount)
+    return money.effect(rule, before, after, outcomes)
 
 
 def book(seed, size=400, shift=0.5):

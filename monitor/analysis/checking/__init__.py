@@ -16,6 +16,6 @@ def check(predictions: Source, labels: Source | None = None, **given: object) ->
     """Measure calibration overall, by segment and by period. `calwatch.check` has the keywords."""
     settings = CheckSettings.of("check", **given)
     timed = bool(settings.period) or settings.due_by_timestamp
-    found = evidence(join(predictions, labels, settings, timed=timed, ignore=["served"]), settings)
+    found = evidence(join(predictions, labels, settings, timed=timed), settings)
     name = Path(source_name(predictions, "predictions")).name
     return measure(name, *found, settings, settings.period)

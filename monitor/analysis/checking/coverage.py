@@ -3,16 +3,17 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calwatch.analysis.checking.joining import Joined
 from calwatch.analysis.checking.misreads import SetAside
-from calwatch.analysis.checking.rows import UNKNOWN, JoinedOutcomes
+from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
 
 
 @dataclass(frozen=True)
 class RowCounts:
-    """`predictions` = `measured` + `unlabelled` + `not_due` + `unobservable`."""
+    """`predictions` = `measured` + `unlabelled` + `not_due` + `unobservable`, in trials."""
 
     predictions: int
     measured: int
@@ -22,11 +23,15 @@ class RowCounts:
     assumed_negative: int
     """Measured rows that had no label."""
     repeated_predictions: int
+    rescored: int
+    """Those of them with another time or score."""
     repeated_labels: int
     unmatched_labels: int
     paired_by_position: bool
     now: int | None
     set_aside: tuple[SetAside, ...]
+    champion: str | None
+    """The version in service, if versions share ids."""
 
 
 def evidence(
@@ -36,25 +41,33 @@ def evidence(
     rows, due = joined.rows, joined.due & joined.observable
     if settings.calibrator:
         rows = replace(rows, calibrated=settings.calibrator.predict_rows(rows.score, rows.columns))
-    silent = due & (rows.positives == UNKNOWN)
+    logged = rows.logged
+
+    def count(among: NDArray[np.bool_]) -> int:
+        return round(float(logged.sum(where=among)))
+
+    silent = due & (rows.positives < 0)
     assumed = 0
     if settings.unlabelled == "negative":
-        rows.positives[silent], assumed = 0, int(silent.sum())
+        rows.positives[silent], assumed = 0, count(silent)
+        if rows.positive_squares is not None:
+            rows.positive_squares[silent] = 0
         silent[:] = False
     unlabelled, measured = rows.where(silent), rows.where(due & ~silent)
-    observable = np.count_nonzero(joined.observable)
     coverage = RowCounts(
-        predictions=len(rows),
-        measured=len(measured),
-        unlabelled=len(unlabelled),
-        not_due=int(observable - np.count_nonzero(due)),
-        unobservable=int(len(rows) - observable),
+        predictions=round(logged.sum()),
+        measured=count(due & ~silent),
+        unlabelled=count(silent),
+        not_due=count(joined.observable & ~due),
+        unobservable=count(~joined.observable),
         assumed_negative=assumed,
         repeated_predictions=joined.repeated_predictions,
+        rescored=joined.rescored,
         repeated_labels=joined.repeated_labels,
         unmatched_labels=joined.unmatched_labels,
         paired_by_position=joined.paired_by_position,
         now=joined.now,
         set_aside=joined.set_aside,
+        champion=joined.champion,
     )
     return measured, unlabelled, coverage

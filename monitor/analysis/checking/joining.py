@@ -5,12 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from calwatch.analysis.checking import misreads
+from calwatch.analysis.checking import fetching, misreads
 from calwatch.analysis.checking.misreads import SetAside
 from calwatch.analysis.checking.order import refuse_disorder
 from calwatch.analysis.checking.rows import UNKNOWN, JoinedOutcomes
@@ -18,19 +17,16 @@ from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.core.times import DAY, clock
 from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
-from calwatch.ingest.merge_rule import contradicts, dated, first_predictions, timeline
-from calwatch.tables import Source, Staged, literal, stage, workspace
+from calwatch.ingest.merge_rule import contradicts, dated, timeline
+from calwatch.tables import Reading, Source, Staged, literal, stage, unnamed, workspace
 from calwatch.tables.sql import Workspace, first_row
-
-MAX_SEGMENT_VALUES = 5000
+from calwatch.tables.staging import MORE_POSITIVES
 
 _MEMORY = "1000MB"
 """Past this the join spills. With the arrays beside it, 20 million rows stay under 2 GB."""
 _MOST_THREADS = 8
-_BATCH_ROWS = 1 << 16
-_DTYPES = {"double": "f8", "float": "f4", "bigint": "i8", "tinyint": "i1"}
-_DTYPES |= {"utinyint": "u1", "usmallint": "u2"}
 _EXAMPLES = 3
+_MORE_POSITIVES = f"{MORE_POSITIVES}, which must be a column beside the scores"
 
 
 @dataclass(frozen=True)
@@ -41,10 +37,13 @@ class Joined:
     now: int | None
     """The time up to which rows count as due, under a maturity."""
     repeated_predictions: int
+    rescored: int
     repeated_labels: int
     unmatched_labels: int
     paired_by_position: bool
     set_aside: tuple[SetAside, ...]
+    champion: str | None
+    """The version in service, if versions share ids."""
 
 
 def join(
@@ -53,26 +52,34 @@ def join(
     settings: AnalysisSettings,
     *,
     timed: bool,
-    ignore: Collection[str],
+    ignore: Collection[str] = (),
+    incumbent: str | None = None,
 ) -> Joined:
     """`timed` makes timestamps a must; columns in `ignore` are not read."""
+    ignore, extra = [*ignore, "served"], {"incumbent": incumbent} if incumbent else {}
     names = {"p": source_name(predictions, "predictions"), "l": source_name(labels, "labels")}
     if not (settings.money and settings.money.by_row):
         ignore = [*ignore, "amount"]
     with workspace(_MEMORY) as db:
         # Each thread has buffers of its own, which must all fit in the memory allowed.
         db.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
-        staged = _stage(db, predictions, labels, settings, names, timed, ignore)
+        staged = _stage(db, predictions, labels, settings, names, timed, ignore, extra)
         now = _cut_at_now(db, settings)
-        repeats = _keep_first_predictions(db, names["p"]), _keep_last_labels(db)
-        arrays, values = _fetch(db, staged, settings, now, names["p"])
-        matched = int(np.count_nonzero(arrays.pop("matched")))
+        later, rescored, shared = _keep_first_predictions(db, names["p"], settings.reading)
+        repeats = later, rescored, _keep_last_labels(db)
+        _pair(db, staged, settings, names)
+        champion = _champion(db, settings.champion, names["p"]) if shared else None
+        arrays, values = fetching.fetch(
+            db, staged, settings, now, names["p"], [*extra, *["key"] * shared]
+        )
+        paired = arrays.pop("matched").view(bool)
+        matched = len(np.unique(arrays["key"][paired])) if shared else int(np.count_nonzero(paired))
         unmatched = first_row(db, "SELECT count(*) FROM l")[0] - matched
         if unmatched and not matched and settings.now is None:
             raise _no_match(db, names)
         if unmatched:
             misreads.refuse_respelt_ids(db, names["p"], names["l"])
-        if labels is not None:
+        if labels is not None and "positives" not in staged["l"].columns:
             misreads.refuse_predicted_class(db, arrays, names["l"], settings.reading)
         set_aside = tuple(bad for t in staged if (bad := _set_aside(db, t, names[t])).rows)
         lost = sum(bad.rows for bad in set_aside) - staged["p"].unscored
@@ -80,9 +87,11 @@ def join(
     everywhere = np.ones(len(arrays["score"]), dtype=bool)
     due, observable = (arrays.pop(name, everywhere).view(bool) for name in ("due", "observable"))
     columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}
-    rows = JoinedOutcomes(arrays.pop("score"), None, arrays.pop("label"), **arrays, columns=columns)
+    rows = fetching.outcomes(arrays, columns)
+    if rows.weight is not None and not (real := rows.weight > 0).all():
+        rows, due, observable = rows.where(real), due[real], observable[real]
     by_position = labels is not None and "id" not in staged["p"].columns
-    return Joined(rows, due, observable, now, *repeats, unmatched, by_position, set_aside)
+    return Joined(rows, due, observable, now, *repeats, unmatched, by_position, set_aside, champion)
 
 
 def source_name(source: Source | None, otherwise: str) -> str:
@@ -97,13 +106,13 @@ def _stage(
     names: Mapping[str, str],
     timed: bool,
     ignore: Collection[str],
+    extra: Mapping[str, str],
 ) -> dict[str, Staged]:
     """Make the tables `p` and `l`, ready to be joined on `id`."""
     require = ["timestamp"] * timed + ["label"] * (labels is None)
     reading, ageless = settings.reading, settings.maturity is None and settings.now is None
-    read = partial(
-        stage, db, predictions, "predictions", reading, "p", name=names["p"], require=require
-    )
+    read = partial(stage, db, predictions, "predictions", reading, "p", name=names["p"])
+    read = partial(read, require=require, extra=extra)
     ours = read(ignore=ignore, spare_times=ageless and not timed)
     has_times = "timestamp" in {*ours.columns, *ignore}
     if ageless and not timed and has_times and _times_decide(db, "p", "id, score"):
@@ -111,7 +120,7 @@ def _stage(
     if not ours.rows:
         raise InputError(f"{names['p']}: it has no rows; export it again")
     if labels is None:
-        db.execute("CREATE TABLE l (line BIGINT, id TEXT, ts BIGINT, label TINYINT)")
+        db.execute("CREATE TABLE l (line BIGINT, id TEXT, ts BIGINT, label TINYINT, positives INT)")
         return {"p": ours}
     read = partial(stage, db, labels, "labels", reading, "l", name=names["l"], require=ours.columns)
     theirs = read(spare_times=ageless)
@@ -134,7 +143,7 @@ def _times_decide(db: Workspace, table: str, key: str) -> bool:
     unread = f"FROM {table} WHERE ts IS NULL LIMIT 1"
     rivals = f"""SELECT 1 FROM {table} WHERE id NOT NULL GROUP BY {key}
         HAVING count(ts) < count(*) AND count(DISTINCT coalesce(label, {UNKNOWN})) > 1 LIMIT 1"""
-    return bool(first_row(db, unread) and _has_repeats(db, table) and first_row(db, rivals))
+    return bool(first_row(db, unread) and _repeats(db, table) and first_row(db, rivals))
 
 
 def _pair_by_position(db: Workspace, allowed: bool, names: Mapping[str, str]) -> None:
@@ -162,98 +171,99 @@ def _cut_at_now(db: Workspace, settings: AnalysisSettings) -> int | None:
     return clock() if latest is None else min(int(latest), clock())
 
 
-def _has_repeats(db: Workspace, table: str) -> bool:
-    """Sorting the ids' hashes clears a clean table several times faster than grouping by id."""
+def _repeats(db: Workspace, table: str) -> bool:
+    """Whether ids repeat. If so, the view `repeated` has their rows, and perhaps a few others.
+
+    Sorting the ids' hashes is several times faster than grouping by id.
+    """
     hashes = db.sql(f"SELECT hash(id) AS h FROM {table} WHERE id IS NOT NULL").fetchnumpy()["h"]
     ordered = np.require(hashes, requirements="W")
     ordered.sort()
-    return bool((ordered[1:] == ordered[:-1]).any())
+    if not len(again := ordered[1:][ordered[1:] == ordered[:-1]]):
+        return False
+    db.register("again", misreads.as_table({"h": again}))
+    db.execute(f"""CREATE OR REPLACE VIEW repeated AS
+        FROM {table} WHERE id NOT NULL AND hash(id) IN (FROM again)""")
+    return True
 
 
-def _keep_first_predictions(db: Workspace, name: str) -> int:
-    """An id's first prediction stands, with the last label beside it or a repeat of it."""
-    if not _has_repeats(db, "p"):
-        return 0
-    misreads.refuse_contradictions(db, name, contradicts("a", "f"))
+def _keep_first_predictions(db: Workspace, name: str, reading: Reading) -> tuple[int, int, bool]:
+    """A version's first prediction of an id stands, with the last label beside any that agrees.
+
+    Returns the later ones left out, those of them that differ, and whether versions share ids.
+    """
+    db.execute("CREATE TABLE beside (id TEXT, label TINYINT, positives BIGINT)")
+    if not _repeats(db, "p"):
+        return 0, 0, False
     db.execute(f"""
-        CREATE TABLE firsts AS
-        SELECT id, f.position AS line, arg_max(a.label, a.line) AS label
-        FROM ({first_predictions("SELECT *, line AS position FROM p")}) f JOIN p a USING (id)
-        WHERE {contradicts("a", "f")} IS NOT TRUE GROUP BY ALL;
-        UPDATE p SET label = firsts.label FROM firsts WHERE p.line = firsts.line""")
-    later = "DELETE FROM p USING firsts WHERE p.id = firsts.id AND p.line > firsts.line"
-    return int(first_row(db, later)[0])
+        CREATE TABLE repeats AS
+        WITH r AS MATERIALIZED (SELECT line, id, version, ts, score, label, positives FROM repeated)
+        SELECT a.*, a.line > f.line AS later, {contradicts("a", "f")} IS TRUE AS contradicted
+        FROM (SELECT min(line) AS line FROM r GROUP BY id, version) JOIN r f USING (line)
+            JOIN r a ON a.id = f.id AND a.version = f.version""")
+    later, contradicted, shared = first_row(
+        db,
+        """SELECT count(*) FILTER (later), count(*) FILTER (contradicted),
+            count(*) FILTER (NOT later) > count(DISTINCT id) FROM repeats""",
+    )
+    misreads.refuse_contradictions(db, name, contradicted, reading)
+    db.execute("""
+        INSERT INTO beside SELECT id, arg_max(label, line), arg_max(positives, line)
+        FROM repeats WHERE label NOT NULL AND NOT contradicted GROUP BY id""")
+    db.execute("DELETE FROM p WHERE line IN (SELECT line FROM repeats WHERE later)")
+    return later, contradicted, shared
 
 
 def _keep_last_labels(db: Workspace) -> int:
     """Returns the number of labels that a later one supersedes."""
-    if not _has_repeats(db, "l"):
+    if not _repeats(db, "l"):
         return 0
-    repeated = """SELECT *, line AS position FROM l
-        SEMI JOIN (SELECT id FROM l GROUP BY id HAVING count(*) > 1) USING (id)"""
+    repeated = "SELECT *, line AS position FROM repeated"
     superseded = f"""DELETE FROM l USING ({timeline(dated(repeated))}) t
         WHERE t.latest AND l.id = t.id AND l.line <> t.position"""
     return int(first_row(db, superseded)[0])
 
 
-def _fetch(
+def _pair(
     db: Workspace,
     staged: Mapping[str, Staged],
     settings: AnalysisSettings,
-    now: int | None,
-    name: str,
-) -> tuple[dict[str, Any], dict[str, tuple[str, tuple[str, ...]]]]:
-    """The joined arrays, and for each that holds codes, its column's name and values."""
-    has = staged["p"].columns
-    optional = {
-        "timestamp": ("timestamp", f"coalesce(p.ts, {UNKNOWN})"),
-        "amount": ("amount", "coalesce(amount, 'NaN')"),
-        "incumbent": ("served", "coalesce(served, 'NaN')"),
-        "observable": ("observable", "observable::TINYINT"),
-    }
-    wanted = {"score": "score", "label": f"coalesce(l.label, p.label, {UNKNOWN})::TINYINT"}
-    wanted |= {"matched": "(l.label IS NOT NULL)::TINYINT"}
-    wanted |= {key: sql for key, (column, sql) in optional.items() if column in has}
-    if "timestamp" in has and "l" in staged and "timestamp" in staged["l"].columns:
-        wanted["delay"] = f"coalesce((l.ts - p.ts) / {DAY}, 'NaN')::FLOAT"
-    if settings.maturity is not None:
-        wanted["due"] = f"(coalesce(anchor, p.ts) + {settings.maturity.plus} <= {now})::TINYINT"
-    keys = {f"s{i}": column for i, column in enumerate(settings.reading.segments)}
-    if "version" in has:  # as it is written, even if it is a segment too: 1.0 is not 1
-        keys = {key: column for key, column in keys.items() if column != "version"}
-        keys["version"] = "version"
-    values = {key: (column, _values(db, key, column, name)) for key, column in keys.items()}
-    for key, (_, found) in values.items():
-        wanted[key] = f"enum_code({key}::ENUM({', '.join(map(literal, found or ['']))}))"
-    columns = ", ".join(f'{sql} AS "{key}"' for key, sql in wanted.items())
-    db.execute("SET preserve_insertion_order = false")
-    # Nearly every id has its match, so a filter built from one side would only cost time.
-    db.execute("SET disabled_optimizers = 'join_filter_pushdown'")
-    return _arrays(db, f"SELECT {columns} FROM p LEFT JOIN l USING (id)"), values
+    names: Mapping[str, str],
+) -> None:
+    """Make the view `paired` of predictions with their labels, and refuse unnamed weights in it."""
+    ours, theirs = staged["p"], staged.get("l")
+    if theirs and "positives" in theirs.columns:
+        excess = "p.id = l.id AND l.positives > p.trials"
+        db.execute(f"""
+            INSERT INTO l_bad SELECT DISTINCT l.line, {literal(_MORE_POSITIVES)}, NULL FROM l, p
+            WHERE {excess}; DELETE FROM l USING p WHERE {excess}""")
+    doubted = {f"p.{key}": suspect for key, suspect in ours.suspects.items()}
+    for key, suspect in theirs.suspects.items() if theirs else ():
+        if suspect.setting[0] not in ours.columns:
+            doubted[f"l.{key}"] = suspect
+    suspects = {key.replace(".", "_"): suspect for key, suspect in doubted.items()}
+    beside = "b" if first_row(db, "FROM beside LIMIT 1") else "p"
+    db.execute(f"""
+        CREATE VIEW paired AS
+        SELECT p.* REPLACE (coalesce(l.label, {beside}.label, p.label) AS label,
+                CASE WHEN l.label NOT NULL THEN l.positives
+                    ELSE coalesce({beside}.positives, p.positives) END AS positives),
+            {"".join(f"{key} AS {name}, " for key, name in zip(doubted, suspects, strict=True))}
+            l.label NOT NULL AS matched, l.ts AS labelled_at
+        FROM p LEFT JOIN l USING (id) {"LEFT JOIN beside b USING (id)" * (beside == "b")}""")
+    silence = 0 if settings.unlabelled == "negative" else "NULL"
+    rows = f"SELECT * REPLACE (coalesce(label, {silence}) AS label) FROM paired"
+    unnamed.refuse(db, rows, suspects, names["p"])
 
 
-def _arrays(db: Workspace, query: str) -> dict[str, Any]:
-    """A query with a row for each of `p`, streamed: `fetchnumpy` would hold it all twice."""
-    (rows,), start = first_row(db, "SELECT count(*) FROM p"), 0
-    db.execute("SET streaming_buffer_size = '16MB'")
-    result = db.sql(query)
-    kinds = zip(result.columns, result.types, strict=True)
-    arrays = {name: np.empty(rows, _DTYPES[kind.id]) for name, kind in kinds}
-    for batch in result.to_arrow_reader(_BATCH_ROWS):
-        for array, column in zip(arrays.values(), batch.columns, strict=True):
-            array[start : start + len(batch)] = np.from_dlpack(column)
-        start += len(batch)
-    return arrays
-
-
-def _values(db: Workspace, key: str, column: str, name: str) -> tuple[str, ...]:
-    found = db.execute(f"SELECT DISTINCT {key} FROM p LIMIT {MAX_SEGMENT_VALUES + 1}").fetchall()
-    if len(found) > MAX_SEGMENT_VALUES:
-        raise InputError(
-            f"{name}: the column {column!r} has over {MAX_SEGMENT_VALUES:,} values, too many for"
-            " segments; group them into a coarser column"
-        )
-    return tuple(sorted(value for (value,) in found))
+def _champion(db: Workspace, named: str | None, name: str) -> str:
+    """By default the version that began first, and then the one with the most rows."""
+    query = """SELECT version FROM p GROUP BY version
+        ORDER BY min(ts) // {}, count(*) DESC, min(line)"""
+    versions = [version for (version,) in db.sql(query.format(DAY)).fetchall()]
+    if named not in (None, *versions):
+        raise InputError(f"{name}: it has no version {named!r}; choose from {', '.join(versions)}")
+    return str(versions[0] if named is None else named)
 
 
 def _no_match(db: Workspace, names: Mapping[str, str]) -> InputError:

@@ -4,17 +4,18 @@ import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
-from calwatch.analysis.checking import parts, pricing
+from calwatch.analysis.checking import parts, pricing, versions
 from calwatch.analysis.checking.coverage import RowCounts
 from calwatch.analysis.checking.result import Check, Result
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.analysis.checking.verdict import PRECISION, RISK, conclude
 from calwatch.core.times import Period
-from calwatch.engine.measures import Measured, measure_rows
+from calwatch.engine.measures import Measured, measure_sums
 from calwatch.engine.measures.grades import backtest
 from calwatch.engine.measures.shifts import Part, judge
 from calwatch.engine.outcomes import Column
@@ -39,7 +40,10 @@ def measure(
     period: Period | None,
 ) -> Check:
     if "version" in rows.columns and len(rows.columns["version"].values) > 1:
-        segments = dict.fromkeys([("version",), *settings.segments])
+        # Where versions share ids, their opposite errors in a segment would hide each other.
+        plain = [s for s in settings.segments if rows.key is not None and "version" not in s]
+        crossed = [("version", *segment) for segment in plain]
+        segments = dict.fromkeys([("version",), *settings.segments, *crossed])
         settings = settings.changed(segments=tuple(segments))
     settings = pricing.with_default_region(settings, rows, name)
     results, bands = _results(rows, settings, period)
@@ -49,6 +53,7 @@ def measure(
     shifts = judge([*parts.segment_parts(results, region), *other_bands], *limits)
     periods = {r.period: r.figures for r in results if r.period is not None and not r.segment}
     over_time = judge([Part((), None, figures) for figures in periods.values()], *limits)
+    comparisons, served = versions.compare(rows, coverage.champion, settings.money)
     return Check(
         name,
         conclude(
@@ -61,8 +66,9 @@ def measure(
         period,
         rows,
         unlabelled,
-        money=pricing.price(settings.money, rows, shifts),
-        grades=backtest(scale, rows.probability, rows.positives) if scale else (),
+        money=pricing.price(settings.money, served, shifts),
+        grades=backtest(scale, served) if scale else (),
+        versions=comparisons,
     )
 
 
@@ -70,15 +76,17 @@ def _results(
     rows: JoinedOutcomes, settings: AnalysisSettings, period: Period | None
 ) -> tuple[tuple[Result, ...], list[Part]]:
     """The figures of each segment and period, and of each range of probability."""
+    if rows.weight is not None or rows.subject is not None:  # one sort then serves every crossing
+        rows = rows.take(np.argsort(rows.probability))
     crossings, columns = [(), *settings.segments], dict(rows.columns)
     if period and len(rows):
         columns[_PERIOD] = _periods(rows, period)
         crossings += [(_PERIOD, *names) for names in crossings]
     _limit(columns, crossings, len(rows))
+    rows = replace(rows, columns=columns)
 
     def one(names: Sequence[str]) -> list[Measured]:
-        region = settings.decision_region
-        return measure_rows(rows.probability, rows.positives, columns, [names], region)
+        return measure_sums(rows, rows.probability, [names], settings.decision_region)
 
     threads = min(os.cpu_count() or 1, 4, _ROWS_AT_ONCE // (len(rows) + 1))
     with ThreadPoolExecutor(max(threads, 1)) as pool:

@@ -30,16 +30,20 @@ class SetAside:
     """The first few lines, with their reasons."""
 
 
-def refuse_contradictions(db: Workspace, name: str, contradicts: str) -> None:
-    """`contradicts` is an SQL condition on a prediction `a` and the first under its id, `f`."""
-    later, rows = first_row(
-        db,
-        f"""SELECT count(*), (SELECT count(*) FROM p)
-            FROM (SELECT min(line) AS line FROM p WHERE id NOT NULL GROUP BY id HAVING count(*) > 1)
-                JOIN p f USING (line) JOIN p a ON a.id = f.id WHERE {contradicts}""",
-    )
+def refuse_contradictions(db: Workspace, name: str, later: int, reading: Reading) -> None:
+    """`later` predictions differ from the first under their id."""
+    (rows,) = first_row(db, "SELECT count(*) FROM p")
     if later > max(_FEW_ROWS, _MOST_CONTRADICTED * rows):
-        raise doubts.shared_ids(name, later, rows)
+        raise doubts.shared_ids(name, later, rows, reading)
+
+
+def as_table(arrays: Mapping[str, NDArray[Any]]) -> object:
+    """For DuckDB, which would load pandas to read the arrays themselves."""
+    import pyarrow as pa
+
+    from calwatch.core.arrays import numbers
+
+    return pa.table({name: numbers(array) for name, array in arrays.items()})
 
 
 def refuse_respelt_ids(db: Workspace, predictions: str, labels: str) -> None:
@@ -62,11 +66,7 @@ def refuse_predicted_class(
     db: Workspace, arrays: Mapping[str, NDArray[Any]], name: str, reading: Reading
 ) -> None:
     """Refuse joined labels that are only the scores, cut at a threshold."""
-    import pyarrow as pa
-
-    from calwatch.core.arrays import numbers
-
-    db.register("joined", pa.table({key: numbers(arrays[key]) for key in ("score", "label")}))
+    db.register("joined", as_table({key: arrays[key] for key in ("score", "label")}))
     doubts.refuse_predicted_class(db, "joined", name, reading)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.core.wording import count, percent, segment_name
-from calwatch.engine.measures import Figures, measure_rows
+from calwatch.engine.measures import Figures, measure_sums
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import Part, ShiftTest
 from calwatch.engine.outcomes import Column
@@ -29,7 +30,7 @@ def bands(rows: JoinedOutcomes, edges: Sequence[float] = BAND_EDGES) -> list[Par
         codes += rows.probability >= edge
     ranges = {str(i): band for i, band in enumerate(pairwise(edges))}
     band = {"band": Column(tuple(ranges), codes)}  # type: ignore[arg-type]
-    found = measure_rows(rows.probability, rows.positives, band, [("band",)])
+    found = measure_sums(replace(rows, columns=band), rows.probability, [("band",)])
     return [Part((), ranges[m.segment[0][1]], m.figures) for m in found if len(found) > 1]
 
 

@@ -32,7 +32,7 @@ def with_default_region(
         )
     if rule is None or settings.decision_region:
         return settings
-    region = money.close_region(rule, rows.probability, rows.amount)
+    region = money.close_region(rule, rows.probability, rows.amount, rows.rows)
     return settings.changed(decision_region=region)
 
 
@@ -42,27 +42,19 @@ def price(
     """Each change's effect, by the change's name."""
     if rule is None or not len(rows):
         return {}
+    from calwatch.engine.first_calibrator import in_folds
+
+    rows, fold = in_folds(rows)
     return {
-        change: money.effect(rule, before, after, rows.positives, amount=rows.amount)
-        for change, before, after in _changes(rows, shifts)
+        change: money.effect(rule, before, after, rows)
+        for change, before, after in _changes(rows, fold, shifts)
     }
 
 
-def folds(rows: JoinedOutcomes) -> Ints:
-    """Each row's cross-validation fold. It depends on the rows' content, not on their order."""
-    from calwatch.engine.first_calibrator import FOLDS
-
-    keys = [rows.amount, *(column.codes for column in rows.columns.values()), rows.positives]
-    order = np.lexsort([*(key for key in keys if key is not None), rows.score])
-    fold = np.empty(len(rows), dtype=np.int64)
-    fold[order] = np.random.default_rng(0).permutation(len(rows)) % FOLDS
-    return fold
-
-
 def _changes(
-    rows: JoinedOutcomes, shifts: Sequence[ShiftTest]
+    rows: JoinedOutcomes, fold: Ints, shifts: Sequence[ShiftTest]
 ) -> Iterator[tuple[str, Floats, Floats]]:
-    fold, given = folds(rows), rows.probability
+    given = rows.probability
     if rows.calibrated is not None:
         yield "Applying the calibrator", rows.score, given
     yield "Recalibrating", given, _refitted(rows, fold, np.zeros(len(rows), np.uint8))
@@ -88,6 +80,6 @@ def _refitted(rows: JoinedOutcomes, fold: Ints, group: NDArray[np.uint8]) -> Flo
     for number in np.flatnonzero(np.bincount(group)):
         own = group == number
         result[own] = first_calibrator(
-            rows.probability[own], rows.positives[own], fold[own]
+            rows.where(own), rows.probability[own], fold[own]
         ).out_of_fold
     return result

@@ -18,6 +18,7 @@ from calwatch.core.wording import segment_name
 from calwatch.engine.measures import Figures, Measured
 from calwatch.engine.measures.grades import Grade
 from calwatch.engine.measures.shifts import ShiftTest
+from calwatch.engine.measures.versions import VersionComparison
 from calwatch.engine.money import Effect
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class Check:
     """Under a money rule, what each change of the probabilities would do, by its name."""
     grades: tuple[Grade, ...]
     """The back-test of the masterscale, if there is one."""
+    versions: tuple[VersionComparison, ...]
+    """Each version that scored the champion's ids, against it."""
 
     def __repr__(self) -> str:
         return str(self.verdict)
@@ -76,7 +79,7 @@ class Check:
         if not (buckets := self.overall.buckets):
             return []
         places = np.searchsorted([b.low for b in buckets[1:]], self.unlabelled.probability, "right")
-        return [int(number) for number in np.bincount(places, minlength=len(buckets))]
+        return [round(rows) for rows in np.bincount(places, self.unlabelled.logged, len(buckets))]
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `check --json` prints."""
@@ -93,6 +96,7 @@ class Check:
             "calibrator": calibrator and calibrator.fingerprint(),
             "money": [{"change": name, **effect.to_dict()} for name, effect in self.money.items()],
             "grades": [asdict(grade) for grade in self.grades],
+            "versions": [comparison.to_dict() for comparison in self.versions],
             "results": [result.to_dict() for result in self.results],
         }
 

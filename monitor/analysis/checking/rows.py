@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from calwatch.engine.logodds import Floats
+from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.outcomes import Outcomes
 
 UNKNOWN = -1
@@ -15,10 +15,15 @@ UNKNOWN = -1
 
 @dataclass(frozen=True)
 class JoinedOutcomes(Outcomes):
-    """Single rows, in no set order. An array that the input lacks is None."""
+    """An entry for each line, in no set order. An array that the input lacks is None.
+
+    Positives are below 0 where the label is not known.
+    """
 
     scale: Literal["logit", "probability"] = "probability"
     delay: NDArray[np.float32] | None = None
     """Days from the prediction to its label; NaN where either time is unknown."""
     incumbent: Floats | None = None
     """Another model's scores, for the gate."""
+    key: Ints | None = None
+    """A number for each id, where versions share ids."""

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import PlainValidator
 
 from calwatch import config
-from calwatch.config.settings import Settings
+from calwatch.config.settings import Settings, Word
 from calwatch.config.values import Instant, PeriodGrid
 from calwatch.engine.calibrator import Calibrator
 
@@ -29,6 +29,7 @@ def _calibrator(source: object) -> Calibrator:
 
 class AnalysisSettings(Settings):
     now: Instant | None = None
+    champion: Word | None = None
     calibrator: Annotated[Calibrator, PlainValidator(_calibrator)] | None = None
 
     @classmethod

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from calwatch.analysis.checking.coverage import RowCounts
 from calwatch.analysis.checking.parts import describe, rates
 from calwatch.analysis.checking.rows import JoinedOutcomes
@@ -13,6 +15,7 @@ from calwatch.core.times import iso
 from calwatch.core.wording import count, percent, period_name, segment_name, spelt_twice
 from calwatch.engine.measures import Figures
 from calwatch.engine.measures.shifts import ShiftTest
+from calwatch.tables.doubts import as_subject
 
 RISK = 0.05
 """The chance that a model within tolerance is called miscalibrated, over all its parts."""
@@ -64,16 +67,18 @@ def conclude(
         _headline(shifts, settings),
         (*_findings(shifts, settings), *_over_time(periods)),
         tuple(warnings(whole.figures, unlabelled, coverage, settings)),
-        tuple(notes(coverage)),
+        (*_sample_size(whole.figures), *notes(coverage, settings)),
     )
 
 
 def warnings(
     whole: Figures, unlabelled: JoinedOutcomes, coverage: RowCounts, settings: AnalysisSettings
 ) -> Iterator[str]:
-    due = whole.n + len(unlabelled)
+    missing = coverage.unlabelled
+    due = whole.n + missing
     negligible = min(_MISSING_OF_ROWS * due, _MISSING_OF_POSITIVES * whole.positives)
-    if whole.n and len(unlabelled) > negligible:
+    if whole.n and missing > negligible:
+        mean = float(np.average(unlabelled.probability, weights=unlabelled.weight))
         remedy = "Rows that are never labelled may differ from the others."
         if settings.maturity is None:
             remedy = (
@@ -81,9 +86,9 @@ def warnings(
                 " rows whose labels are due, and --unlabelled negative if silence means no event."
             )
         yield (
-            f"{len(unlabelled):,} of {count(due, 'row')} ({percent(len(unlabelled) / due)}) have no"
+            f"{missing:,} of {count(due, 'row')} ({percent(missing / due)}) have no"
             " label, which may bias this answer. Their mean probability is"
-            f" {percent(float(unlabelled.probability.mean()))}, against"
+            f" {percent(mean)}, against"
             f" {percent(whole.mean_probability)} for the labelled ones. {remedy}"
         )
     if coverage.assumed_negative and settings.maturity is None:
@@ -91,7 +96,8 @@ def warnings(
             f"{count(coverage.assumed_negative, 'unlabelled row')} count as negative however"
             " recent, which may bias the observed rate downwards; pass --maturity."
         )
-    rarer = min(whole.positives, whole.n - whole.positives)
+    rarer: float = min(whole.positives, whole.n - whole.positives)
+    rarer *= (whole.effective_n or whole.n) / max(whole.n, 1)
     # An uninformative score's AUC has a variance of at most 1 / (6 * rarer): this is 3 errors.
     if whole.auc is not None and whole.auc < 0.5 - math.sqrt(1.5 / rarer):
         yield (
@@ -106,7 +112,7 @@ def warnings(
         )
 
 
-def notes(coverage: RowCounts) -> Iterator[str]:
+def notes(coverage: RowCounts, settings: AnalysisSettings) -> Iterator[str]:
     by_now = f" by {iso(coverage.now)[:16].replace('T', ' ')} UTC" if coverage.now else ""
     left_out = [
         (coverage.unlabelled, "row", "with no label"),
@@ -118,10 +124,21 @@ def notes(coverage: RowCounts) -> Iterator[str]:
     ]
     if listed := [f"{count(number, noun)} {why}" for number, noun, why in left_out if number]:
         yield f"Left out: {'; '.join(listed)}."
+    if coverage.rescored:
+        yield as_subject(settings.reading)
     if coverage.assumed_negative:
         yield f"Counted as negative: {count(coverage.assumed_negative, 'row')} with no label."
     if coverage.paired_by_position:
         yield "Neither file has ids, so their rows were paired in order."
+
+
+def _sample_size(whole: Figures) -> Iterator[str]:
+    if whole.effective_n is not None:
+        weighted = f", whose weights add up to {whole.weight:,.8g}" * (whole.weight != whole.n)
+        yield (
+            f"The effective sample size is {whole.effective_n:,.0f}, from"
+            f" {count(whole.n, 'row')}{weighted}."
+        )
 
 
 def _headline(shifts: Sequence[ShiftTest], settings: AnalysisSettings) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 from calwatch.analysis.checking.coverage import evidence
 from calwatch.analysis.checking.joining import join, source_name
 from calwatch.analysis.checking.measuring import measure
-from calwatch.analysis.checking.pricing import folds
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.gating.result import Gate
 from calwatch.analysis.gating.rules import decide, rank
@@ -22,11 +21,15 @@ def gate(predictions: Source, labels: Source | None = None, **given: object) -> 
     """Judge a model on held-out rows. `calwatch.gate` has the keywords."""
     settings = GateSettings.of("gate", **given)
     ignore = ["timestamp"] * (settings.maturity is None and settings.now is None)
-    if isinstance(settings.incumbent, str):  # read as a second probability on each row
-        settings = settings.changed(columns={**settings.columns, "served": settings.incumbent})
-    else:
-        ignore.append("served")
-    joined = join(predictions, labels, settings, timed=settings.due_by_timestamp, ignore=ignore)
+    other = settings.incumbent if isinstance(settings.incumbent, str) else None
+    joined = join(
+        predictions,
+        labels,
+        settings,
+        timed=settings.due_by_timestamp,
+        ignore=ignore,
+        incumbent=other,
+    )
     rows, unknown, coverage = evidence(joined, settings)
     name = Path(source_name(predictions, "predictions")).name
     # Before any fit: its folds have different maps, which would blur the ranking.
@@ -37,11 +40,12 @@ def gate(predictions: Source, labels: Source | None = None, **given: object) -> 
 
 
 def _fit(rows: JoinedOutcomes) -> tuple[JoinedOutcomes, Versioned]:
-    from calwatch.engine.first_calibrator import first_calibrator
+    from calwatch.engine.first_calibrator import first_calibrator, in_folds
 
     version = rows.columns.get("version")
     if version and len(version.values) > 1:
         raise InputError("a calibrator belongs to one model version, and these rows have several")
-    found = first_calibrator(rows.score, rows.positives, folds(rows))
+    rows, fold = in_folds(rows)
+    found = first_calibrator(rows, rows.score, fold)
     fitted = Versioned(found.calibrator, model_version=version.values[0] if version else None)
     return replace(rows, calibrated=found.out_of_fold), fitted

@@ -14,7 +14,7 @@ from calwatch.analysis.gating.settings import GateSettings
 from calwatch.calibrators import Versioned
 from calwatch.core.wording import count, segment_name
 from calwatch.engine.logodds import expit, logit
-from calwatch.engine.measures import measure_rows
+from calwatch.engine.measures import measure_sums
 from calwatch.engine.measures.intervals import Z95
 from calwatch.engine.measures.ranking import Comparison, Top, compare, top
 from calwatch.engine.measures.segments import Region
@@ -42,17 +42,19 @@ class Discrimination:
 def rank(rows: JoinedOutcomes, ks: Sequence[int], name: str) -> Discrimination:
     if rows.incumbent is not None and (missing := int(np.isnan(rows.incumbent).sum())):
         raise InputError(
-            f"{name}: the incumbent's score is missing in {count(missing, 'row')}; score"
-            " every row with both models, or give the incumbent's AUC as a number"
+            f"{name}: the incumbent's score is missing in {count(missing, 'row')}; give a number to"
+            " every row, or give the incumbent's AUC as a number"
         )
-    whole = measure_rows(rows.probability, rows.positives)[0].figures
+    whole = measure_sums(rows, rows.probability)[0].figures
     if whole.auc is None:
         return Discrimination()
-    ks = ks or [math.ceil(share * len(rows)) for share in _TOP_SHARES]
+    ks = ks or [math.ceil(share * (whole.weight or whole.n)) for share in _TOP_SHARES]
     comparison = None
     if rows.incumbent is not None and 2 <= whole.positives <= whole.n - 2:
-        comparison = compare(rows.probability, rows.incumbent, rows.positives)
-    return Discrimination(whole.auc, tuple(top(rows.probability, rows.positives, ks)), comparison)
+        comparison = compare(rows, rows.probability, rows.incumbent)
+        if comparison.other_auc < 1 / 2:  # as with a scorecard's points, higher is safer
+            comparison = compare(rows, rows.probability, -rows.incumbent)
+    return Discrimination(whole.auc, tuple(top(rows, ks)), comparison)
 
 
 def decide(

@@ -20,15 +20,23 @@ from calwatch.errors import InputError
 from calwatch.ingest.intake import NEEDS_IDS
 from calwatch.tables import Reading, stage, workspace
 from calwatch.tables.columns import COLUMNS, NAMES, columns_of
-from calwatch.tables.headers import plain
+from calwatch.tables.headers import MisnamedError, plain
 from calwatch.tables.sql import Workspace, first_row
+from calwatch.tables.unnamed import Suspect, refuse, role_of
 
 _MOST_SEGMENTS = 4
 _MOST_ANCHORS = 3
 
+_MEANINGS = {
+    "sample_weight": "how many rows of the population each row stands for",
+    "trials": "how many like predictions each row counts",
+    "positives": "how many of a row's trials were events",
+    "subject": "which rows may share an outcome",
+}
+
 _ENDING = """
 # Also worth setting:
-# decision_region = [0.01, 0.10]  # the probabilities at which decisions are close
+{}# decision_region = [0.01, 0.10]  # the probabilities at which decisions are close
 # repair = "approve"              # by default, a repair that wins is put in force at once
 # publish = "calibrator.json"     # where to write the calibrator in force
 
@@ -48,27 +56,54 @@ def propose(
         ours = profile(db, predictions, reading)
         theirs = profile(db, labels, reading) if labels else None
         roles, doubts = _roles(ours, theirs, reading.columns)
-        if "label" not in roles and (labels or not roles.get("id")):
+        if not {"label", "positives"} & {*roles} and (labels or not roles.get("id")):
             raise InputError(
                 f"{labels or predictions}: cannot tell which column is the label, among"
                 f" {', '.join(repr(column.header) for column in (theirs or ours)[:20])}. Name it"
                 " with --column label=NAME"
             )
-        renamed = _renamed(roles, reading.columns)
-        reading = replace(reading, columns=renamed)
-        used = {plain(header) for header in [*roles.values(), *NAMES]}
-        spare = [column for column in ours if plain(column.header) not in used]
-        numbered = not labels and not roles.get("id")
+        spare = _spare(ours, roles)
+        recurring = [column.header for column in spare if column.recurs]
+        if recurring and not (labels or roles.get("id")):
+            roles.setdefault("subject", recurring[0])
+        while True:
+            renamed, numbered = _renamed(roles, reading.columns), not (labels or roles.get("id"))
+            try:
+                renaming = replace(reading, columns=renamed)
+                learnt = list(_from_rows(db, predictions, labels, renaming, spare, numbered))
+                break
+            except MisnamedError as error:
+                # The proposal is the question, where it can name a column of the predictions.
+                named = {header.removeprefix("1/") for header in error.columns.values()} - {""}
+                known = named <= {column.header for column in ours}
+                if not (named and known) or (labels and "id" in error.columns):
+                    raise
+                roles |= error.columns
+        spare = _spare(ours, roles)
         found = [
             *_sources(predictions, labels, folder, numbered),
-            *([Suggestion("columns", renamed, _why_renamed(doubts))] if renamed else []),
+            *([Suggestion("columns", renamed, _why_renamed(doubts, roles))] if renamed else []),
             *starmap(Suggestion, declared.items()),
-            *_from_rows(db, predictions, labels, reading, spare, numbered),
-            _segments(spare),
+            *learnt,
+            _segments([column for column in spare if not role_of(column.header)]),
         ]
-    text = f"[models.{_key(model)}]\n" + "".join(map(_entry, found)) + _ENDING
+    text = f"[models.{_key(model)}]\n" + "".join(map(_entry, found)) + _ENDING.format(_hints(spare))
     config.parse(tomllib.loads(text), folder, "the proposed config")
     return text
+
+
+def _spare(columns: Sequence[ColumnProfile], roles: Mapping[str, str]) -> list[ColumnProfile]:
+    used = {plain(header.removeprefix("1/")) for header in [*roles.values(), *NAMES]}
+    return [column for column in columns if plain(column.header) not in used]
+
+
+def _hints(spare: Sequence[ColumnProfile]) -> str:
+    """Comments on the columns that only the user can tell the meaning of."""
+    settings = [Suspect(role, c.header).setting for c in spare if (role := role_of(c.header))]
+    settings += [("subject", column.header) for column in spare if column.recurs]
+    return "".join(
+        f"# columns.{k} = {_toml(v)}  # if it says {_MEANINGS[k]}\n" for k, v in settings
+    )
 
 
 def _roles(
@@ -94,6 +129,10 @@ def _roles(
             found.sort(key=lambda header: plain(header) not in shared)
         if found:
             roles[name], doubts[name] = found[0], found[1:4]
+    for name, columns in (("positives", theirs or ours), ("trials", ours)):
+        counts = [c.header for c in columns if c.whole and role_of(c.header) == name]
+        if counts and name not in roles and (roles.get("positives") or "label" not in roles):
+            roles[name] = counts[0]
     return roles, doubts
 
 
@@ -106,11 +145,12 @@ def _renamed(roles: Mapping[str, str], given: Mapping[str, str]) -> dict[str, st
     return {r: h for r, h in roles.items() if r in given or plain(h) != plain(expected(r))}
 
 
-def _why_renamed(doubts: Mapping[str, list[str]]) -> str:
+def _why_renamed(doubts: Mapping[str, list[str]], roles: Mapping[str, str]) -> str:
     others = (
         f" {role} may instead be {' or '.join(map(repr, d))}." for role, d in doubts.items() if d
     )
-    return "Matched by their names and values: check them." + "".join(others)
+    meanings = (f" {role} says {meant}." for role, meant in _MEANINGS.items() if roles.get(role))
+    return "".join(["Matched by their names and values: check them.", *others, *meanings])
 
 
 def _sources(
@@ -138,12 +178,15 @@ def _from_rows(
     numbered: bool,
 ) -> Iterator[Suggestion]:
     require = ["timestamp"] if numbered else ["id", "timestamp"]
-    if not stage(db, predictions, "predictions", reading, "p", require=require).rows:
+    staged = stage(db, predictions, "predictions", reading, "p", require=require)
+    if not staged.rows:
         raise InputError(f"{predictions}: it has no rows to learn from; export some history")
     if numbered:
         db.execute("UPDATE p SET id = line")
     if labels:
         stage(db, labels, "labels", reading, "l", require=["id"])
+        paired = "SELECT p.* REPLACE (l.label AS label, l.positives AS positives) FROM p JOIN l"
+        refuse(db, f"{paired} USING (id)", staged.suspects, str(predictions))
     else:
         db.execute("CREATE TABLE l AS SELECT id, NULL::BIGINT AS ts, label FROM p WHERE label >= 0")
     rows, known, negatives = first_row(

@@ -46,11 +46,18 @@ class ColumnProfile:
         return self.key and any(self.named(c.synonyms) for c in COLUMNS if c.kind == "id")
 
     @property
+    def recurs(self) -> bool:
+        """Whether it names many accounts or the like, each in several rows."""
+        many = self.distinct > _MOST_VALUES and not self.key and not self.dated
+        return many and (self.whole or not self.numeric) and self.named(_SUBJECT)
+
+    @property
     def categorical(self) -> bool:
         few = 2 <= self.distinct <= min(_MOST_VALUES, self.filled / 2)
         return few and not self.dated and (not self.numeric or (self.whole and self.distinct <= 10))
 
 
+_SUBJECT = r"id|(account|customer|client|borrower|loan|user|patient|event|question)(id|$)"
 _SCORED = r"scored?|scoring|predict\w*|created|decision|applied|application"
 """Words that tell the time of scoring from a row's other dates."""
 

@@ -4,6 +4,7 @@ import pytest
 import calwatch
 from calwatch.decisions.money import effect
 from calwatch.engine import money
+from calwatch.engine.outcomes import Outcomes
 from tests.sites import portfolio
 
 SHIFTED = calwatch.Calibrator().shifted(0.5)
@@ -24,7 +25,10 @@ def test_rollups_come_close_to_the_rows(rule):
     predictions, labels = portfolio(days=10, per_day=10_000, shift=0.5, shift_from=0)
     score, amount = predictions.score.to_numpy(), predictions.amount.to_numpy()
     exact = money.effect(
-        money.Rule(**rule), score, SHIFTED.predict_proba(score), labels.label, 1, amount
+        money.Rule(**rule),
+        score,
+        SHIFTED.predict_proba(score),
+        Outcomes(score, None, labels.label.to_numpy(), amount=amount),
     )
     found = from_rollups(predictions, labels, rule)
     assert found["rows"] == exact.rows

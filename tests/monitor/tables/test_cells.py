@@ -122,7 +122,7 @@ def test_scores_on_another_scale_are_refused_with_the_option_that_declares_it(re
         read(scores(["0.5%", "0.7%"]))
     with pytest.raises(InputError, match="--score-scale logit"):
         read(scores(np.log(rare)))
-    with pytest.raises(InputError, match="not points"):
+    with pytest.raises(InputError, match="base=600,odds=50,pdo=20"):
         read(scores([640, 710]))
     assert read(scores(["0,5 %", "12"]), "score", score_scale="percent") == [0.005, 0.12]
     assert read(scores([0, -1000, 1000]), "score", score_scale="logit") == [0.5, 0, 1]

@@ -1,0 +1,100 @@
+"""From the view `paired`, of predictions with their labels, to arrays."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from calwatch.analysis.checking.rows import UNKNOWN, JoinedOutcomes
+from calwatch.analysis.checking.settings import AnalysisSettings
+from calwatch.core.times import DAY
+from calwatch.engine.outcomes import Column
+from calwatch.errors import InputError
+from calwatch.tables import Staged, literal
+from calwatch.tables.sql import Workspace, first_row
+
+MAX_SEGMENT_VALUES = 5000
+
+_BATCH_ROWS = 1 << 16
+_DTYPES = {"double": "f8", "float": "f4", "bigint": "i8", "tinyint": "i1"}
+_DTYPES |= {"utinyint": "u1", "usmallint": "u2", "ubigint": "u8"}
+
+
+def outcomes(arrays: dict[str, Any], columns: Mapping[str, Column]) -> JoinedOutcomes:
+    trials, events, weight = (arrays.pop(k, None) for k in ("trials", "events", "sample_weight"))
+    for name in {"subject", "key"} & arrays.keys():
+        arrays[name] = np.unique(arrays[name], return_inverse=True)[1]
+    if "key" in arrays:  # the versions of an id share its outcome
+        arrays.setdefault("subject", arrays["key"])
+    rows = JoinedOutcomes(arrays.pop("score"), None, arrays.pop("label"), **arrays, columns=columns)
+    if trials is None and weight is None:
+        return rows
+    if trials is None:
+        trials, events = np.ones(len(rows)), rows.positives
+    return rows.counting(trials, events, weight)
+
+
+def fetch(
+    db: Workspace,
+    staged: Mapping[str, Staged],
+    settings: AnalysisSettings,
+    now: int | None,
+    name: str,
+    more: Collection[str],
+) -> tuple[dict[str, Any], dict[str, tuple[str, tuple[str, ...]]]]:
+    """The joined arrays, and for each that holds codes, its column's name and values."""
+    has = {*staged["p"].columns, *more}
+    optional = {
+        "timestamp": ("timestamp", f"coalesce(ts, {UNKNOWN})"),
+        "amount": ("amount", "coalesce(amount, 'NaN')"),
+        "incumbent": ("incumbent", "coalesce(incumbent, 'NaN')"),
+        "sample_weight": ("sample_weight", "sample_weight"),
+        "trials": ("trials", "trials::DOUBLE"),
+        "events": ("trials", f"coalesce(positives, label * trials, {UNKNOWN})::DOUBLE"),
+        "subject": ("subject", "hash(coalesce(subject, chr(0) || coalesce(id, line::TEXT)))"),
+        "key": ("key", "hash(id)"),
+        "observable": ("observable", "observable::TINYINT"),
+    }
+    wanted = {"score": "score", "label": f"coalesce(label, {UNKNOWN})::TINYINT"}
+    wanted |= {"matched": "matched::TINYINT"}
+    wanted |= {key: sql for key, (column, sql) in optional.items() if column in has}
+    if "timestamp" in has and "l" in staged and "timestamp" in staged["l"].columns:
+        wanted["delay"] = f"coalesce((labelled_at - ts) / {DAY}, 'NaN')::FLOAT"
+    if settings.maturity is not None:
+        wanted["due"] = f"(coalesce(anchor, ts) + {settings.maturity.plus} <= {now})::TINYINT"
+    keys = {f"s{i}": column for i, column in enumerate(settings.reading.segments)}
+    if "version" in has:  # as it is written, even if it is a segment too: 1.0 is not 1
+        keys = {key: column for key, column in keys.items() if column != "version"}
+        keys["version"] = "version"
+    values = {key: (column, _values(db, key, column, name)) for key, column in keys.items()}
+    for key, (_, found) in values.items():
+        wanted[key] = f"enum_code({key}::ENUM({', '.join(map(literal, found or ['']))}))"
+    columns = ", ".join(f'{sql} AS "{key}"' for key, sql in wanted.items())
+    db.execute("SET preserve_insertion_order = false")
+    # Nearly every id has its match, so a filter built from one side would only cost time.
+    db.execute("SET disabled_optimizers = 'join_filter_pushdown'")
+    return _arrays(db, f"SELECT {columns} FROM paired"), values
+
+
+def _arrays(db: Workspace, query: str) -> dict[str, Any]:
+    """A query with a row for each of `p`, streamed: `fetchnumpy` would hold it all twice."""
+    (rows,), start = first_row(db, "SELECT count(*) FROM p"), 0
+    db.execute("SET streaming_buffer_size = '16MB'")
+    result = db.sql(query)
+    kinds = zip(result.columns, result.types, strict=True)
+    arrays = {name: np.empty(rows, _DTYPES[kind.id]) for name, kind in kinds}
+    for batch in result.to_arrow_reader(_BATCH_ROWS):
+        for array, column in zip(arrays.values(), batch.columns, strict=True):
+            array[start : start + len(batch)] = np.from_dlpack(column)
+        start += len(batch)
+    return arrays
+
+
+def _values(db: Workspace, key: str, column: str, name: str) -> tuple[str, ...]:
+    found = db.execute(f"SELECT DISTINCT {key} FROM p LIMIT {MAX_SEGMENT_VALUES + 1}").fetchall()
+    if len(found) > MAX_SEGMENT_VALUES:
+        raise InputError(
+            f"{name}: the column {column!r} has over {MAX_SEGMENT_VALUES:,} values, too many for"
+            " segments; group them into a coarser column"
+        )
+    return tuple(sorted(value for (value,) in found))
