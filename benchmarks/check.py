@@ -19,10 +19,14 @@ rows = read(sys.argv[1]).merge(read(sys.argv[2])[["id", "label"]], on="id")
 rows["day"] = pd.to_datetime(rows.timestamp, format="ISO8601").dt.floor("D")
 def figures(group):
     p, y = group.score.to_numpy(), group.label.to_numpy()
-    bucket = np.searchsorted(np.quantile(p, np.linspace(0, 1, 11))[1:-1], p, side="right")
-    ece = np.abs(np.bincount(bucket, p - y)).sum() / len(p)
-    auc = roc_auc_score(y, p) if 0 < y.sum() < len(y) else None
-    return len(p), ece, brier_score_loss(y, p), log_loss(y, p, labels=[0, 1]), auc
+    w = group.sample_weight.to_numpy() if "sample_weight" in group else None
+    edges = np.quantile(p if w is None else p.repeat(w.astype(int)), np.linspace(0, 1, 11))
+    bucket = np.searchsorted(edges[1:-1], p, side="right")
+    gaps = np.bincount(bucket, p - y if w is None else w * (p - y))
+    ece = np.abs(gaps).sum() / (len(p) if w is None else w.sum())
+    auc = roc_auc_score(y, p, sample_weight=w) if 0 < y.sum() < len(y) else None
+    brier = brier_score_loss(y, p, sample_weight=w)
+    return len(p), ece, brier, log_loss(y, p, sample_weight=w, labels=[0, 1]), auc
 found = [figures(rows)]
 for keys in (["country"], ["channel"], ["day"], ["day", "country"], ["day", "channel"]):
     found += [figures(group) for _, group in rows.groupby(keys)]
@@ -63,9 +67,14 @@ def fastest(repeats: int, *command: object) -> Run:
     return min((process(*command) for _ in range(repeats)), key=lambda run: run.seconds)
 
 
-def write(folder: Path, kind: str, rows: int, seed: int | None) -> list[Path]:
+def write(
+    folder: Path, kind: str, rows: int, seed: int | None, weighted: bool = False
+) -> list[Path]:
     paths = [folder / f"predictions.{kind}", folder / f"labels.{kind}"]
-    for frame, path in zip(stream(rows, 180, seed), paths, strict=True):
+    frames = stream(rows, 180, seed)
+    if weighted:
+        frames[0]["sample_weight"] = np.random.default_rng(seed).choice([1.0, 2.0, 5.0], rows)
+    for frame, path in zip(frames, paths, strict=True):
         getattr(frame, f"to_{kind}")(path, index=False)
     return paths
 
@@ -75,16 +84,16 @@ def main() -> None:
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--weighted", action="store_true", help="give the rows sample weights")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        paths = write(Path(folder), options.format, options.rows, options.seed)
+        paths = write(Path(folder), options.format, options.rows, options.seed, options.weighted)
         by = ["--segment", "country", "--segment", "channel", "--period", "1d"]
         ours = fastest(options.repeats, *CALWATCH, "check", *paths, *by, "--json")
         print(f"calwatch check        {ours}")
         found = [[r[name] for name in FIGURES] for r in json.loads(ours.output)["results"]]
-        for name, script in (
-            {} if options.alone else {"pandas, scikit-learn": PANDAS, "DuckDB": DUCKDB}.items()
-        ):
+        peers = {"pandas, scikit-learn": PANDAS} | ({} if options.weighted else {"DuckDB": DUCKDB})
+        for name, script in () if options.alone else peers.items():
             theirs = fastest(options.repeats, sys.executable, "-c", script, *paths)
             gaps = np.abs(np.array(found, float) - np.array(json.loads(theirs.output), float))
             print(

@@ -19,14 +19,6 @@ def contradicts(one: str, other: str) -> str:
         OR abs({one}.score - {other}.score) > {SAME_SCORE})"""
 
 
-def first_predictions(predictions: str) -> str:
-    """The position, ts and score that stand for each id that has several predictions."""
-    return f"""
-        SELECT id, position, ts, score FROM ({predictions}) WHERE position IN (
-            SELECT min(position) FROM ({predictions})
-            WHERE id NOT NULL GROUP BY id HAVING count(*) > 1)"""
-
-
 def dated(labels: str) -> str:
     """A label with no timestamp takes the latest among those of its id that came before it."""
     return f"""

@@ -26,9 +26,10 @@ from calwatch.engine.measures import measure_sums
 from calwatch.engine.measures.grades import Grade, backtest
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.measures.shifts import judge as test
+from calwatch.engine.measures.versions import VersionComparison
 from calwatch.engine.money import Effect, close_region
 from calwatch.engine.outcomes import Outcomes, Segment, quantiles
-from calwatch.report import charts, pricing, served, wording
+from calwatch.report import charts, pricing, served, versions, wording
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
 from calwatch.report.served import DueOutcomes
@@ -79,6 +80,8 @@ class Monitored:
     stored: ModelVerdict | None = None
     """What `status` says of a stored model, whose sources may be failing."""
     failure: Event | None = None
+    pairs: versions.PairsOf | None = None
+    """None for a page, which must not wait for every shared row to be read."""
 
     @cached_property
     def summary(self) -> Summary:
@@ -196,6 +199,11 @@ class Monitored:
         if not (rule and rows) or self.judge.policy.decision_region:
             return None
         return close_region(rule, rows.probability, rows.amount, rows.rows)
+
+    @property
+    def comparisons(self) -> list[VersionComparison]:
+        pairs = self.replayed.pairs if self.replayed else self.pairs
+        return list(versions.compare(self.judge.state, pairs)) if pairs else []
 
     @property
     def grades(self) -> tuple[Grade, ...]:

@@ -1,5 +1,7 @@
 """A stored model, ready to be shown."""
 
+from functools import partial
+
 from sqlalchemy import Connection
 
 from calwatch.certificates import ledger
@@ -8,6 +10,7 @@ from calwatch.decisions import failures, stored
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.status import status
 from calwatch.errors import InputError
+from calwatch.ingest.pairs import stored_pairs
 from calwatch.report.monitored import Certificates, Monitored
 from calwatch.rollups.layout import NEVER, Layout
 from calwatch.store import events, rollups
@@ -53,4 +56,5 @@ def load(
         overdue=standing.overdue,
         stored=standing.verdict,
         failure=failures.among(standing.incidents),
+        pairs=partial(stored_pairs, connection, model, until=now) if periods == NEVER else None,
     )

@@ -149,3 +149,11 @@ def test_points_are_read_by_their_scale_and_may_be_the_incumbent():
     assert comparison.other_auc == pytest.approx(comparison.auc)
     with pytest.raises(InputError, match="three numbers"):
         calwatch.check(rows, score_scale=scale | {"pdo": 0})
+
+
+def test_the_report_on_a_replay_compares_the_versions_as_check_does():
+    rows = log(8000).assign(version="v1")
+    both = pd.concat([rows, rows[2000:].assign(version="v2", score=lambda r: r.score / 2)])
+    report = to_html(calwatch.replay(both, maturity="0d", period="7d", champion="v1"))
+    assert "v2 against the champion v1, on 6,000 common rows" in report
+    assert f"{calwatch.check(both).versions[0].log_loss.low:+.4f} to" in report
