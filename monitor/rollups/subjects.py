@@ -6,7 +6,6 @@ from a column, each of its dates is a window. A row with no subject always count
 """
 
 from sqlalchemy import BigInteger, FromClause, and_, cast, func, literal
-from sqlalchemy.dialects.postgresql import BIT
 
 from calwatch.rollups.layout import Layout
 from calwatch.rollups.query import Sql
@@ -36,5 +35,7 @@ def hashed(text: Sql, dialect: str) -> Sql:
         return func.from_base(func.substr(digest, 1, _HEX_DIGITS), 16)
     digits = func.substr(func.md5(text), 1, _HEX_DIGITS)
     if dialect == "postgresql":
+        from sqlalchemy.dialects.postgresql import BIT  # too slow to load in every cycle
+
         return cast(cast(func.concat("x", digits), BIT(4 * _HEX_DIGITS)), BigInteger)
     return cast(func.concat("0x", digits), BigInteger)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 from sqlalchemy import Connection, Table, select
 
@@ -72,8 +71,8 @@ def put(connection: Connection, model: int, rows: pa.Table) -> None:
     """Write rows, an id's first before its others. Mark as `was_stored` those of known ids."""
     first, others = rows, rows.slice(0, 0)
     if rows["place"].null_count < len(rows):
-        later = pc.field("place") > 0
-        first, others = rows.filter(later.is_null() | ~later), rows.filter(later)
+        later = np.from_dlpack(rows["place"].combine_chunks().fill_null(0)) > 0
+        first, others = rows.filter(~later), rows.filter(later)
     sqlite = connection.dialect.name == "sqlite"
     if not sqlite and "was_stored" in rows.schema.names:
         delete(connection, model, first["id"].filter(first["was_stored"]).to_pylist())

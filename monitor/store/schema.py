@@ -1,6 +1,7 @@
 """The tables, the same on SQLite and PostgreSQL. Times are microseconds since 1970, UTC."""
 
 from sqlalchemy import (
+    DDL,
     JSON,
     BigInteger,
     Boolean,
@@ -13,7 +14,6 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
-    text,
 )
 
 from calwatch.tables.columns import COLUMNS
@@ -72,12 +72,13 @@ def _rows(name: str, placed: bool) -> Table:
         Column("earlier", Text),  # the labels that this one corrected: JSON [[time, label], ...]
         Column("reading", SmallInteger),  # the prediction's place in `models.readings`; null is 0
         Column("label_reading", SmallInteger),  # that of the labels
-        Index(f"{name}_by_window", "model", "leads", sqlite_where=_LEADS, postgresql_where=_LEADS),
         sqlite_with_rowid=False,
+        listeners=[("after_create", DDL(_BY_WINDOW))],  # type: ignore[no-untyped-call]
     )
 
 
-_LEADS = text("leads IS NOT NULL")
+# A partial `Index` would load the PostgreSQL dialect into every process.
+_BY_WINDOW = "CREATE INDEX %(table)s_by_window ON %(table)s (model, leads) WHERE leads IS NOT NULL"
 
 # A prediction and its label. A label that comes first waits in a row with no score.
 predictions = _rows("predictions", placed=False)

@@ -23,7 +23,10 @@ def test_new_and_migrated_stores_have_the_declared_schema(store_url, released):
             schema_0001.create(connection)
     with Store(Secret(store_url)) as store, store.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "calwatch_schema"})
-        assert compare_metadata(context, metadata) == []
+        # These two are declared as plain DDL.
+        differences = [(change, what.name) for change, what in compare_metadata(context, metadata)]
+        partial = ("other_versions_by_window", "predictions_by_window")
+        assert sorted(differences) == [("remove_index", name) for name in partial]
         head = ScriptDirectory.from_config(configuration(connection)).get_current_head()
         assert context.get_current_revision() == head == REVISION
 

@@ -355,7 +355,8 @@ def test_a_new_segment_is_filled_in_from_the_files(site, clean):
     site.configure().feed(*both).cycle(3)
     site.configure(segments=["channel"]).cycle(3)
     clean.configure(segments=["channel"]).feed(*both).cycle(3)
-    assert state(site) == state(clean)
+    assert site.rollups() == clean.rollups()
+    assert [r.segments for r in rows(site).values()] == [r.segments for r in rows(clean).values()]
 
 
 def test_the_same_bad_rows_raise_one_event(any_site):
