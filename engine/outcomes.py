@@ -25,6 +25,9 @@ Segment = tuple[tuple[str, str], ...]
 _POOLED_BINS_PER_LOGIT = 8
 """Half as many bins as a roll-up has, which halves the work of a fit."""
 
+_MOST_REPEATS = 2.0**52
+"""A float counts exactly up to here, so no row is taken to be a smaller part of the whole."""
+
 _COUNTING_REACH = 50
 """Up to this many possible keys per entry, counting them is quicker than sorting."""
 
@@ -48,6 +51,21 @@ class Column:
             for part in parts
         ]
         return cls(values, np.concatenate([np.zeros(0, np.int64), *codes]))
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """How a table's rows are weighted."""
+
+    ratio: float
+    """A positive's weight over that of a negative with a like score: 0.1 if 1 in 10 is kept."""
+    lightest: float
+    """The least weight of a row."""
+    single: bool = False
+    """Whether each entry is one row, so that its squares follow from its weight."""
+
+
+UNWEIGHTED = Weighting(1.0, 1.0)
 
 
 class LogOddsMap(Protocol):
@@ -127,18 +145,19 @@ class Outcomes:
         return np.asarray(self.positives**2 / np.where(self.positives, self.positive_squares, 1.0))
 
     @cached_property
-    def weight_ratio(self) -> float:
-        """A positive's weight over that of a negative with a like score: 0.1 if 1 in 10 is kept."""
+    def weighting(self) -> Weighting:
         if self.count is None or not len(self):
-            return 1.0
-        score = np.clip(self.score, SCORE_FLOOR, 1 - SCORE_FLOOR)
-        bins = ((logit(score) - logit(SCORE_FLOOR)) * _POOLED_BINS_PER_LOGIT).astype(np.int64)
-        count, events, weight, positives = (
-            add_up(bins, each) for each in (self.count, self.events, self.rows, self.positives)
-        )
+            return UNWEIGHTED
+        single, reach = bool((self.count == 1).all()), -logit(SCORE_FLOOR)
+        lightest = (self.rows if single else self.rows / self.count).min()
+        bins = ((np.clip(self.logit, -reach, reach) + reach) * _POOLED_BINS_PER_LOGIT).astype(int)
+        count, weight = add_up(bins, self.count), add_up(bins, self.rows)
+        some = self.take(at := np.flatnonzero(self.positives > 0))
+        events, positives = (add_up(bins[at], x, len(count)) for x in (some.events, some.positives))
         both = (events > 0) & (count - events > 0.5) & (weight > positives)
         as_negatives = events[both] @ ((weight - positives)[both] / (count - events)[both])
-        return float(positives[both].sum() / as_negatives) if both.any() else 1.0
+        ratio = float(positives[both].sum() / as_negatives) if both.any() else 1.0
+        return Weighting(ratio, max(lightest, weight.sum() / _MOST_REPEATS), single)
 
     def counting(self, trials: Floats, events: Floats, weight: Floats | None) -> Self:
         """The same entries with these outcomes, each trial having its entry's sample weight."""
@@ -153,12 +172,12 @@ class Outcomes:
         return replace(self, calibrated=expit(calibrator.log_odds(self.logit, self.columns)))
 
     def where(self, keep: NDArray[np.bool_]) -> Self:
-        return self if keep.all() else self.take(keep)
+        return self if keep.all() else self.take(np.flatnonzero(keep))
 
-    def take(self, keep: NDArray[Any]) -> Self:
+    def take(self, places: Ints) -> Self:
         """The entries at these places, in that order."""
-        kept: dict[str, Any] = {name: array[keep] for name, array in self._arrays().items()}
-        columns = {name: Column(c.values, c.codes[keep]) for name, c in self.columns.items()}
+        kept: dict[str, Any] = {name: array.take(places) for name, array in self._arrays().items()}
+        columns = {name: Column(c.values, c.codes.take(places)) for name, c in self.columns.items()}
         return replace(self, **kept, columns=columns)
 
     def inside(self, segment: Segment) -> NDArray[np.bool_]:

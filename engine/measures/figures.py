@@ -20,8 +20,6 @@ FARTHEST = float(-logit(SCORE_FLOOR))
 """Log-odds are held within this of 0, as they are in roll-ups."""
 _ROUNDING = 1e-10
 """A share of all pairs that is under this is none: sums of weights are rounded."""
-_MOST_UNITS = 2.0**52
-"""A float counts exactly up to here."""
 
 
 class Bucket(NamedTuple):
@@ -126,7 +124,7 @@ def _effects(
     if ranked.firsts is not None:
         bounds, z = ranked.firsts[bounds], np.repeat(z, np.diff(ranked.firsts))
     sample, centre = replace(ranked.sample, raw=z, scale="logit"), moment / information
-    return variance.of_figures(sample, ranked.weight_ratio, bounds, intercept, centre)
+    return variance.of_figures(sample, ranked.weighting, bounds, intercept, centre)
 
 
 def _quantile_cuts(ranked: Ranked) -> tuple[Floats, Ints]:
@@ -134,18 +132,20 @@ def _quantile_cuts(ranked: Ranked) -> tuple[Floats, Ints]:
 
     Weighted rows count as so many repeats of the lightest one.
     """
-    if ranked.sample is None or ranked.sample.count is None:
-        through = np.cumsum(ranked.rows, dtype=np.int64)
-    else:
-        lightest = (ranked.sample.rows / ranked.sample.count).min()
-        repeats = np.maximum(ranked.rows / max(lightest, ranked.rows.sum() / _MOST_UNITS), 1.0)
-        through = (np.cumsum(repeats) + 0.5).astype(np.int64)
+    through = np.cumsum(ranked.rows, dtype=np.float64)
+    through /= ranked.weighting.lightest
+    np.rint(through, out=through)
     ends = through[ranked.bounds[1:] - 1, None]
     before = np.vstack([[0], ends[:-1]])
-    place = (ends - before - 1) * _QUANTILES
+    place = np.maximum(ends - before - 1, 0) * _QUANTILES
     rank, part = before + place.astype(np.int64), place - np.floor(place)
-    below = through.searchsorted(rank, "right")
-    above = through.searchsorted(np.minimum(rank + 1, ends - 1), "right")
+    below, above = (
+        np.clip(
+            through.searchsorted(at, "right"), ranked.bounds[:-1, None], ranked.bounds[1:, None] - 1
+        )
+        for at in (rank, rank + 1)
+    )
+    below[:, 0] = ranked.bounds[:-1]
     a, b = ranked.probability[below], ranked.probability[above]
     edges = np.where(part < 0.5, a + (b - a) * part, b - (b - a) * (1 - part))
     return edges, np.where(edges <= a, below, above)[:, :-1]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calwatch.engine.logodds import Floats, Ints
-from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.outcomes import UNWEIGHTED, Outcomes, Weighting
 
 Counts = NDArray[Any]
 """Rows or weights, in whatever type holds them most cheaply."""
@@ -28,8 +28,8 @@ class Ranked:
     firsts: Ints | None = None
     """Where each entry began before ties were merged, then the end. None if there were none."""
     sample: Outcomes | None = None
-    """Those unmerged entries, if they have sample weights or subjects."""
-    weight_ratio: float = 1.0
+    """Those unmerged entries, if they have weights or subjects. Single rows omit their squares."""
+    weighting: Weighting = UNWEIGHTED
 
 
 @dataclass(frozen=True)
@@ -75,24 +75,26 @@ def rank_rows(probability: Floats, label: Counts, group: Counts | None) -> Ranke
 
 
 def rank_sums(
-    sums: Outcomes, probability: Floats, group: Counts | None, weight_ratio: float = 1.0
+    sums: Outcomes, probability: Floats, group: Counts | None, weighting: Weighting = UNWEIGHTED
 ) -> Ranked:
     """Quickest for entries that are in order of probability already."""
     order, bounds = _by_group(group, len(sums))
     if (probability[1:] < probability[:-1]).any():
         rising = np.argsort(probability)
         order = rising[_by_group(None if group is None else group[rising], len(sums))[0]]
-    names = ("weight", "positives", "count", "squares", "positive_squares", "subject")
-    arrays: dict[str, Any] = {
-        name: own[order] for name in names if (own := getattr(sums, name)) is not None
-    }
-    ordered = Outcomes(
-        probability[order], arrays.pop("weight", None), **arrays, scale="probability"
-    )
-    ranked = _merge_ties(ordered.raw, ordered.rows, np.asarray(ordered.positives, float), bounds)
+    p, rows, positives = (_taken(each, order) for each in (probability, sums.rows, sums.positives))
+    ranked = _merge_ties(p, rows, positives := np.asarray(positives, dtype=np.float64), bounds)
     if sums.count is None and sums.subject is None:
         return ranked
-    return replace(ranked, sample=ordered, weight_ratio=weight_ratio)
+    sample = Outcomes(p, rows, positives, scale="probability")
+    if not weighting.single or sums.subject is not None:
+        names = [n for n in (*sums.sampling, "subject") if getattr(sums, n) is not None]
+        sample = replace(sample, **{name: _taken(getattr(sums, name), order) for name in names})
+    return replace(ranked, sample=sample, weighting=weighting)
+
+
+def _taken(values: NDArray[Any], order: Ints | slice) -> Any:
+    return values[order] if isinstance(order, slice) else values.take(order)
 
 
 def _by_group(group: Counts | None, size: int) -> tuple[Ints | slice, Ints]:

@@ -49,6 +49,7 @@ def measure_sums(
     probability: Floats,
     crossings: Sequence[Crossing] = ((),),
     region: Region | None = None,
+    columns: Mapping[str, Column] | None = None,
 ) -> list[Measured]:
     """The figures that `measure_rows` gives if each row has its entry's `probability`.
 
@@ -57,17 +58,17 @@ def measure_sums(
     whatever the data. On 20,000 or more smoothly spread scores the Brier score and log loss
     stay within 0.0005, AUC within 0.001, ECE within 0.004, and intercept and slope within 0.005.
     Entries that are single rows or tied scores give exact figures, with or without weights.
+    `columns` stand in for the table's own.
     """
+    columns = sums.columns if columns is None else columns
     if sums.weight is None and sums.subject is None:
-        return measure_rows(probability, sums.positives, sums.columns, crossings, region)
+        return measure_rows(probability, sums.positives, columns, crossings, region)
 
     def rank(keep: _Keep, group: Counts | None) -> Ranked:
         own = sums if isinstance(keep, slice) else sums.where(keep)
-        return rank_sums(own, probability[keep], group, sums.weight_ratio)
+        return rank_sums(own, probability[keep], group, sums.weighting)
 
-    return [
-        m for names in crossings for m in _measure(rank, probability, sums.columns, names, region)
-    ]
+    return [m for names in crossings for m in _measure(rank, probability, columns, names, region)]
 
 
 def _measure(

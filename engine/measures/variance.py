@@ -12,7 +12,7 @@ import numpy as np
 
 from calwatch.engine.logodds import Floats, Ints, expit
 from calwatch.engine.measures.ranked import blocks
-from calwatch.engine.outcomes import SCORE_FLOOR, Outcomes, add_up, number
+from calwatch.engine.outcomes import SCORE_FLOOR, Outcomes, Weighting, add_up, number
 
 _PRIOR_SUBJECTS = 2
 """A group with few events cannot show how they cluster, so it borrows this many typical ones."""
@@ -38,7 +38,7 @@ def design_effect(
     """For each group, that of the sum of `loading` times each outcome less its probability."""
     effect = np.ones(groups)
     if rows.count is not None:
-        terms = _terms(probability, _sums(rows), rows.weight_ratio)
+        terms = _terms(probability, _sums(rows), rows.weighting.ratio)
         effect *= _ratio(*(add_up(group, term * loading**2, groups) for term in terms))
     return effect * _clustering(rows, probability, group, groups, loading)
 
@@ -54,7 +54,7 @@ def standard_error(rows: Outcomes, if_positive: Floats, if_negative: Floats) -> 
 
 
 def of_figures(
-    rows: Outcomes, weight_ratio: float, bounds: Ints, intercept: Floats, centre: Floats
+    rows: Outcomes, weighting: Weighting, bounds: Ints, intercept: Floats, centre: Floats
 ) -> Effects:
     """`rows` are in order of group and bucket, and `bounds` has where each bucket begins.
 
@@ -64,19 +64,19 @@ def of_figures(
     filled = np.flatnonzero(sizes)
     group_of = filled // (len(sizes) // len(intercept))
     shift, centre = np.nan_to_num(intercept)[group_of], centre[group_of]
-    sums, (z, count, *arrays) = np.zeros((14, len(filled))), (rows.raw, rows.logged, *_sums(rows))
+    sums, z = np.zeros((14, len(filled))), rows.raw
     for block in blocks(np.append(bounds[filled], len(rows))):
-        log_odds, own = z[block.entries], [array[block.entries] for array in arrays]
-        terms = _terms(expit(log_odds + block.spread(shift)), own, weight_ratio)
+        log_odds, (count, events, *own) = z[block.entries], _block(rows, block.entries, weighting)
+        terms = _terms(expit(log_odds + block.spread(shift)), own, weighting.ratio)
         lever = (log_odds - block.spread(centre)) ** 2
-        events = np.fmax(own[1] ** 2 / own[3], 0.0)
-        block.add(sums, count[block.entries], events, *own, *terms, *(lever * t for t in terms))
+        block.add(sums, count, events, *own, *terms, *(lever * t for t in terms))
     flat = np.zeros((len(sums), len(sizes)))
     flat[:, filled] = sums
     cells = flat.reshape(len(sums), *shape)
     whole = cells.sum(axis=2)
     bucket, rate = (
-        _ratio(*_terms(_rate(each[3], each[2]), each[2:6], weight_ratio)) for each in (cells, whole)
+        _ratio(*_terms(_rate(each[3], each[2]), each[2:6], weighting.ratio))
+        for each in (cells, whole)
     )
     level, slope, shared = _ratio(*whole[6:10]), _ratio(*whole[10:]), np.ones(len(intercept))
     if rows.subject is not None:
@@ -89,9 +89,25 @@ def of_figures(
     return Effects(cells[0], cells[1], bucket, rate * shared, level * shared, slope, kish / shared)
 
 
+def _block(rows: Outcomes, entries: slice, weighting: Weighting) -> list[Floats]:
+    """These entries' logged rows and events, and then their `_sums`."""
+    weight, positives = rows.rows[entries], rows.positives[entries]
+    if weighting.single:
+        return [
+            np.ones(len(weight)),
+            np.sign(positives),
+            weight,
+            positives,
+            weight**2,
+            positives**2,
+        ]
+    own = [each[entries] for each in _sums(rows)]
+    return [rows.logged[entries], np.fmax(own[1] ** 2 / own[3], 0.0), *own]
+
+
 def _sums(rows: Outcomes) -> tuple[Floats, Floats, Floats, Floats]:
     if rows.squares is None or rows.positive_squares is None:
-        return (rows.rows, rows.positives.astype(np.float64)) * 2
+        return (rows.rows, np.asarray(rows.positives, dtype=np.float64)) * 2
     return rows.rows, rows.positives, rows.squares, rows.positive_squares
 
 

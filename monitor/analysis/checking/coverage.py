@@ -41,10 +41,10 @@ def evidence(
     rows, due = joined.rows, joined.due & joined.observable
     if settings.calibrator:
         rows = replace(rows, calibrated=settings.calibrator.predict_rows(rows.score, rows.columns))
-    logged = rows.logged
+    logged = None if rows.weight is None else rows.logged
 
     def count(among: NDArray[np.bool_]) -> int:
-        return round(float(logged.sum(where=among)))
+        return round(float(np.count_nonzero(among) if logged is None else logged[among].sum()))
 
     silent = due & (rows.positives < 0)
     assumed = 0
@@ -55,7 +55,7 @@ def evidence(
         silent[:] = False
     unlabelled, measured = rows.where(silent), rows.where(due & ~silent)
     coverage = RowCounts(
-        predictions=round(logged.sum()),
+        predictions=count(joined.observable) + count(~joined.observable),
         measured=count(due & ~silent),
         unlabelled=count(silent),
         not_due=count(joined.observable & ~due),

@@ -76,14 +76,14 @@ def _results(
     rows: JoinedOutcomes, settings: AnalysisSettings, period: Period | None
 ) -> tuple[tuple[Result, ...], list[Part]]:
     """The figures of each segment and period, and of each range of probability."""
-    if rows.weight is not None or rows.subject is not None:  # one sort then serves every crossing
-        rows = rows.take(np.argsort(rows.probability))
     crossings, columns = [(), *settings.segments], dict(rows.columns)
     if period and len(rows):
         columns[_PERIOD] = _periods(rows, period)
         crossings += [(_PERIOD, *names) for names in crossings]
     _limit(columns, crossings, len(rows))
-    rows = replace(rows, columns=columns)
+    rows = replace(rows, columns=columns, timestamp=None, delay=None)
+    if rows.weight is not None or rows.subject is not None:  # one sort then serves every crossing
+        rows = rows.take(np.argsort(rows.probability))
 
     def one(names: Sequence[str]) -> list[Measured]:
         return measure_sums(rows, rows.probability, [names], settings.decision_region)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -30,7 +29,7 @@ def bands(rows: JoinedOutcomes, edges: Sequence[float] = BAND_EDGES) -> list[Par
         codes += rows.probability >= edge
     ranges = {str(i): band for i, band in enumerate(pairwise(edges))}
     band = {"band": Column(tuple(ranges), codes)}  # type: ignore[arg-type]
-    found = measure_sums(replace(rows, columns=band), rows.probability, [("band",)])
+    found = measure_sums(rows, rows.probability, [("band",)], columns=band)
     return [Part((), ranges[m.segment[0][1]], m.figures) for m in found if len(found) > 1]
 
 
