@@ -27,6 +27,8 @@ def collect(
         source.read(poll)
         if not (poll.has_rows or poll.writes or poll.marks.changed):
             return []
+        if poll.has_rows:
+            poll.intake.suspects.refuse()
         adopt_draft = first_rows.prepare(store, poll.intake, now) if poll.has_rows else None
         with store.write(model.name) as connection:
             if adopt_draft:

@@ -21,6 +21,7 @@ from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.errors import InputError
+from calwatch.ingest.suspects import Suspects
 from calwatch.rollups.layout import Layout
 from calwatch.store import bulk, set_aside
 from calwatch.store.set_aside import SetAsideRow
@@ -67,6 +68,7 @@ class Intake:
         self.sources: list[str] = []
         self.reread: set[tuple[Table, str]] = set()
         """The sources that bring again all that they brought under other settings."""
+        self.suspects = Suspects(db)
         self.spilled: list[Path] = []
         """See `delta.spill`."""
         staged = columns_of("predictions", self.layout.segments)
@@ -129,6 +131,8 @@ class Intake:
                 read(require=("label",))
         if table == "predictions" and "version" in staged.columns:
             self._refuse_false_versions(name, staged.rows)
+        if table == "predictions" and not {"label", "positives"} & staged.columns:
+            self.suspects.keep(staged.suspects, name)
         return staged
 
     def name_lines(self) -> None:

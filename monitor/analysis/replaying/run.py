@@ -90,6 +90,7 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
 
 
 def _of_rows(state: ModelState, intake: Intake, progress: Progress | None) -> ModelReplay:
+    intake.suspects.refuse()
     intake.number_rows()
     merge(intake)
     choose_counted(intake)

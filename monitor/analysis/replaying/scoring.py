@@ -44,20 +44,18 @@ def score_rows(intake: Intake, state: ModelState, until: int) -> Scored:
     cell = _priced(intake.layout, state)
     plain = "SELECT bool_and(trials = 1), bool_and(sample_weight = 1) FROM merged"
     single, unweighted = first_row(intake.db, plain)
-    sums = {"positives": "events * sample_weight"}
-    if not (single and unweighted):
-        sums["weight"] = "trials * sample_weight"
-    if not unweighted:
-        sums["count"], sums["squares"] = "trials", "trials * sample_weight ^ 2"
-        sums["positive_squares"] = "events * sample_weight ^ 2"
-    columns = (f"coalesce({sql}, {_NO_OUTCOME})::DOUBLE AS {name}" for name, sql in sums.items())
+    sizes = [] if single and unweighted else ["trials", "sample_weight"]
+    outcome = f"coalesce(if(sample_weight > 0, {events(intake, until)}, NULL), {_NO_OUTCOME})"
     table = intake.db.sql(f"""
-        SELECT id, ts, score, version, coalesce(amount, 'NaN') AS amount,
-            {", ".join([*cell.values(), *columns])}
-        FROM (SELECT *, if(sample_weight > 0, {events(intake, until)}, NULL) AS events FROM merged)
-        WHERE score NOT NULL ORDER BY ts, id, version""").to_arrow_table()
+        SELECT {", ".join(["id, ts, score, version", *cell.values(), *sizes])},
+            coalesce(amount, 'NaN') AS amount, {outcome}::DOUBLE AS positives
+        FROM merged WHERE score NOT NULL ORDER BY ts, id, version""").to_arrow_table()
     every = _as_served(table, cell, state)
-    known = every.where(every.positives != _NO_OUTCOME)
+    has_outcome = every.positives != _NO_OUTCOME
+    if sizes:
+        trials, weight = (_floats(table[name].combine_chunks()) for name in sizes)
+        every = every.counting(trials, every.positives, None if unweighted else weight)
+    known = every.where(has_outcome)
     predictions, labels, unmatched = intake.counts("merged")
     keys, shared = table.select(["id", "version"]), shared_rows(intake, until)
     return Scored(known, keys, every.probability, predictions, labels - unmatched, shared)

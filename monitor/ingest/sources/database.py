@@ -57,6 +57,8 @@ class Relation:
     columns: Mapping[str, Sql]
     spellings: Sequence[Spelling | None]
     """For each column, what its type needs for a CSV file, if anything."""
+    inverted: set[str]
+    """The columns whose value is one over the table's."""
 
     def append(self, path: Path, rows: Iterable[Iterable[object]]) -> None:
         """Add some rows of all its columns to a CSV file."""
@@ -146,7 +148,7 @@ def relation(connection: Connection, source: Database, table: Table, reading: Re
     columns = {target: rows.c[names[at]] for target, at in places.items()}
     mysql = connection.dialect.name in MYSQL
     spellings = [_MYSQL_TYPES.get(types[at]) if mysql else None for at in places.values()]
-    return Relation(connection, name, columns, spellings)
+    return Relation(connection, name, columns, spellings, {f.target for f in found if f.inverse})
 
 
 def quoted(table: str, dialect: Dialect) -> str:

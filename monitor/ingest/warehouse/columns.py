@@ -1,6 +1,6 @@
 """Reading typed columns in the warehouse's own SQL, as `calwatch.tables` reads those of a file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import (
     BigInteger,
@@ -60,6 +60,7 @@ def read_columns(rows: Relation, table: Table, reading: Reading) -> dict[str, Re
     for field in fields.declared(table, reading):
         if field.target in rows.columns:
             column = _Column(rows.name, rows.columns[field.target], types[field.target], postgresql)
+            field = replace(field, inverse=field.target in rows.inverted)
             found[field.target] = _read(field, column, table, reading)
         elif field.target not in _OPTIONAL:
             found[field.target] = ReadColumn(_absent(field), false(), "")
@@ -190,6 +191,9 @@ def _value(field: Field, column: _Column, reading: Reading) -> Sql:
         case "weight" | "count":
             assert field.domain.bounds
             number, (least, most) = column.number(), field.domain.bounds
+            if field.inverse:
+                inverse = _real(1).op("/", return_type=Double)(number)
+                number = case((number == 0, number), else_=inverse)
             sound = number.between(_real(least), _real(most))
             if field.kind == "weight":
                 return case((sound, number))
@@ -203,7 +207,8 @@ def _value(field: Field, column: _Column, reading: Reading) -> Sql:
 def _probability(number: Sql, field: Field, reading: Reading) -> Sql:
     if reading.score_scale == "percent":
         number = number.op("/", return_type=Double)(_real(100))
-    elif reading.score_scale == "logit" and field.name == "score":
+    elif (line := reading.log_odds) and field.name == "score":
+        number = number * _real(line[0]) + _real(line[1])
         # PostgreSQL raises an error where others overflow, and its least() skips a null.
         clipped = case((number > 700, 700), (number < -700, -700), else_=number)
         number = _real(1).op("/", return_type=Double)((1 + func.exp(-clipped)).self_group())

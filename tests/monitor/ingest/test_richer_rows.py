@@ -188,3 +188,15 @@ def test_a_file_may_hold_many_versions_but_not_one_for_each_row(site):
     assert send(site.configure(), predictions.assign(version=predictions.index // 2)).predictions
     with pytest.raises(InputError, match="600 values in 600 rows"):
         send(site, predictions.assign(version=predictions.index))
+
+
+def test_unnamed_weights_stop_the_monitor_though_the_labels_come_separately(site):
+    predictions, labels = portfolio(days=10)
+    kept = (labels.label == 1) | (labels.index % 10 == 0)
+    sampled = predictions.assign(weight=10 - 9 * labels.label)[kept]
+    with pytest.raises(InputError, match="--column sample_weight=weight"):
+        replay(sampled, labels, maturity="1d")
+    (failure,) = site.configure().feed(sampled, labels[kept]).cycle(11, failing=["m"])
+    assert 'sample_weight = "weight"' in failure.summary
+    site.configure(columns={"sample_weight": "weight"}).cycle(11)
+    assert record(site).predictions == len(sampled)

@@ -6,7 +6,7 @@ import pytest
 from calwatch.analysis.replaying import replay_config
 from tests.logs import SETTINGS, assert_sums, count_table, rich_log
 from tests.monitor.ingest.test_ingest import record
-from tests.sites import Site, day
+from tests.sites import Site, day, portfolio
 
 
 @pytest.fixture
@@ -53,3 +53,17 @@ def test_a_table_of_counts_needs_no_ids(on_postgresql, site, local, mode):
     local.configure(labels=None).drop("p.csv", single)
     local.cycle(1)
     assert totals(site) == totals(local)
+
+
+@pytest.mark.parametrize("mode", [True, None])
+def test_points_and_propensities_are_read_as_in_files(on_postgresql, site, local, mode):
+    predictions, labels = portfolio(days=3, per_day=100)
+    predictions["score"] = (700 - 300 * predictions.score).round()
+    predictions["chance"] = predictions.index % 5 / 4
+    points = {"base": 600, "odds": 50, "pdo": 20}
+    settings = {"columns": {"sample_weight": "1/chance"}, "score_scale": points}
+    on_postgresql.feed(predictions, labels)
+    site.configure(warehouse=mode, **settings, **on_postgresql.sources).cycle(0)
+    local.configure(**settings).feed(predictions, labels).cycle(0)
+    assert totals(site) == totals(local)
+    assert record(site).predictions == 300
