@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks import labels
-from benchmarks.quality import delay, false_alarms, regret
+from benchmarks.quality import delay, false_alarms, logs, regret
 from benchmarks.quality.streams import Stream
 
 
@@ -59,6 +59,13 @@ def test_regret_is_lower_than_the_best_calendars(random, changes, times_lower, m
     best = regret.best_calendar(found)
     assert sum(r.calendars[best] for r in found) > times_lower * sum(r.ours for r in found)
     assert sum(r.changes for r in found) <= most_changes
+
+
+@pytest.mark.parametrize("name", logs.LOGS)
+def test_a_log_of_any_kind_is_judged_as_plain_rows_that_say_as_much(random, name):
+    own, plain = logs.LOGS[name].delays(random)
+    assert own <= 1.5 * plain + 2
+    assert not logs.LOGS[name].false_alarm(random)
 
 
 @pytest.mark.parametrize(

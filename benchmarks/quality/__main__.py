@@ -11,9 +11,14 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.quality import delay, false_alarms, public, regret
+from benchmarks.quality import delay, false_alarms, logs, public, regret
 
-SIMULATED = {"delay": delay.report, "false-alarms": false_alarms.report, "regret": regret.report}
+SIMULATED = {
+    "delay": delay.report,
+    "false-alarms": false_alarms.report,
+    "regret": regret.report,
+    "logs": logs.report,
+}
 
 
 def main() -> None:

@@ -88,7 +88,7 @@ def _alarms(diagnosis: Diagnosis, now: DuePeriod, onset: int) -> list[Alarm]:
         measured = sample.measurement(segment, terms)
         cause = measured.errors[0].direction.kind
         fault = tuple(Term(term.direction, term.size) for term in terms)
-        may = repairable(segment, sample.pooled.sums, now.policy)
+        may = repairable(segment, sample.population, now.policy)
         incident = Incident("drift", cause, segment, now.number, onset, fault, may)
         alarms.append(Alarm(incident, measured))
     return alarms

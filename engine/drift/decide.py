@@ -14,6 +14,7 @@ from calwatch.engine.drift.likelihood import losses, mean, residuals
 from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.repair import run_trial
+from calwatch.engine.drift.sampling import effective, normalised
 from calwatch.engine.drift.state import DriftState
 from calwatch.engine.drift.window import MEMORY, Evidence
 from calwatch.engine.outcomes import Outcomes
@@ -53,15 +54,19 @@ def decide(state: DriftState, period: int, evidence: Evidence, policy: Policy) -
 
 def due_period(state: DriftState, period: int, evidence: Evidence, policy: Policy) -> DuePeriod:
     shocks = state.contrasts.shocks(*state.level.shock(policy.periods_per_year), families(policy))
-    return DuePeriod(period, evidence, state.seen, shocks, policy)
+    plain = evidence
+    if state.weighted:
+        plain = effective(evidence, state.seen, state.calibrator, policy.watched)
+    return DuePeriod(period, plain, evidence, state.seen, shocks, policy)
 
 
 def trusted(state: DriftState, now: DuePeriod) -> DuePeriod:
     """The same period without the rows whose scores look inverted."""
-    evidence = now.evidence
-    if any(incident.kind == "inverted" for incident in state.incidents):
-        evidence = cache(lambda period: without_inverted(now.evidence(period), state.incidents))
-    return replace(now, evidence=evidence, seen=state.seen)
+
+    def sifted(evidence: Evidence) -> Evidence:
+        return cache(lambda period: without_inverted(evidence(period), state.incidents))
+
+    return replace(now, evidence=sifted(now.evidence), logged=sifted(now.logged), seen=state.seen)
 
 
 def _advance(state: DriftState, period: int, sums: Outcomes, policy: Policy) -> DriftState:
@@ -69,14 +74,15 @@ def _advance(state: DriftState, period: int, sums: Outcomes, policy: Policy) -> 
     if state.level_of is not None:
         new = state.calibrator.log_odds(sums.logit, sums.columns)
         old = state.level_of.log_odds(sums.logit, sums.columns)
-        level = level.less(mean(new - old, residuals(sums, (new + old) / 2.0)[1]))
+        level = level.less(mean(new - old, residuals(normalised(sums), (new + old) / 2.0)[1]))
     years = (period - state.seen[-1]) / policy.periods_per_year if state.seen else 0.0
-    surplus_rows = float(sums.rows.sum()) - state.usual_rows
+    surplus_rows = float(sums.logged.sum()) - state.usual_rows
     return replace(
         state,
         seen=(*state.seen, period)[-MEMORY:],
         recent_changes=state.recent_changes * 0.5 ** (years / _CHANGE_HALF_LIFE),
         usual_rows=state.usual_rows + surplus_rows / min(len(state.seen) + 1, _USUAL_PERIODS),
+        weighted=state.weighted or sums.count is not None,
         recent_loss=state.recent_loss * math.exp(-years),
         level=level,
         level_of=None,

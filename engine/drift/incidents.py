@@ -48,7 +48,7 @@ class Incident:
     def under(self, now: DuePeriod) -> Self:
         """The user may have allowed or forbidden its segment's repair since it opened."""
         # Once repairable, a majority stays so; or the chance of one period could stop a repair.
-        may = repairable(self.segment, now.sums, now.policy, 0.5 if self.repairable else 1.0)
+        may = repairable(self.segment, now.population, now.policy, 0.5 if self.repairable else 1.0)
         return replace(self, repairable=may) if self.kind == "drift" else self
 
     def followed(

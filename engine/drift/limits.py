@@ -38,7 +38,7 @@ def recovery(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> flo
     if reading.share > 1.0:
         return -1.0
     # Windows overlap when one period has too few rows, and then say less that is new.
-    new = float(now.sums.rows.sum()) / reading.rows
+    new = float(now.population.logged.sum()) / reading.rows
     return new / (_IF_CLEAR if reading.share < _CLEAR else _IF_HOVERING)
 
 
@@ -49,9 +49,9 @@ def _worst(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> Limit
         return None
     parts, count = [], 0
     for period in (p for p in reversed(now.seen) if changed is None or p > changed):
-        if len(sums := now.evidence(period)):
+        if len(sums := now.logged(period)):
             parts.append(sums.under(calibrator))
-        count += int(sums.rows.sum())
+        count += int(sums.logged.sum())
         if count >= max(limits.min_rows, 1):
             break
     else:

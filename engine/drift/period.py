@@ -22,12 +22,16 @@ class PooledPeriods:
     first: int
     last: int
     rows: int
+    """Those that were logged."""
 
 
 @dataclass(frozen=True)
 class DuePeriod:
     number: int
     evidence: Evidence
+    """In effective rows, which tests and fits can treat as plain ones."""
+    logged: Evidence
+    """With their sample weights, from which the figures that are reported come."""
     seen: tuple[int, ...]
     """The periods that may be looked back on, in order, ending with this one."""
     shocks: Shocks
@@ -36,6 +40,10 @@ class DuePeriod:
     @property
     def sums(self) -> Outcomes:
         return self.evidence(self.number)
+
+    @property
+    def population(self) -> Outcomes:
+        return self.logged(self.number)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -58,7 +66,8 @@ class DuePeriod:
         mass = weights * rows
         effective = float(mass.sum() ** 2 / (mass @ mass))
         sums = pool(parts, columns, weights)
-        return PooledPeriods(sums, effective, periods[0], periods[-1], int(rows.sum()))
+        logged = sum(int(self.logged(period).logged.sum()) for period in periods)
+        return PooledPeriods(sums, effective, periods[0], periods[-1], logged)
 
     def advantage(self, sums: Outcomes, of: Floats, over: Floats) -> float:
         """By how many nats one set of log-odds beats another, once shocks are allowed for."""

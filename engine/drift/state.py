@@ -34,6 +34,8 @@ class DriftState:
     seen: tuple[int, ...] = ()
     usual_rows: float = 0.0
     """The rows that a period has lately had."""
+    weighted: bool = False
+    """Whether any of them has had a sample weight. A period's own may all happen to be 1."""
     recent_loss: float = 0.0
     """The log loss of about the last year."""
     saved: float = 0.0

@@ -9,7 +9,9 @@ import numpy as np
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift.likelihood import losses, mean, residuals
 from calwatch.engine.drift.period import DuePeriod
+from calwatch.engine.drift.sampling import normalised
 from calwatch.engine.drift.selection import Challenger
+from calwatch.engine.drift.window import coarse
 from calwatch.engine.logodds import Floats, logit
 from calwatch.engine.outcomes import Outcomes
 
@@ -103,9 +105,9 @@ class HoldOut:
         return TrialRecord(
             record.gain + self.capped(self.gain(calibrator)),
             record.region_gain + self.capped(self._gain_in_region(self.log_odds(calibrator))),
-            record.loss + self.loss(calibrator),
-            record.loss_in_force + self.loss(self.in_force),
-            record.rows + float(self.sums.rows.sum()),
+            record.loss + self._population_loss(calibrator),
+            record.loss_in_force + self._population_loss(self.in_force),
+            record.rows + float(self.now.population.logged.sum()),
             record.first_period,
             self.now.number,
         )
@@ -113,6 +115,10 @@ class HoldOut:
     @cached_property
     def _to_beat(self) -> Floats:
         return self.log_odds(self.baseline)
+
+    def _population_loss(self, calibrator: Calibrator) -> float:
+        sums = normalised(coarse(self.now.population, tuple(self.sums.columns)))
+        return float(losses(sums, calibrator.log_odds(sums.logit, sums.columns)).sum())
 
     def _gain_in_region(self, log_odds: Floats) -> float:
         """On the rows that either calibrator puts in the decision region."""

@@ -46,10 +46,11 @@ def _restated(incident: Incident, state: DriftState, now: DuePeriod) -> Alarm | 
     for power in range(1, len(periods).bit_length() + 1):
         latest = periods[-(2**power) :]
         sample = Sample.of(now, latest, state.calibrator)
-        if any(abs(sample.measure(e.direction).size - e.size) > _AGREES * e.error for e in shorter):
+        longer = ((sample.measure(e.direction, sample.population), e) for e in shorter)
+        if any(abs(each.size - e.size) > _AGREES * e.error for each, e in longer):
             break
         if incident.segment:
-            terms = [sample.measure(incident.fault[0].direction)]
+            terms = [sample.measure(incident.fault[0].direction, sample.pooled.sums)]
         else:
             found = regression_on(now, latest, state.calibrator, directions).explain().terms
             terms = [term for term in found if not term.direction.segment]

@@ -82,7 +82,12 @@ class Cohorts:
             moved["counts"] *= np.arange(self.maturity + 1) <= self.ages[:, None]
         return type(self)(step, **moved)
 
-    def arrived(self, step: int, cohorts: Ints, positives: Ints) -> Self:
+    def times(self, factor: float) -> Self:
+        """In another unit of weight."""
+        sums = ("counts", "rows", "raw", "expected", "overdue")
+        return replace(self, **{name: getattr(self, name) * factor for name in sums})
+
+    def arrived(self, step: int, cohorts: Ints, positives: Floats) -> Self:
         """Add the labels of a step, given by their cohorts' steps."""
         if (now := self.index(step)) < 0:
             return self

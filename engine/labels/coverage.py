@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from calwatch.engine.drift.sampling import usual_weight
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.outcomes import Outcomes, add_up, deciles
 from calwatch.engine.stored import StoredFloats
@@ -32,6 +33,8 @@ _MOST_CHANCE = 3.0
 
 @dataclass(frozen=True)
 class LabelCounts:
+    """In effective rows."""
+
     rows: float = 0.0
     labelled: float = 0.0
     positives: float = 0.0
@@ -41,7 +44,7 @@ class LabelCounts:
     @classmethod
     def of(cls, due: Outcomes, labelled: Outcomes) -> Self:
         terms = (due.rows, labelled.rows, labelled.positives, labelled.rows * labelled.score)
-        return cls(*(float(each.sum()) for each in terms))
+        return cls(*(float(each.sum()) / usual_weight(due) for each in terms))
 
     def plus(self, other: Self, kept: float = 1.0) -> Self:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

@@ -66,7 +66,7 @@ class Flow:
         for period in news:
             tally = view.rollups.arrivals(period)
             made = tally["predicted"] // view.step
-            cohorts = cohorts.arrived(period // view.step, made, tally["positives"])
+            cohorts = cohorts.arrived(period // view.step, made, tally["positives"] / view.unit)
             stamped = stamped or bool(tally["stamped"].any())
         whole, fingerprint = view.last_step_by(view.period), view.calibrator.fingerprint()
         if whole == self.sized:

@@ -74,7 +74,7 @@ class LabelGaps:
             shortfall = replace(shortfall, bursts=shortfall.bursts + float(came - usual))
         last = (outage.end + 1) * view.step - 1
         told = sum(
-            int(rollups.arrivals(period)["positives"].sum())
+            float(rollups.arrivals(period)["positives"].sum()) / view.unit
             for period in rollups.periods("arrivals", outage.start * view.step, last)
         )
         made_up = told + shortfall.bursts >= outage.owed_by_end * (1.0 - MADE_UP * outage.lost)

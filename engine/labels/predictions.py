@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.drift.sampling import usual_weight
 from calwatch.engine.labels.scores import Histogram
 from calwatch.engine.labels.served import Mismatch, mismatch
 from calwatch.engine.labels.stuck import StuckScores
@@ -70,7 +71,7 @@ class PredictionChecks:
 
     def _scored(self, view: RollupView, scores: ScoreSums, age: int) -> Self:
         length = view.settings.period
-        logit, rows = scores.logit, scores.rows
+        logit, rows = scores.logit, scores.rows / usual_weight(scores)
         if age * length < _REFERENCE_TIME or (
             self.reference.size < _REFERENCE_ROWS and not self.recent.size
         ):

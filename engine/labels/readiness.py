@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from calwatch.engine.drift.sampling import usual_weight
 from calwatch.engine.labels.coverage import CoverageTest, LabelCounts
 from calwatch.engine.labels.deliveries import Deliveries
 from calwatch.engine.labels.flow import Flow
@@ -79,8 +80,9 @@ class Readiness:
             )
             # A backfill says nothing about the maturity.
             lacked = within(flow.gaps.spoilt + (() if self.faulty else self.distrusted), due)
-            rows = tally["late"] * ((due <= self.examined) & ~lacked)
-            positives = rows @ (tally["positives"] / np.maximum(tally["rows"], 1)).clip(0.0, 1.0)
+            rows = tally["late"] * ((due <= self.examined) & ~lacked) / view.unit
+            rate = tally["positives"] / np.where(tally["rows"] > 0, tally["rows"], view.unit)
+            positives = rows @ rate.clip(0.0, 1.0)
             late += positives, rows.sum() - positives
         if not late.any():
             return self
@@ -108,13 +110,16 @@ class Readiness:
         lateness, usual = self.lateness, self.coverage.usual
         if view.settings.silence_is_negative:
             return float(_expected(due)[0] * (lateness.on_time[0] + 1) / (lateness.expected[0] + 1))
-        return float(due.rows.sum()) * (usual.share if usual.rows else 1.0)
+        return float(due.rows.sum()) / usual_weight(due) * (usual.share if usual.rows else 1.0)
 
     def _examine(self, view: RollupView, deliveries: Deliveries, flow: Flow, period: int) -> Self:
         if view.settings.silence_is_negative and not _reached(view, deliveries, flow, period):
             return self
         due, labelled = view.due(period)
-        count, rarer = LabelCounts.of(due, labelled), float(_expected(due).min())
+        count, rarer = (
+            LabelCounts.of(due, labelled),
+            float(_expected(due).min()) / usual_weight(due),
+        )
         done = replace(self, examined=period)
         if not count.rows or within(flow.gaps.spoilt, period):
             return done
@@ -135,8 +140,9 @@ class Readiness:
         self, view: RollupView, period: int, due: Outcomes, labelled: Outcomes, count: LabelCounts
     ) -> Self:
         memory = max(2 * view.waits[1], view.periods_in(_MEMORY_TIME), _MEMORY_PERIODS)
-        on_time = np.array([count.positives, count.labelled - count.positives]).clip(0.0)
-        seen = due if view.settings.silence_is_negative else labelled
+        positives = labelled.positives.sum()
+        on_time = np.array([positives, labelled.rows.sum() - positives]).clip(0.0)
+        seen = view.plain(due if view.settings.silence_is_negative else labelled)
         vanishing = self.vanishing.observe(period, seen)
         separation = (
             Separation() if view.settings.confirmed else self.separation.observe(period, seen)
@@ -238,7 +244,7 @@ def _most_bias(view: RollupView) -> float:
 def _inverted(view: RollupView, period: int) -> bool:
     """Where scores rank backwards, the safest rows get the highest ones and look blocked."""
     latest = view.rollups.periods("due", last=period)[-max(_LOOKS) :]
-    parts = [view.rollups.evidence(each, view.period) for each in latest]
+    parts = [view.plain(view.rollups.evidence(each, view.period)) for each in latest]
     for length in _LOOKS:
         groups = [pool(parts[-length:], ())]
         for name in parts[-1].columns:

@@ -38,7 +38,10 @@ def _advance(state: LabelState, view: RollupView) -> LabelState:
     if state.period is None:
         state = _start(view)
     news = state.deliveries.news(view)
-    flow = state.flow.read(view, news)
+    unit = state.unit.after(view, news)
+    view, cohorts = replace(view, unit=unit.weight), state.flow.cohorts
+    flow = replace(state.flow, cohorts=cohorts.times(state.unit.weight / unit.weight))
+    flow = flow.read(view, news)
     if flow.outage and flow.outage.cause == "quiet" and state.deliveries.filled_by(view, news):
         flow = replace(flow, outage=None)
     deliveries = state.deliveries.after(view, news)
@@ -63,6 +66,7 @@ def _advance(state: LabelState, view: RollupView) -> LabelState:
         trusted_through=deliveries.through if usable and not flow.doubt else None,
         sound_from=_sound_from(state, view, flow),
         usual_coverage=coverage,
+        unit=unit,
     )
 
 

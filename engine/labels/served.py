@@ -27,7 +27,7 @@ class Mismatch:
 
 def mismatch(scores: ScoreSums, calibrators: Sequence[Calibrator]) -> Mismatch:
     """Compare what was served with the calibrators. An entry's rows may mix several of them."""
-    bins, served, rows = scores.bins, scores.served_logit, scores.served.astype(np.float64)
+    bins, served, rows = scores.bins, scores.served_logit, scores.served
     lows, highs = (
         np.array([each.log_odds(edge / BINS_PER_LOGIT, scores.columns) for each in calibrators])
         for edge in (bins, bins + 1)

@@ -7,6 +7,7 @@ from calwatch.engine.labels.deliveries import Deliveries
 from calwatch.engine.labels.flow import Flow
 from calwatch.engine.labels.predictions import PredictionChecks
 from calwatch.engine.labels.readiness import Readiness
+from calwatch.engine.labels.unit import Unit
 from calwatch.engine.outcomes import Outcomes
 
 
@@ -30,6 +31,7 @@ class LabelState:
     """From this period on, no outage or bulk withdrawal has touched the predictions' labels."""
     usual_coverage: float = 1.0
     """The share of due rows whose outcome is usually known. 1 where silence is a negative."""
+    unit: Unit = field(default_factory=Unit)
 
     @property
     def stamped(self) -> bool:

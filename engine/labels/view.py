@@ -11,8 +11,10 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.drift.sampling import plain_rows
 from calwatch.engine.labels.cohorts import MOST_AGES
 from calwatch.engine.logodds import Floats, Ints, expit
 from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, add_up
@@ -44,9 +46,9 @@ class ScoreSums(Outcomes):
 
     bins: Ints
     observable: Ints
-    """The rows whose outcome can become known."""
-    served: Ints
-    """The rows that say which probability was served."""
+    """The logged rows whose outcome can become known."""
+    served: Floats
+    """The logged rows that say which probability was served."""
     served_logit: Floats
     """The mean of those rows' served log-odds."""
     crowded: tuple[str, ...]
@@ -85,6 +87,8 @@ class RollupView:
     settings: LabelSettings
     period: int
     calibrator: Calibrator
+    unit: float = 1.0
+    """The sample weight that counts as one row in `due` and `cohort`."""
 
     @cached_property
     def waits(self) -> tuple[int, int]:
@@ -121,13 +125,29 @@ class RollupView:
         tally = self.rollups.due(period)
         bins, which = np.unique(tally["bin"], return_inverse=True)
         known = tally["known"] <= self.period
-        rows, labelled, positives = (
-            add_up(which, each, len(bins))
-            for each in (tally["rows"], tally["rows"] * known, tally["positives"] * known)
-        )
         logit = (bins + 0.5) / BINS_PER_LOGIT
-        due = Outcomes(logit, rows, positives, calibrated=expit(self.calibrator.curve(logit)))
-        return due, replace(due, weight=labelled)
+
+        def total(name: str, of: NDArray[np.bool_] | bool, power: int = 1) -> Floats:
+            return add_up(which, tally[name] * of, len(bins)) / self.unit**power
+
+        def among(rows: NDArray[np.bool_] | bool) -> Outcomes:
+            sums = Outcomes(logit, total("rows", rows), total("positives", known))
+            if not np.array_equal(tally["squares"], tally["count"]) or self.unit != 1.0:
+                sums = replace(
+                    sums, count=total("count", rows, 0), squares=total("squares", rows, 2)
+                )
+                sums = replace(sums, positive_squares=total("positive_squares", known, 2))
+            return replace(sums, calibrated=probability)
+
+        probability = expit(self.calibrator.curve(logit))
+        return among(True), among(known)
+
+    def plain(self, sums: Outcomes) -> Outcomes:
+        """In effective rows, for a test that compares some scores' outcomes with others'."""
+        if sums.count is None or not sums.rows.any():
+            return sums
+        curve = self.calibrator.with_offsets({})
+        return plain_rows([sums.where(sums.rows > 0.0)], curve, ())[0]
 
     def cohort(self, step: int) -> Floats:
         """A step's observable rows, and the positives that raw and calibrated scores expect."""
@@ -135,6 +155,6 @@ class RollupView:
         last = min((step + 1) * self.step - 1, self.period)
         for period in self.rollups.periods("scores", step * self.step, last):
             scores = self.rollups.scores(period).under(self.calibrator)
-            rows = scores.observable
+            rows = scores.rows * (scores.observable > 0) / self.unit
             size += rows.sum(), rows @ scores.score, rows @ scores.probability
         return size

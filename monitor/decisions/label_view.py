@@ -47,16 +47,21 @@ class _VersionRollups:
 
     def scores(self, period: int) -> ScoreSums:
         tally = self.history.tally("scores", self.version, period)
+        tally = tally.where(tally["rows"] > 0)
         rows, served, columns = tally["rows"], tally["served"], self.history.layout.columns(tally)
+        count = tally["count"].astype(np.float64)
         return ScoreSums(
-            tally["logit"] / LOGIT_UNIT / np.maximum(rows, 1),
+            tally["logit"] / LOGIT_UNIT / rows,
             rows.astype(np.float64),
             np.zeros(len(rows)),
             columns,
+            count=count,
+            squares=tally["squares"].astype(np.float64),
+            positive_squares=np.zeros(len(rows)),
             bins=tally["bin"],
-            observable=rows * tally["observable"],
-            served=served,
-            served_logit=tally["served_logit"] / LOGIT_UNIT / np.maximum(served, 1),
+            observable=count.astype(np.int64) * tally["observable"],
+            served=served * count / rows,
+            served_logit=tally["served_logit"] / LOGIT_UNIT / np.where(served > 0, served, 1),
             crowded=tuple(name for name, column in columns.items() if OTHER in column.values),
         )
 

@@ -93,14 +93,17 @@ def rolled_back(why: findings.EarlierWon | findings.StopLoss) -> Finding:
 
 def _drift(incident: Incident, measured: Measurement) -> Finding:
     (main, *others), figures = measured.errors, measured.figures
+    effective = round(figures.effective_n or figures.n)
     summary = (
         f"{_error_sentence(main)}: {figures.mean_probability:.1%} predicted, "
         f"{figures.observed_rate:.1%} observed on {'' if main.direction.is_offset else 'all of '}"
-        f"the latest {figures.n:,} due rows."
+        f"the latest {figures.n:,} due rows"
+        f"{f' (weighted, so effectively {effective:,})' if effective != figures.n else ''}."
     )
     details = {
         **_error(main),
         **_rates(figures),
+        "effective_rows": effective,
         "measured_on": {"first_period": measured.first_period, "last_period": measured.last_period},
         "buckets": [
             {"low": b.low, "high": b.high, **_rates(b)} for b in figures.buckets if _off(b)

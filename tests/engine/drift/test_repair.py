@@ -17,7 +17,7 @@ GRID = np.linspace(-5.0, -1.0, 9)
 
 def challenger(truth, rows=200_000, policy=None, **shape):
     sums = period(np.random.default_rng(0), rows, truth, **shape)
-    now = DuePeriod(0, lambda _: sums, (0,), Shocks(), policy or daily())
+    now = DuePeriod(0, lambda _: sums, lambda _: sums, (0,), Shocks(), policy or daily())
     window = now.pooled([0], now.policy.repair_segments)
     return select(window, now.policy, now.shocks, Calibrator(), Calibrator()), sums
 
@@ -118,7 +118,9 @@ def test_a_proposal_records_the_rows_it_was_fitted_on_and_the_later_ones_it_won_
 @pytest.mark.parametrize(("region", "wins"), [(None, True), ((0.01, 0.04), False)])
 def test_a_gain_overall_does_not_excuse_a_loss_in_the_decision_region(region, wins):
     sums = period(np.random.default_rng(0), 50_000, lambda z, app: z + 0.6 * (z > -3.0))
-    now = DuePeriod(0, lambda _: sums, (0,), Shocks(), daily(decision_region=region))
+    now = DuePeriod(
+        0, lambda _: sums, lambda _: sums, (0,), Shocks(), daily(decision_region=region)
+    )
     score = HoldOut(now, sums, Calibrator(), Calibrator()).add(
         TrialRecord(), Calibrator().shifted(0.5)
     )
