@@ -186,14 +186,15 @@ class Intake:
 
     def refuse_predictions(self, positions: str, reason: str) -> None:
         """Set aside the predictions whose positions a query gives, with any label beside them."""
+        counts = "(SELECT max(trials) > 1 FROM arrived_predictions) OR label < 0"
         self.db.execute(f"""
             INSERT INTO refused
             SELECT 'predictions', a.position, {literal(reason)}, json_merge_patch(
                 json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
                     'score', score::VARCHAR, 'version', version, {self._segments}),
-                json_object('label', if(label >= 0 AND trials = 1, label::BOOLEAN::VARCHAR, NULL),
-                    'positives', if(label < 0, -label, if(trials > 1, label * trials, NULL))::TEXT,
-                    'trials', if(trials > 1 OR label < 0, trials::TEXT, NULL),
+                json_object('label', if({counts}, NULL, label::BOOLEAN::VARCHAR),
+                    'positives', if({counts}, if(label < 0, -label, label * trials), NULL)::TEXT,
+                    'trials', if({counts}, trials::TEXT, NULL),
                     'sample_weight', nullif(sample_weight, 1)::TEXT, 'subject', subject))
             FROM arrived_predictions a LEFT JOIN arrived_labels l ON l.beside = a.position
             WHERE a.position IN ({positions});

@@ -43,10 +43,12 @@ def export(
             yield cells | {REASON: row.reason, KEY: f"k{row.digest}"}  # never a number to Excel
 
     headers = dict.fromkeys(name for row in rows() for name in row if name not in (REASON, KEY))
+    # A row that was refused after it had been read leaves out a weight or trials of 1.
+    ones = {_header(name, table, model): "1" for name in ("sample_weight", "trials")}
     schema = pa.schema((name, pa.string()) for name in (*headers, REASON, KEY))
     with workspace(MEMORY) as db:
         db.from_arrow(schema.empty_table()).create("exported")
-        for batch in set_aside.batched(rows()):
+        for batch in set_aside.batched(ones | row for row in rows()):
             db.from_arrow(pa.Table.from_pylist(batch, schema)).insert_into("exported")
         write_table(db, "FROM exported", path)
         return int(first_row(db, "SELECT count(*) FROM exported")[0])

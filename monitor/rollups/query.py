@@ -64,6 +64,8 @@ TOTALS = ("made", "labelled")
 _STAKES_PER_LOG = 4
 _LARGEST_AMOUNT, _LARGEST_TOTAL = 1e12, 1e14
 """Of one trial and of one row, so that sums stay within 64 bits."""
+_LEAST_WEIGHT = 1e-100
+"""A smaller one counts as 0, before its square does."""
 _NUDGE = 1e-9
 """Keeps a wait of just 2, 4 or 8 days in one horizon, however a database rounds its logarithm."""
 _SLOTS: dict[Kind, str] = {"due": "due", "scores": "predicted", "arrivals": "arrived"}
@@ -216,13 +218,13 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
 
 def _split(weight: Sql) -> list[Label[Any]]:
     """A weight's `scale` and `factor`, and that in fixed point as `mass` and as its `square`."""
-    plain = or_(weight == 0, weight == 1)
+    plain = or_(weight < _real(_LEAST_WEIGHT), weight == 1)
     # The nearest power, since databases may round the logarithm of an exact one either way.
     exponent = _fixed(func.ln(weight) * _real(1 / math.log(2)), 1)
     factor = weight * func.power(_real(2), cast(-exponent, Double))
     parts = {
         "scale": (_big(PLAIN), exponent + SCALE_OF_ONE),
-        "factor": (weight, factor),
+        "factor": (func.floor(weight), factor),
         "mass": (cast(weight, BigInteger), _fixed(factor, WEIGHT_UNIT)),
         "square": (_big(0), _fixed(factor * factor, WEIGHT_UNIT)),
     }

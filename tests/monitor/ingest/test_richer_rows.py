@@ -200,3 +200,14 @@ def test_unnamed_weights_stop_the_monitor_though_the_labels_come_separately(site
     assert 'sample_weight = "weight"' in failure.summary
     site.configure(columns={"sample_weight": "weight"}).cycle(11)
     assert record(site).predictions == len(sampled)
+
+
+def test_set_aside_rows_come_back_with_their_weights_and_counts(site, cli, tmp_path):
+    lines = pd.DataFrame({"id": ["a", "b"], "timestamp": day(0.5), "score": 0.2})
+    lines = lines.assign(sample_weight=[1, 4], trials=[1, 10], positives=[0, 3])
+    send(site.configure(labels=None), lines.assign(sample_weight=1e-320))
+    send(site, lines.assign(score=0.3))
+    cli("set-aside", "export", "bad.csv", "--table", "predictions")
+    pd.read_csv(tmp_path / "bad.csv").assign(id=["c", "d"]).to_csv("bad.csv", index=False)
+    cli("set-aside", "resend", "bad.csv")
+    assert (reasons(site), outcomes(site, 1, 1)) == ([], (41, 12))

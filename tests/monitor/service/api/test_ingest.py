@@ -6,6 +6,7 @@ from calwatch.errors import StoreError
 from calwatch.service.api import ingest, uploads
 from calwatch.service.memory import heavy_work
 from tests.daemons import stepped
+from tests.logs import SETTINGS, assert_sums, rich_log
 from tests.servers import until
 from tests.sites import Site, day, portfolio
 
@@ -143,3 +144,15 @@ def test_past_the_waiting_room_senders_are_told_to_come_back(site, monkeypatch):
             assert daemon.get("status").is_success
         assert sorted(future.result().status_code for future in sent) == [200, 200, 429]
     assert site.status()["predictions"] == 2
+
+
+def test_batches_take_weights_counts_subjects_and_versions(site):
+    predictions, labels = rich_log(0)
+    with stepped(site.configure(**SETTINGS)) as daemon:
+        for table, frame in (("labels", labels), ("predictions", predictions)):
+            answer = daemon.post(table, PARQUET, content=frame.to_parquet())
+            assert answer.json()["set_aside"] == 0
+    assert_sums(site, predictions, labels)
+    operation = ingest.router.routes[0].openapi_extra["requestBody"]["content"]["application/json"]
+    columns = operation["schema"]["items"]["properties"]
+    assert {"sample_weight", "trials", "positives", "subject", "version"} <= columns.keys()
