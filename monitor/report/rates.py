@@ -75,7 +75,7 @@ class Rates:
         weight = self.rows[used] * np.sqrt(p * (1 - p))
         events = self.independent[used] @ self.observed[used]
         rarer = min(events, self.independent.sum() - events)
-        number = int(np.clip(round(rarer) // _EVENTS_PER_BUCKET, *_BUCKETS))
+        number = int(np.clip(np.rint(rarer) // _EVENTS_PER_BUCKET, *_BUCKETS))
         before = (np.cumsum(weight) - weight) / weight.sum() * number
         starts = [0]
         # Tied scores make heavy bins, which must not leave a sliver of a bucket between them.

@@ -83,7 +83,7 @@ def join(
             misreads.refuse_predicted_class(db, arrays, names["l"], settings.reading)
         set_aside = tuple(bad for t in staged if (bad := _set_aside(db, t, names[t])).rows)
         lost = sum(bad.rows for bad in set_aside) - staged["p"].unscored
-        misreads.refuse_lost_outcomes(lost, set_aside, arrays["label"], settings)
+        misreads.refuse_lost_outcomes(lost, set_aside, arrays, settings)
     everywhere = np.ones(len(arrays["score"]), dtype=bool)
     due, observable = (arrays.pop(name, everywhere).view(bool) for name in ("due", "observable"))
     columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}
@@ -195,10 +195,17 @@ def _keep_first_predictions(db: Workspace, name: str, reading: Reading) -> tuple
     db.execute("CREATE TABLE beside (id TEXT, label TINYINT, positives BIGINT)")
     if not _repeats(db, "p"):
         return 0, 0, False
+    # A row that names no version is a repeat of the first by name that it agrees with.
     db.execute(f"""
+        CREATE TABLE r AS
+        SELECT line, id, version, ts, score, trials, label, positives FROM repeated;
+        UPDATE r SET version = named FROM (
+            SELECT a.line, min(f.version) AS named FROM r a JOIN r f USING (id)
+            WHERE a.version = '' AND f.version <> '' AND {contradicts("a", "f")} IS NOT TRUE
+            GROUP BY a.line) n WHERE r.line = n.line;
         CREATE TABLE repeats AS
-        WITH r AS MATERIALIZED (SELECT line, id, version, ts, score, label, positives FROM repeated)
-        SELECT a.*, a.line > f.line AS later, {contradicts("a", "f")} IS TRUE AS contradicted
+        SELECT a.*, a.line > f.line AS later,
+            ({contradicts("a", "f")} OR a.trials <> f.trials) IS TRUE AS contradicted
         FROM (SELECT min(line) AS line FROM r GROUP BY id, version) JOIN r f USING (line)
             JOIN r a ON a.id = f.id AND a.version = f.version""")
     later, contradicted, shared = first_row(
@@ -211,6 +218,8 @@ def _keep_first_predictions(db: Workspace, name: str, reading: Reading) -> tuple
         INSERT INTO beside SELECT id, arg_max(label, line), arg_max(positives, line)
         FROM repeats WHERE label NOT NULL AND NOT contradicted GROUP BY id""")
     db.execute("DELETE FROM p WHERE line IN (SELECT line FROM repeats WHERE later)")
+    if first_row(db, "FROM r JOIN p USING (line) WHERE r.version <> p.version LIMIT 1"):
+        db.execute("UPDATE p SET version = r.version FROM r WHERE p.line = r.line")
     return later, contradicted, shared
 
 

@@ -71,16 +71,21 @@ def refuse_predicted_class(
 
 
 def refuse_lost_outcomes(
-    lost: int, set_aside: Sequence[SetAside], label: NDArray[np.int8], settings: AnalysisSettings
+    lost: int,
+    set_aside: Sequence[SetAside],
+    arrays: Mapping[str, NDArray[Any]],
+    settings: AnalysisSettings,
 ) -> None:
     """`lost` rows were set aside for something other than their score.
 
     What spoilt them may go with the outcome, as a comment that only fraud cases have does. If all
     were of the rarer class, its log-odds would be short by about their share of it.
     """
-    events = np.count_nonzero(label == 1)
-    others = len(label) - events if settings.unlabelled == "negative" else (label == 0).sum()
-    rarer = min(int(events), int(others))
+    events = arrays.get("events", arrays["label"])
+    others = (events < arrays.get("trials", 1)) & (
+        (events >= 0) | (settings.unlabelled == "negative")
+    )
+    rarer = min(np.count_nonzero(events > 0), np.count_nonzero(others))
     if lost > max(_FEW_ROWS, max(_MOST_SHIFT, settings.tolerance) * rarer):
         worst = max(set_aside, key=lambda bad: bad.rows)
         line, reason = worst.examples[0]

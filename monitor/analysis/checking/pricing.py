@@ -61,7 +61,7 @@ def _changes(
     # Opposite errors cancel in one curve for all rows, but both cost money.
     common = shifts[0].figures.intercept or 0.0
     off = [s for s in shifts if s.shown and len(s.segment) == 1 and not s.band]
-    off = [s for s in off if not s.low <= common <= s.high]
+    off = [s for s in off if not s.low <= common <= s.high and rows.inside(s.segment).any()]
     off.sort(key=lambda shift: -shift.least * shift.figures.information)
     if off:
         name = off[0].segment[0][0]

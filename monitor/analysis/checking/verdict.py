@@ -65,7 +65,7 @@ def conclude(
     return Verdict(
         status,
         _headline(shifts, settings),
-        (*_findings(shifts, settings), *_over_time(periods)),
+        (*_champion(shifts, coverage), *_findings(shifts, settings), *_over_time(periods)),
         tuple(warnings(whole.figures, unlabelled, coverage, settings)),
         (*_sample_size(whole.figures), *notes(coverage, settings)),
     )
@@ -164,6 +164,13 @@ def _headline(shifts: Sequence[ShiftTest], settings: AnalysisSettings) -> str:
             f" anything from {percent(figures.observed_low)} to {percent(figures.observed_high)}."
         )
     return f"Calibrated: {both}, and no error beyond {settings.tolerance:g} log-odds shows."
+
+
+def _champion(shifts: Sequence[ShiftTest], coverage: RowCounts) -> Iterator[str]:
+    """Clear the version in service of errors that are only another's."""
+    own = [shift for shift in shifts if ("version", coverage.champion) in shift.segment]
+    if own and any(shift.shown for shift in shifts) and not any(shift.shown for shift in own):
+        yield f"No error shows in the champion, {coverage.champion}: {rates(own[0].figures)}."
 
 
 def _findings(shifts: Sequence[ShiftTest], settings: AnalysisSettings) -> Iterator[str]:

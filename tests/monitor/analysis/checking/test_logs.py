@@ -157,3 +157,16 @@ def test_the_report_on_a_replay_compares_the_versions_as_check_does():
     report = to_html(calwatch.replay(both, maturity="0d", period="7d", champion="v1"))
     assert "v2 against the champion v1, on 6,000 common rows" in report
     assert f"{calwatch.check(both).versions[0].log_loss.low:+.4f} to" in report
+
+
+def test_a_row_sent_again_without_its_version_is_no_shadow():
+    rows = log(2000).assign(version="v1")
+    found = calwatch.check(pd.concat([rows[:100].assign(version=""), rows]))
+    assert (found.overall.n, found.coverage.repeated_predictions) == (2000, 100)
+    assert (found.versions, len(found.results)) == ((), 1)
+
+
+def test_a_sound_champion_is_not_blamed_for_its_shadow():
+    rows = log().assign(version="v1")
+    both = pd.concat([rows, rows.assign(version="v2", score=rows.score / 3)])
+    assert calwatch.check(both).verdict.findings[0].startswith("No error shows in the champion, v1")
