@@ -151,12 +151,19 @@ class Outcomes:
         single, reach = bool((self.count == 1).all()), -logit(SCORE_FLOOR)
         lightest = (self.rows if single else self.rows / self.count).min()
         bins = ((np.clip(self.logit, -reach, reach) + reach) * _POOLED_BINS_PER_LOGIT).astype(int)
-        count, weight = add_up(bins, self.count), add_up(bins, self.rows)
+        count, weight, squares = (add_up(bins, x) for x in (self.count, self.rows, self.squares))
         some = self.take(at := np.flatnonzero(self.positives > 0))
-        events, positives = (add_up(bins[at], x, len(count)) for x in (some.events, some.positives))
-        both = (events > 0) & (count - events > 0.5) & (weight > positives)
-        as_negatives = events[both] @ ((weight - positives)[both] / (count - events)[both])
-        ratio = float(positives[both].sum() / as_negatives) if both.any() else 1.0
+        events, positives, positive_squares = (
+            add_up(bins[at], x, len(count))
+            for x in (some.events, some.positives, some.positive_squares)
+        )
+        # The second sees a few heavy positives, and the first is not misled if none was drawn.
+        ratio = max(
+            _mean_ratio(positives, events, weight - positives, np.rint(count - events)),
+            _mean_ratio(
+                positive_squares, positives, squares - positive_squares, weight - positives
+            ),
+        )
         return Weighting(ratio, max(lightest, weight.sum() / _MOST_REPEATS), single)
 
     def counting(self, trials: Floats, events: Floats, weight: Floats | None) -> Self:
@@ -279,6 +286,13 @@ def number(keys: Sequence[Ints]) -> tuple[Ints, Ints]:
     member = np.zeros(numbers.max() + 1, dtype=np.int64)
     member[numbers] = np.arange(len(numbers))
     return numbers, member
+
+
+def _mean_ratio(sums: Floats, sizes: Floats, other_sums: Floats, other_sizes: Floats) -> float:
+    """One class's mean over the other's, in the bins that have both, as the first is spread."""
+    both = (sizes > 0) & (other_sizes > 0) & (other_sums > 0)
+    expected = sizes[both] @ (other_sums[both] / other_sizes[both])
+    return float(sums[both].sum() / expected) if both.any() else 1.0
 
 
 def _concatenate_columns(parts: Sequence[Outcomes], names: Sequence[str]) -> dict[str, Column]:

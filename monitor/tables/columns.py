@@ -15,8 +15,8 @@ Kind = Literal["id", "text", "time", "score", "amount", "label", "flag", "weight
 MAX_TEXT_BYTES = 512
 MAX_WEIGHT = 1e30
 """Far above any real weight, and low enough for sums of squares to stay finite."""
-MAX_COUNT = 10**12
-"""In one row. Thousands of such rows still add up exactly in a float."""
+MAX_COUNT = 10**10
+"""In one row. More would overflow the 64-bit sums of the roll-ups."""
 LATEST = instant("2200-01-01")
 """A later time is taken for a misread one."""
 

@@ -34,13 +34,20 @@ def let_through(random, shift=0.0):
     return table(p[keep], y[keep], np.where(p < 0.15, 1.0, 1 / 0.03)[keep])
 
 
+def blocked_by_a_rule(random, shift=0.0):
+    p, y = population(random, 10_000, shift)
+    blocked = random.random(len(y)) < np.where(y, 0.4, 0.02)
+    keep = ~blocked | (random.random(len(y)) < 0.05)
+    return table(p[keep], y[keep], np.where(blocked, 20.0, 1.0)[keep])
+
+
 def one_event_many_forecasts(random, shift=0.0):
     p, y = population(random, 1000, shift)
     subject = np.arange(len(p)).repeat(random.integers(1, 13, len(p)))
     return table(p[subject], y[subject], subject=subject)
 
 
-LOGS = [negatives_sampled, let_through, one_event_many_forecasts]
+LOGS = [negatives_sampled, let_through, blocked_by_a_rule, one_event_many_forecasts]
 
 
 def overall(rows):
@@ -102,7 +109,7 @@ def test_a_calibrated_model_is_seldom_condemned_even_with_no_tolerance(log):
     assert np.mean([judge([part], 0, 0.05, 1)[0].shown for part in parts]) <= 0.06
 
 
-@pytest.mark.parametrize("log", LOGS[:2])
+@pytest.mark.parametrize("log", LOGS[:3])
 def test_roll_ups_have_the_variance_of_their_rows(log):
     rows = log(np.random.default_rng(5))
     exact, binned = overall(rows), overall(pool([rows], ()))
