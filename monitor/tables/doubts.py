@@ -154,7 +154,7 @@ def _refuse_words(raw: RawTable, label: Field, into: str, read: str, rows: int) 
             f" the score predicts. Pass --label-value {word}=1 or {word}=0 for each, or {word}= if"
             f' it means not known (label_values = {{ "{word}" = 1, ... }} in the config).'
             + f" {COUNTS}"
-            * bool(numbers and rarer)
+            * bool(numbers)
         )
 
 

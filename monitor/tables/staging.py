@@ -126,7 +126,9 @@ def _read_carefully(raw: RawTable, found: list[Field], reading: Reading, into: s
     present = [
         replace(f, decimal=doubts.decimal_mark(raw, f, found, reading, odd)) for f in present
     ]
-    excess = f"CASE WHEN {_excess(found, 'new_')} THEN {literal(MORE_POSITIVES)} END"
+    counted = any(f.target == "trials" for f in present)
+    too_many = MORE_POSITIVES + ", which --column trials=NAME would name" * (not counted)
+    excess = f"CASE WHEN {_excess(found, 'new_')} THEN {literal(too_many)} END"
     values = ", ".join(f"{_careful(raw, f, reading, odd)} AS new_{f.target}" for f in present)
     raw.db.execute(f"""
         CREATE TABLE {read} AS
