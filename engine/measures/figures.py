@@ -133,15 +133,16 @@ def _quantile_cuts(ranked: Ranked) -> tuple[Floats, Ints]:
     Weighted rows count as so many repeats of the lightest one.
     """
     through = np.cumsum(ranked.rows, dtype=np.float64)
-    through /= ranked.weighting.lightest
-    np.rint(through, out=through)
-    ends = through[ranked.bounds[1:] - 1, None]
+    unit = ranked.weighting.lightest
+    ends = np.rint(through[ranked.bounds[1:] - 1, None] / unit)
     before = np.vstack([[0], ends[:-1]])
     place = np.maximum(ends - before - 1, 0) * _QUANTILES
     rank, part = before + place.astype(np.int64), place - np.floor(place)
     below, above = (
         np.clip(
-            through.searchsorted(at, "right"), ranked.bounds[:-1, None], ranked.bounds[1:, None] - 1
+            through.searchsorted((at + 0.5) * unit),
+            ranked.bounds[:-1, None],
+            ranked.bounds[1:, None] - 1,
         )
         for at in (rank, rank + 1)
     )
