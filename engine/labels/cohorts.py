@@ -42,8 +42,7 @@ class Cohorts:
     """Positives by cohort and by their label's age in steps, up to the maturity."""
     rows: StoredFloats
     raw: StoredFloats
-    """The positives that the raw scores predict. Unlike `expected`, no repair moves it."""
-    expected: StoredFloats
+    """The positives that the raw scores predict. No repair moves it."""
     sound: StoredFloats
     """0 for a cohort that was not followed from its start, or whose labels met an outage."""
     delivered: StoredFloats
@@ -53,7 +52,7 @@ class Cohorts:
 
     @classmethod
     def before(cls, step: int, maturity: int) -> Self:
-        return cls(step - 1, np.zeros((LENGTH, maturity + 1)), *np.zeros((6, LENGTH)))
+        return cls(step - 1, np.zeros((LENGTH, maturity + 1)), *np.zeros((5, LENGTH)))
 
     @property
     def maturity(self) -> int:
@@ -84,7 +83,7 @@ class Cohorts:
 
     def times(self, factor: float) -> Self:
         """In another unit of weight."""
-        sums = ("counts", "rows", "raw", "expected", "overdue")
+        sums = ("counts", "rows", "raw", "overdue")
         return replace(self, **{name: getattr(self, name) * factor for name in sums})
 
     def arrived(self, step: int, cohorts: Ints, positives: Floats) -> Self:
@@ -108,11 +107,11 @@ class Cohorts:
         return replace(self, counts=counts, sound=sound, delivered=delivered, overdue=overdue)
 
     def predicted(self, sizes: dict[int, Floats]) -> Self:
-        """Set the rows, raw and expected positives of some cohorts."""
-        table = np.array([self.rows, self.raw, self.expected])
+        """Set the rows and raw positives of some cohorts."""
+        table = np.array([self.rows, self.raw])
         for step, size in sizes.items():
             table[:, self.index(step)] = size
-        return replace(self, rows=table[0], raw=table[1], expected=table[2])
+        return replace(self, rows=table[0], raw=table[1])
 
     def curve(self, horizon: int) -> Floats | None:
         """The share of a cohort's positives that is known at each age, of those at `horizon`.

@@ -1,25 +1,21 @@
-"""The positives as they arrive: outages of the feed, and early warnings."""
+"""The positives as they arrive, and outages of their feed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-import numpy as np
-
-from calwatch.engine.labels import thinning, warning
+from calwatch.engine.labels import thinning
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts
 from calwatch.engine.labels.deliveries import Deliveries
 from calwatch.engine.labels.gaps import HARMLESS, LabelGaps
 from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.thinning import Dip, Windows
-from calwatch.engine.labels.view import YEAR, RollupView
-from calwatch.engine.labels.warning import EarlyWarning
+from calwatch.engine.labels.view import RollupView
 from calwatch.engine.logodds import Floats
 from calwatch.engine.stored import StoredFloats
 
 _REREAD_AT = (1, 2, 4, 8, 16, 32)
 """The ages at which a cohort's predictions are counted again, as some may have come late."""
-_FADED = 1.0
 _THIN, _THIN_IF_COUNTED, _THIN_IF_OWN_DATES = 0.87, 0.65, 0.5
 """Shares of the usual flow below which a feed is thin. Where every row should get a label, coverage
 sees the milder cases. Where due dates are the rows' own, their mix moves the delays by itself."""
@@ -37,8 +33,6 @@ class Flow:
     sized: int = 0
     """The latest cohort whose predictions have been counted."""
     assessed: int = 0
-    fingerprint: str = ""
-    """Of the calibrator behind the cohorts' expected positives."""
     curve: StoredFloats | None = None
     """It stops short of the maturity until enough rows are due."""
     stamped: bool = False
@@ -46,14 +40,12 @@ class Flow:
     doubt: Dip | None = None
     """A lack of labels that is not yet an outage."""
     gaps: LabelGaps = field(default_factory=LabelGaps)
-    lead: EarlyWarning | None = None
-    """The early warning in force."""
 
     @classmethod
     def start(cls, view: RollupView) -> Self:
         step = view.period // view.step
         cohorts = Cohorts.before(step, view.maturity)
-        return cls(cohorts, step - 1, step - 1, view.calibrator.fingerprint())
+        return cls(cohorts, step - 1, step - 1)
 
     @property
     def whole_curve(self) -> Floats | None:
@@ -68,15 +60,14 @@ class Flow:
             made = tally["predicted"] // view.step
             cohorts = cohorts.arrived(period // view.step, made, tally["positives"] / view.unit)
             stamped = stamped or bool(tally["stamped"].any())
-        whole, fingerprint = view.last_step_by(view.period), view.calibrator.fingerprint()
+        whole = view.last_step_by(view.period)
         if whole == self.sized:
             return replace(self, cohorts=cohorts, stamped=stamped)
         oldest = cohorts.newest - LENGTH + 1
-        stale = fingerprint != self.fingerprint and _can_warn(view)
-        steps = {*range(oldest if stale else max(self.sized + 1, oldest), whole + 1)}
+        steps = {*range(max(self.sized + 1, oldest), whole + 1)}
         steps |= {whole - age for age in _REREAD_AT if age <= max(view.maturity, 2)}
         cohorts = cohorts.predicted({step: view.cohort(step) for step in steps})
-        return replace(self, cohorts=cohorts, stamped=stamped, sized=whole, fingerprint=fingerprint)
+        return replace(self, cohorts=cohorts, stamped=stamped, sized=whole)
 
     def owed(self, view: RollupView, since: int) -> float:
         """The positives that should have come after a period."""
@@ -127,7 +118,7 @@ class Flow:
         dip = _dip(view, deliveries, cohorts, curve, windows)
         if dip:
             return replace(flow, doubt=dip)
-        return flow._warned(view, cohorts, windows)
+        return flow
 
     def _confirmed(self) -> Self:
         """An outage is declared a period late, since a history's last period is often cut short."""
@@ -179,23 +170,6 @@ class Flow:
             outage=None,
             gaps=self.gaps.after(view, outage, cohorts, curve),
         )
-
-    def _warned(self, view: RollupView, cohorts: Cohorts, windows: Windows) -> Self:
-        curve = self.whole_curve
-        if curve is None or not (self.stamped and _can_warn(view)):
-            return self
-        leads = warning.leads(cohorts, curve, windows, view.settings.tolerance)
-        if self.lead:
-            holds = any(each.sign == self.lead.sign and each.evidence > _FADED for each in leads)
-            return self if holds else replace(self, lead=None)
-        steps_a_year = YEAR / view.settings.period / view.step
-        alarm = np.log(max(steps_a_year, 12.0) / view.settings.false_alarms)
-        best = max(leads, key=lambda each: each.evidence, default=None)
-        return replace(self, lead=best if best and best.evidence > alarm else None)
-
-
-def _can_warn(view: RollupView) -> bool:
-    return view.settings.fixed and view.maturity >= warning.FEWEST_AGES
 
 
 def _dip(

@@ -55,8 +55,6 @@ def _advance(state: LabelState, view: RollupView) -> LabelState:
         flow = flow.silenced(view, since) if deliveries.dead(view) else flow
     coverage = 1.0 if view.settings.silence_is_negative else readiness.coverage.usual.share
     usable = _young_rows_usable(flow, readiness, coverage)
-    if flow.lead and not usable:
-        flow = replace(flow, lead=None)
     return LabelState(
         view.period,
         deliveries,

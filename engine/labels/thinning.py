@@ -77,14 +77,6 @@ class Windows:
         due = ((total - recent) * chance).sum(axis=1)
         return cls(widths, surplus.sum(axis=1), variance.sum(axis=1), (came + 0.5) / (due + 0.5))
 
-    def pace(self, widths: Ints) -> Floats:
-        """The ratio over about these many steps, as far as it is beyond chance."""
-        if not len(self.widths):
-            return np.ones(len(widths))
-        pace = np.log(self.ratio)
-        beyond_chance = (np.abs(pace) - 1.5 / np.sqrt(self.variance + 0.1)).clip(0.0)
-        return np.asarray(np.interp(widths, self.widths, np.exp(np.sign(pace) * beyond_chance)))
-
 
 def thinned(cohorts: Cohorts, curve: Floats, windows: Windows, below: float) -> Dip | None:
     """Whether old and young cohorts alike have lately had under `below` of their labels."""

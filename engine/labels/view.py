@@ -35,7 +35,6 @@ class LabelSettings:
     silence_is_negative: bool
     """Whether a due row with no label counts as a negative, and is not left out."""
     tolerance: float
-    false_alarms: float
     confirmed: bool = False
     """Whether the user has said that the labels are real outcomes, however they look."""
 
@@ -150,11 +149,11 @@ class RollupView:
         return plain_rows([sums.where(sums.rows > 0.0)], curve, ())[0]
 
     def cohort(self, step: int) -> Floats:
-        """A step's observable rows, and the positives that raw and calibrated scores expect."""
-        size = np.zeros(3)
+        """A step's observable rows, and the positives that their raw scores expect."""
+        size = np.zeros(2)
         last = min((step + 1) * self.step - 1, self.period)
         for period in self.rollups.periods("scores", step * self.step, last):
-            scores = self.rollups.scores(period).under(self.calibrator)
+            scores = self.rollups.scores(period)
             rows = scores.rows * (scores.observable > 0) / self.unit
-            size += rows.sum(), rows @ scores.score, rows @ scores.probability
+            size += rows.sum(), rows @ scores.score
         return size

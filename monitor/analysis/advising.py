@@ -103,9 +103,9 @@ def replayed(model: Model, version: str | None) -> CalibratorHistory:
 
     (result,) = replay_config(parse({}), [model]).models
     state = result.judge.state
-    if (line := state.lines.get(state.version if version is None else version)) is None:
+    if (line := state.line_of(state.version if version is None else version)) is None:
         raise InputError(f"the replay of {model.name} met no predictions of that version")
-    return CalibratorHistory.of(state.history_of(line.version), model.period.end(line.last))
+    return CalibratorHistory.of(state.lineage(line), model.period.end(line.last))
 
 
 def advise(past: CalibratorHistory, aims: Sequence[Aim], share: float, lifetime: int) -> Advice:

@@ -88,9 +88,19 @@ def makers(connection: Connection, model: "Model", *more: Calibrator) -> KnownCa
 
 def last_periods(connection: Connection, model: str) -> dict[str, int]:
     """The latest period in which each version made predictions."""
-    query = select(tracks.c.version, tracks.c.track["last"].as_integer().label("last"))
-    rows = connection.execute(query.where(tracks.c.model == model).order_by(tracks.c.generation))
-    return {row.version: row.last for row in rows}
+    line = tracks.c.track
+    query = select(
+        tracks.c.version, line["last"].as_integer(), line["since"].as_integer(), line["earlier"]
+    )
+    periods: dict[str, int] = {}
+    for version, last, since, earlier in connection.execute(
+        query.where(tracks.c.model == model).order_by(tracks.c.generation)
+    ):
+        # Of a line's earlier versions, only the last may have served until the latest one began.
+        periods |= {each: since - 1 - 2 * (each != earlier[-1]) for each in earlier or ()} | {
+            version: last
+        }
+    return periods
 
 
 def _out_of_service(connection: Connection, model: str) -> set[str]:

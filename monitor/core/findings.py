@@ -19,6 +19,7 @@ Kind = Literal[
     "paused",
     "resumed",
     "version_changed",
+    "confirmed",
 ]
 
 

@@ -55,7 +55,7 @@ class Act:
         """Promote the challenger that waits, provided that it is still the one named."""
         with self._open() as (judge, _):
             lines = [t for t in judge.state.lines.values() if self.version in (None, t.version)]
-            waiting = [(t, t.drift.proposal.calibrator) for t in lines if t.drift.proposal]
+            waiting = [(t, repair.calibrator) for t in lines if (repair := judge.repair(t))]
             line = next((t for t, c in waiting if registry.names(fingerprint, c)), None)
             if line is None:
                 others = " and ".join(c.fingerprint() for _, c in waiting)
@@ -128,7 +128,8 @@ class Act:
 
 def _rollback_target(state: ModelState, version: str, to: str | None) -> Calibrator:
     """Without a name, each rollback goes one step further back rather than undoing the last."""
-    entries = state.history_of(version)
+    line = state.lines.get(version)
+    entries = state.lineage(line) if line else state.history_of(version)
     if to is not None:
         for entry in entries:
             if registry.names(to, entry.calibrator):
@@ -137,7 +138,7 @@ def _rollback_target(state: ModelState, version: str, to: str | None) -> Calibra
             f"{to} was never in force for this version; see `calwatch calibrators list`"
         )
     lineage: list[Calibrator] = []
-    for entry in entries:
+    for entry in (each for each in entries if each.origin != "line" or not line):
         if entry.origin == "rollback" and entry.calibrator in lineage:
             del lineage[lineage.index(entry.calibrator) :]
         lineage.append(entry.calibrator)

@@ -149,7 +149,7 @@ class _Step:
         labelled = period.containing((opened.labels_to or 0) + period.length // 10) - 1
         waited = period.containing(self.now - patience) - 1
         last = min(present - 1, max(min(predicted, labelled), waited))
-        for line in judge.state.lines.values():
+        for line in judge.watched():
             # A clock that was wrongly ahead must not leave the model unwatched until that date.
             if line.closed > present:
                 line.closed = min(line.last, last)

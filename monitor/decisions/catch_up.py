@@ -7,6 +7,11 @@ from calwatch.core.findings import Finding
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.model_state import ModelState, Occasion
+from calwatch.decisions.young_rows import MOST_AGES, longest_recent_wait
+from calwatch.engine.drift import DriftState
+
+_YOUNG_LOOKS = 4
+"""Young rows speak only of the present, so they are looked at in this many last steps."""
 
 
 def walk(judge: Judge, periods: Sequence[int], former: Sequence[LineState]) -> None:
@@ -15,9 +20,16 @@ def walk(judge: Judge, periods: Sequence[int], former: Sequence[LineState]) -> N
     `former` are the lines from when this history was last judged. It writes to no store.
     """
     state = judge.state
+    step = -(
+        -longest_recent_wait(judge.history, state.version, max(periods, default=0)) // MOST_AGES
+    )
+    young_from = max(periods, default=0) - _YOUNG_LOOKS * max(step, 1)
+    unmet = list(former)
     for period in periods:
-        judge.close(period, repair=False)
-        for line in former:
+        judge.close(period, repair=False, young=period >= young_from)
+        for line in [each for each in unmet if state.line_of(each.versions[0])]:
+            unmet.remove(line)
+            _resume_calibrator(judge, line)
             _spare_new_calibrator(judge, line)
     past = {event.id for event in state.events}
     state.events = [e for e in state.events if _still_stands(state, e, past, bool(former))]
@@ -33,7 +45,8 @@ def conclude(judge: Judge, former: Sequence[LineState], now: int) -> None:
 
 
 def _still_stands(state: ModelState, event: Event, past: set[str], again: bool) -> bool:
-    line = state.lines[event.version]
+    line = state.line_of(event.version)
+    assert line is not None
     if event.kind == "resolved":
         return event.details["resolves"] not in past
     if event.incident:
@@ -46,7 +59,7 @@ def _still_stands(state: ModelState, event: Event, past: set[str], again: bool) 
 def _restate(judge: Judge, line: LineState) -> None:
     """Nobody has heard of these incidents yet, so they are told as they stand now."""
     state = judge.state
-    untold = {event.incident for event in state.events if event.version == line.version}
+    untold = {event.incident for event in state.events if event.version in line.versions}
     for finding in judge.update(line):
         if finding.incident and finding.incident in untold:
             state.events.remove(line.incidents.pop(finding.incident))
@@ -55,12 +68,28 @@ def _restate(judge: Judge, line: LineState) -> None:
 
 def _spare_new_calibrator(judge: Judge, former: LineState) -> None:
     """Rows that were judged before a change of calibrator do not count against the new one."""
-    line = judge.state.lines.get(former.version)
+    line = judge.state.line_of(former.versions[0])
     if line and former.changed is not None and line.changed is None:
         spared = judge.state.model.period.containing(former.changed - 1)
         line.changed, line.judged = former.changed, max(line.judged, spared)
         line.evidence_to = next(reversed(judge.history.periods("due", last=spared)), None)
         _inherit_incidents(judge, line, former, spared)
+
+
+def _resume_calibrator(judge: Judge, former: LineState) -> None:
+    """A line is judged under the calibrator that it has reached, not under its first version's."""
+    line = judge.state.line_of(former.versions[0])
+    assert line is not None
+    in_force, nowcast = judge.state.in_force(former.version), former.nowcast
+    steps_fit = nowcast.step_length % judge.state.model.period.length == 0
+    if (
+        steps_fit
+        and nowcast.episodes
+        and nowcast.served(former.drift.calibrator, judge.policy) == in_force
+    ):
+        line.drift, line.nowcast = DriftState.start(former.drift.calibrator), nowcast
+    elif in_force and in_force != line.drift.calibrator:
+        line.drift = DriftState.start(in_force)
 
 
 def _inherit_incidents(judge: Judge, line: LineState, former: LineState, spared: int) -> None:
@@ -73,7 +102,7 @@ def _inherit_incidents(judge: Judge, line: LineState, former: LineState, spared:
 
 
 def _carry_incidents(state: ModelState, former: LineState, now: int) -> None:
-    line = state.lines.get(former.version)
+    line = state.line_of(former.version)
     fresh = {(e.kind, e.segment): key for key, e in line.incidents.items()} if line else {}
     for event in former.incidents.values():
         if line and (key := fresh.pop((event.kind, event.segment), None)):

@@ -29,7 +29,6 @@ def label_view(history: History, version: str, period: int, entries: Sequence[En
         fixed=model.maturity.column is None,
         silence_is_negative=model.unlabelled == "negative",
         tolerance=model.tolerance,
-        false_alarms=model.false_alarms,
         confirmed=model.label_values.get("0") == 0 and model.label_values.get("1") == 1,
     )
     calibrator = entries[-1].calibrator if entries else Calibrator()

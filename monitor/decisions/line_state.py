@@ -1,12 +1,16 @@
-"""What the decisions on one model version carry from one period to the next."""
+"""What the decisions on one line of model versions carry from one period to the next."""
 
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, NamedTuple, Self
+
+from pydantic import TypeAdapter
 
 from calwatch.core.events import Event
 from calwatch.engine.drift import DriftState, storage
 from calwatch.engine.labels import storage as label_storage
 from calwatch.engine.labels.state import LabelState
+from calwatch.engine.nowcast.state import Nowcast
 
 
 class Totals(NamedTuple):
@@ -18,12 +22,15 @@ class Totals(NamedTuple):
     positives: int
 
 
-@dataclass
+@dataclass(eq=False)
 class LineState:
     version: str
+    """The one that serves now."""
     drift: DriftState
     first: int
-    """The period of the version's first prediction."""
+    """The period of the line's first prediction."""
+    since: int
+    """The period from which `version` has served."""
     last: int
     """The latest period in which it made predictions."""
     closed: int
@@ -41,11 +48,26 @@ class LineState:
     """The fingerprint of the challenger that has been announced as awaiting approval."""
     totals: tuple[Totals, ...] = ()
     """Of the latest judged periods, as they were when they were judged."""
+    earlier: tuple[str, ...] = ()
+    """The line's other versions, oldest first."""
+    retired: bool = False
+    """Whether it has been replaced and all its rows are judged. Only reports read it then."""
+    nowcast: Nowcast = field(default_factory=Nowcast)
+    rebased: Nowcast | None = None
+    """The nowcast as it would be on top of the drift engine's proposal."""
+    objected: bool = False
+    """Whether young rows have contradicted the drift engine since its incident opened."""
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        return *self.earlier, self.version
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
             "drift": storage.dump(self.drift),
             "labels": label_storage.dump(self.labels),
+            "nowcast": _nowcast().dump_python(self.nowcast, mode="json"),
+            "rebased": self.rebased and _nowcast().dump_python(self.rebased, mode="json"),
             "incidents": {key: event.to_dict() for key, event in self.incidents.items()},
         }
 
@@ -56,7 +78,16 @@ class LineState:
             "drift": storage.load(stored.get("drift") or stored["watch"]),
             "labels": label_storage.load(stored.get("labels") or stored["feed"]),
             "incidents": {key: Event.from_dict(body) for key, body in stored["incidents"].items()},
+            "since": stored.get("since", stored["first"]),
+            "earlier": tuple(stored.get("earlier", ())),
+            "nowcast": _nowcast().validate_python(stored.get("nowcast", {})),
+            "rebased": stored.get("rebased") and _nowcast().validate_python(stored["rebased"]),
             "totals": tuple(Totals(*each) for each in stored.get("totals", ())),
         }
         known = {each.name for each in fields(cls)}
         return cls(**{name: stored[name] for name in known & stored.keys()} | parts)
+
+
+@cache
+def _nowcast() -> TypeAdapter[Nowcast]:
+    return TypeAdapter(Nowcast)

@@ -33,6 +33,8 @@ class Occasion:
     """When a new calibrator comes into force. For a daemon that is the time of its cycle."""
     actor: str = "calwatch"
     reason: str = ""
+    repairs: bool = True
+    """False while a history is caught up with, when no calibrator changes."""
 
 
 @dataclass
@@ -52,12 +54,21 @@ class ModelState:
     def history_of(self, version: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.version == version]
 
+    def lineage(self, line: LineState) -> list[Entry]:
+        """The calibrators that a line's versions have had, oldest first."""
+        versions = set(line.versions)
+        return [entry for entry in self.entries if entry.version in versions]
+
+    def line_of(self, version: str) -> LineState | None:
+        others = (line for line in self.lines.values() if version in line.earlier)
+        return self.lines.get(version) or next(others, None)
+
     def in_force(self, version: str) -> Calibrator | None:
         return next((entry.calibrator for entry in reversed(self.history_of(version))), None)
 
     @property
     def current(self) -> LineState | None:
-        return None if self.in_service is None else self.lines.get(self.in_service)
+        return None if self.in_service is None else self.line_of(self.in_service)
 
     @property
     def version(self) -> str:
@@ -88,6 +99,21 @@ class ModelState:
         """Give a version the calibrator that it starts from."""
         self._admit(calibrator)
         self.entries.append(Entry(self.model.name, version, since, calibrator, "start"))
+
+    def hand_over(self, line: LineState, version: str, since: int, when: Occasion) -> None:
+        """Have another version serve for a line, with the calibrator that the line has reached."""
+        old, calibrator = line.version, self.in_force(line.version)
+        line.earlier = tuple(each for each in line.versions if each != version)
+        line.version, line.since = version, since
+        self.lines[version] = self.lines.pop(old)
+        own = self.in_force(version)
+        # When a history is judged again, its versions already have their calibrators.
+        if own is None or (own != calibrator and when.repairs):
+            assert calibrator is not None
+            reason = f"From its line's evidence: it replaced {old!r} in routine retraining."
+            self.entries.append(
+                Entry(self.model.name, version, when.effective, calibrator, "line", reason=reason)
+            )
 
     def install(
         self, version: str, calibrator: Calibrator, origin: Origin, why: Finding, when: Occasion
@@ -139,6 +165,7 @@ class ModelState:
         self.install(version, calibrator, origin, why, when)
         if line := self.lines.get(version):
             line.drift = line.drift.adopted(calibrator, line.judged)
+            line.nowcast, line.rebased = line.nowcast.overruled(), None
 
     def _admit(self, calibrator: Calibrator) -> None:
         for column in set(calibrator.offsets) - set(self.model.segment_columns):

@@ -1,6 +1,7 @@
 """A model's money rule, applied to its roll-ups."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,12 +46,10 @@ def effect(
 
 def staked(history: History, due: Tally) -> Outcomes:
     """A `due` tally with unlike amounts kept apart, and each entry's mean amount."""
-    layout = history.layout
-    cells = due.by(*layout.cell, "bin", "stake")
-    cells = cells.where(cells["rows"] > 0)
-    rows, positives = (cells[name].astype(np.float64) for name in ("rows", "positives"))
-    # One unit down, so that rounding never lifts a score that sits on a threshold above it.
-    log_odds = (cells["logit"] / rows - 1) / LOGIT_UNIT
+    found = history.sums(due, apart="stake")
+    cells = due.by(*history.layout.cell, "bin", "stake")
+    amounts = cells.where(cells["rows"] > 0)["amount"]
     # A roll-up adds a blank amount as 0. As NaN, those rows are reported as having no amount.
-    amount = np.where(cells["amount"] == 0, np.nan, cells["amount"] / AMOUNT_UNIT / rows)
-    return Outcomes(log_odds, rows, positives, layout.columns(cells), amount=amount)
+    amount = np.where(amounts == 0, np.nan, amounts / AMOUNT_UNIT / found.rows)
+    # One unit down, so that rounding never lifts a score that sits on a threshold above it.
+    return replace(found, raw=found.raw - 1 / LOGIT_UNIT, amount=amount)

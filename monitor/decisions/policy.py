@@ -1,8 +1,10 @@
 """What a model's settings ask of the engine, and which repairs they keep for a person."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calwatch.config import Model
 from calwatch.core.findings import Finding
@@ -11,12 +13,16 @@ from calwatch.core.wording import segment_name
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.model_state import ModelState
 from calwatch.decisions.money import decision_region
-from calwatch.decisions.wording.drift import won
-from calwatch.engine.drift import FixedLimits, Policy, Proposal
+from calwatch.decisions.repairs import Repair
+from calwatch.decisions.wording import young
+from calwatch.engine.drift import FixedLimits, Policy
 from calwatch.engine.logodds import expit
 from calwatch.engine.measures import measure_sums
-from calwatch.engine.outcomes import Outcomes, Segment, pool
+from calwatch.engine.nowcast.episodes import SMALLEST
+from calwatch.engine.outcomes import BINS_PER_LOGIT, Segment, pool
+from calwatch.engine.tally import Tally, add
 from calwatch.rollups.history import History
+from calwatch.rollups.layout import UNKNOWN_HORIZON, longest_wait
 
 _USUAL_LEAD = 30 * DAY
 """How far ahead the date in a maturity column is taken to lie."""
@@ -26,6 +32,13 @@ _NEVER_RIGHT = 1.0
 """Log-odds. A model that has been this far off from the start may well be misread."""
 _ENOUGH_EVENTS = 100
 """Outcomes of the rarer class that measure an overall error to about a tenth of a log-odds."""
+_LARGEST_FROM_YOUNG_ROWS = 1.8
+"""Log-odds. So large a change is more often a broken score than a change in the world."""
+_LATEST_PERIODS, _JUDGED_PERIODS = 14, 60
+"""Periods that show which rows are being predicted, and which a repair was tested on."""
+_COMMON, _ABSENT = 0.1, 0.1
+"""Rows are untested if they are the first share of the predictions, and their share of the due
+rows is under the second times that."""
 
 
 def policy_of(model: Model) -> Policy:
@@ -44,11 +57,11 @@ def policy_of(model: Model) -> Policy:
 
 
 def needs_approval(
-    state: ModelState, history: History, line: LineState, proposal: Proposal
+    state: ModelState, history: History, line: LineState, repair: Repair, objection: Segment | None
 ) -> Finding | None:
     """Why a winning challenger may not be promoted unattended, if there is a reason."""
     model = state.model
-    impact = state.ledger.impact(line.version, proposal.calibrator) if state.ledger else None
+    impact = state.ledger.impact(line.version, repair.calibrator) if state.ledger else None
     share = impact.share_invalidated if impact else 0.0
     if error := _never_calibrated(state, history, line):
         cause = "never_calibrated"
@@ -61,39 +74,49 @@ def needs_approval(
         )
     elif model.repair == "approve":
         cause, why = "approve", 'repair is set to "approve"'
-    elif model.max_shift is not None and proposal.shift > model.max_shift:
+    elif model.max_shift is not None and repair.shift > model.max_shift:
         cause = "max_shift"
-        why = f"it moves scores by up to {proposal.shift:.2f} log-odds, over {model.max_shift:g}"
+        why = f"it moves scores by up to {repair.shift:.2f} log-odds, over {model.max_shift:g}"
     elif model.max_invalidated is not None and share > model.max_invalidated:
         cause = "max_invalidated"
         why = f"it invalidates {share:.1%} of standing plans, over {model.max_invalidated:.1%}"
-    elif _could_be_a_dead_feed(history, line, proposal):
+    elif _could_be_a_dead_feed(history, line, repair):
         cause = "labels_without_time"
         why = (
             "it lowers probabilities, as a label feed that had stopped would, and the labels have"
             " no timestamp to rule that out; check the feed, and give them one"
         )
-    elif segment := _silenced_segment(history, line, proposal):
+    elif segment := _silenced_segment(history, line, repair):
         cause = "segment_fell_silent"
         why = (
             f"it takes away most of the probability of {segment_name(segment)} alone, as it would"
             " if that segment's labels had stopped; check that they still come"
         )
+    elif objection:
+        cause, why = "segment_disagrees", young.objection(objection)
+    elif untested := _untested_rows(history, line, repair):
+        cause = "untested_rows"
+        why = f"it would also move {untested}, of which next to none has come due to test it on"
+    elif repair.from_young_rows and repair.shift > _LARGEST_FROM_YOUNG_ROWS:
+        cause = "large_young_repair"
+        why = (
+            f"it moves scores by {repair.shift:.2f} log-odds on young rows alone; check the scores"
+        )
     else:
         return None
     details = {
-        "fingerprint": proposal.calibrator.fingerprint(),
-        "calibrator": proposal.calibrator.describe(),
+        "fingerprint": repair.calibrator.fingerprint(),
+        "calibrator": repair.calibrator.describe(),
         "certificates": impact and impact.to_dict(),
     }
-    summary = f"A challenger waits for approval because {why}. {won(proposal)}"
+    summary = f"A challenger waits for approval because {why}. {repair.summary}"
     return Finding("awaiting_approval", cause, summary, details=details)
 
 
 def _never_calibrated(state: ModelState, history: History, line: LineState) -> float | None:
     """The present overall error in log-odds, if it is large and the first due rows had it too."""
     calibrator = line.drift.calibrator
-    if line.changed is not None and calibrator != state.history_of(line.version)[0].calibrator:
+    if line.changed is not None and calibrator != state.lineage(line)[0].calibrator:
         return None
     due = history.periods("due", line.first, line.judged)
     trusted = [period for period in due if not line.labels.distrusts(period)]
@@ -107,8 +130,8 @@ def _overall_error(history: History, line: LineState, periods: Sequence[int]) ->
     for period in periods:
         if len(sums := history.evidence(line.version, period, line.closed)):
             log_odds = line.drift.calibrator.log_odds(sums.logit, sums.columns)
-            parts.append(Outcomes(log_odds, sums.rows, sums.positives))
-            rarer += min(sums.positives.sum(), (sums.rows - sums.positives).sum())
+            parts.append(replace(sums, raw=log_odds, columns={}))
+            rarer += min(sums.events.sum(), (sums.logged - sums.events).sum())
         if rarer >= _ENOUGH_EVENTS:
             break
     if not parts:
@@ -117,16 +140,53 @@ def _overall_error(history: History, line: LineState, periods: Sequence[int]) ->
     return measure_sums(whole, expit(whole.logit))[0].figures.intercept or 0.0
 
 
-def _silenced_segment(history: History, line: LineState, proposal: Proposal) -> Segment:
+def _untested_rows(history: History, line: LineState, repair: Repair) -> str | None:
+    """A kind of row that is common among the latest predictions, and all but absent when due."""
+    layout, in_force = history.layout, line.drift.calibrator
+    keys = [*layout.cell, *["horizon"] * bool(layout.anchor)]
+    if not keys or repair.undoes:
+        return None
+    latest = history.periods("scores", last=line.last)[-_LATEST_PERIODS:]
+    judged = history.periods("due", last=line.judged)[-_JUDGED_PERIODS:]
+    scored = add([history.tally("scores", line.version, p) for p in latest], by=(*keys, "bin"))
+    due = add([history.outcomes(line.version, p, line.closed) for p in judged], by=keys)
+    log_odds, columns = (scored["bin"] + 0.5) / BINS_PER_LOGIT, layout.columns(scored)
+    moved = repair.calibrator.log_odds(log_odds, columns) - in_force.log_odds(log_odds, columns)
+    for key, name in zip(keys, [*layout.segments, None], strict=False):
+        now, then = _shares(scored, key, abs(moved) > SMALLEST), _shares(due, key, True)
+        if UNKNOWN_HORIZON in then:
+            continue
+        absent = {
+            value: share for value, share in now.items() if then.get(value, 0.0) < _ABSENT * share
+        }
+        if sum(absent.values()) >= _COMMON:
+            value = max(absent, key=absent.__getitem__)
+            if name:
+                return f"rows with {segment_name(((name, str(value)),))}"
+            return (
+                f"rows that take about {longest_wait(layout, int(value)) // DAY:,} days to come due"
+            )
+    return None
+
+
+def _shares(tally: Tally, key: str, counted: NDArray[np.bool_] | bool) -> dict[str | int, float]:
+    """Each value's share of all rows, counting only some."""
+    codes, which = np.unique(tally[key], return_inverse=True)
+    shares = np.bincount(which, tally["rows"] * counted) / (tally["rows"].sum() or 1)
+    values = [tally.texts[key][code] if key in tally.texts else code for code in codes.tolist()]
+    return dict(zip(values, shares.tolist(), strict=True))
+
+
+def _silenced_segment(history: History, line: LineState, repair: Repair) -> Segment:
     """The label feed is tested as a whole, so the loss of one segment's part can pass for drift."""
     if history.model.unlabelled != "negative" or line.evidence_to is None:
         return ()
     sums = history.evidence(line.version, line.evidence_to, line.closed)
     new, old = (
         sums.rows * expit(calibrator.log_odds(sums.logit, sums.columns))
-        for calibrator in (proposal.calibrator, line.drift.origin)
+        for calibrator in (repair.calibrator, line.drift.origin)
     )
-    for name in proposal.calibrator.offsets:
+    for name in repair.calibrator.offsets:
         column = sums.columns[name]
         kept = np.bincount(column.codes, new) / np.bincount(column.codes, old)
         if kept.min() < _SILENCED * min(kept.max(), 1.0):
@@ -134,10 +194,10 @@ def _silenced_segment(history: History, line: LineState, proposal: Proposal) -> 
     return ()
 
 
-def _could_be_a_dead_feed(history: History, line: LineState, proposal: Proposal) -> bool:
+def _could_be_a_dead_feed(history: History, line: LineState, repair: Repair) -> bool:
     """Where silence means no event, undated labels that stop look like a slowly falling rate."""
     model, last = history.model, line.evidence_to
-    if model.unlabelled != "negative" or last is None:
+    if model.unlabelled != "negative" or last is None or repair.follows_retrain or repair.undoes:
         return False
     if model.maturity.plus <= model.period.length and not model.maturity.column:
         return False  # the stop would be sudden, and the review of the labels sees that
@@ -146,6 +206,6 @@ def _could_be_a_dead_feed(history: History, line: LineState, proposal: Proposal)
         return False
     sums = history.evidence(line.version, last, line.closed)
     new, old = (
-        c.log_odds(sums.logit, sums.columns) for c in (proposal.calibrator, line.drift.calibrator)
+        c.log_odds(sums.logit, sums.columns) for c in (repair.calibrator, line.drift.calibrator)
     )
     return bool(np.dot(sums.rows, expit(new) - expit(old)) < 0)

@@ -3,13 +3,19 @@
 from pathlib import Path
 from urllib.parse import quote
 
+from sqlalchemy import Connection
+
 from calwatch import calibrators
 from calwatch.config import Model
+from calwatch.decisions.records import Summary
+from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import ConfigError, InputError
-from calwatch.store import Store, registry
+from calwatch.store import Store, models, registry
 from calwatch.store.models import Checkpoint
 
 _PLACEHOLDER = "{version}"
+_RECENT_CHANGES = 100
+"""The latest changes of calibrator, whose versions' files are compared with the store."""
 
 
 def publish(store: Store, model: Model) -> None:
@@ -18,15 +24,37 @@ def publish(store: Store, model: Model) -> None:
         return
     # Under the model's lock, so that an older calibrator can never overwrite a newer one.
     with store.write(model.name) as connection:
-        every = _PLACEHOLDER in str(model.publish)
-        versions: list[str | None] = (
-            [*registry.versions(connection, model.name)] if every else [None]
-        )
-        for entry in filter(None, (registry.in_force(connection, model.name, v) for v in versions)):
+        for entry in _to_publish(connection, model.name, model.publish):
             document = entry.versioned()
             path = _path(model.publish, entry.version)
             if _content(path) != calibrators.dumps(document):
                 _write(path, document, model)
+
+
+def starting_entry(connection: Connection, model: Model, version: str) -> registry.Entry:
+    """What a version that has not been seen yet would start from, were it to appear now."""
+    record, current = models.find(connection, model.name), registry.in_force(connection, model.name)
+    if current is None:
+        given = model.starting_calibrator()
+        calibrator = given.calibrator if given.model_version in (None, version) else Calibrator()
+    else:
+        summary = Summary.model_validate(record.summary) if record and record.summary else None
+        is_first = summary is None or not summary.versions
+        inherits = (is_first and not current.version) or (summary and summary.routine)
+        calibrator = current.calibrator if inherits else Calibrator()
+    return registry.Entry(model.name, version, 0, calibrator, "line")
+
+
+def _to_publish(connection: Connection, model: str, path: Path) -> list[registry.Entry]:
+    """A replaced version's file cannot have gone out of date, so it is only written if missing."""
+    if _PLACEHOLDER not in str(path):
+        return list(filter(None, [registry.in_force(connection, model)]))
+    entries = registry.entries(connection, model)
+    recent = {entry.version for entry in entries[-_RECENT_CHANGES:]}
+    latest = {entry.version: entry for entry in entries}
+    return [
+        e for version, e in latest.items() if version in recent or not _path(path, version).exists()
+    ]
 
 
 def is_published(model: Model, checkpoint: Checkpoint) -> bool:

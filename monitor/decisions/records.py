@@ -44,6 +44,8 @@ class CertificateImpact(_Stored):
 class ChangeDetails(_Stored):
     """The case for a change of calibrator. A change made by hand has little of it."""
 
+    basis: str | None = None
+    """Set where it does not rest on due rows."""
     fitted_on: DueSpan | None = None
     tested_on: DueSpan | None = None
     log_loss_before: float | None = None
@@ -136,3 +138,5 @@ class Summary(_Stored):
     promotions: int
     versions: tuple[VersionSummary, ...]
     """Those still watched."""
+    routine: bool = False
+    """Whether a new version would join the line in service, and start from its calibrator."""

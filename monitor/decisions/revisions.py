@@ -48,9 +48,14 @@ def undo_unfounded(judge: Judge, former: LineState, now: int) -> None:
     calibrator came into force then count again.
     """
     state = judge.state
-    entries = state.history_of(former.version)
+    entries = state.lineage(former)
     chosen = max((i for i, entry in enumerate(entries) if not entry.automatic), default=0)
-    if former.changed is None or not entries[chosen + 1 :] or state.paused:
+    if (
+        former.changed is None
+        or not entries[chosen + 1 :]
+        or state.paused
+        or former.nowcast.episodes
+    ):
         return
     grid = state.model.period
     won, last = grid.containing(former.changed - 1), grid.containing(now) - 1
@@ -77,12 +82,14 @@ def undo_unfounded(judge: Judge, former: LineState, now: int) -> None:
 
 def _totals(judge: Judge, line: LineState, period: int, as_of: int) -> Totals:
     due = judge.history.outcomes(line.version, period, as_of)
-    return Totals(period, as_of, int(due["rows"].sum()), int(due["positives"].sum()))
+    logged, rate = int(due["count"].sum()), due["positives"].sum() / (due["rows"].sum() or 1)
+    return Totals(period, as_of, logged, round(logged * rate))
 
 
 def _loss(calibrator: Calibrator, periods: list[Outcomes]) -> float:
     loss = 0.0
     for sums in filter(len, periods):
-        log_odds = calibrator.log_odds(sums.logit, sums.columns)
-        loss += float(sums.rows @ np.logaddexp(0.0, log_odds) - sums.positives @ log_odds)
+        loss += float(sums.logged.sum()) * (
+            sums.log_loss(sums.under(calibrator).probability) or 0.0
+        )
     return loss

@@ -27,7 +27,10 @@ def take_configured(state: ModelState, now: int) -> None:
 def drop_forbidden_offsets(state: ModelState, now: int) -> None:
     """Once a column is out of `repair_segments`, no repair may price by it any longer."""
     for version in dict.fromkeys(entry.version for entry in state.entries):
-        entries = state.history_of(version)
+        line = state.line_of(version)
+        if line and line.version != version:
+            continue
+        entries = state.lineage(line) if line else state.history_of(version)
         given = (entry.calibrator for entry in entries if entry.origin in ("start", "import"))
         allowed = {*state.model.repair_segments, *(name for c in given for name in c.offsets)}
         in_force = entries[-1].calibrator
@@ -37,5 +40,5 @@ def drop_forbidden_offsets(state: ModelState, now: int) -> None:
             why = Finding("promoted", "offsets_dropped", summary)
             when = Occasion(now, now, "config")
             state.impose(version, in_force.with_offsets(kept), "config", why, when)
-        elif line := state.lines.get(version):
+        elif line:
             line.drift = line.drift.confined(allowed)

@@ -1,4 +1,4 @@
-"""A state in the store."""
+"""A model's state in the store."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,9 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.store import events, models, registry
 from calwatch.store.models import ModelRecord
 from calwatch.store.schema import tracks
+
+_HANDED_OVER = 10_000
+"""A line is kept under its latest version, so it may lie under any of this many before it."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,16 @@ class StoredLedger:
         return impact if impact.live else None
 
 
-def load(connection: Connection, model: Model, record: ModelRecord, now: int) -> ModelState:
+def load(
+    connection: Connection, model: Model, record: ModelRecord, now: int, retired: bool = False
+) -> ModelState:
+    """Retired lines are left out unless they are asked for, so that they cost a cycle nothing."""
     return ModelState(
         model,
         entries=registry.entries(connection, model.name),
-        lines={line.version: line for line in _lines(connection, record, current=True)},
+        lines={
+            line.version: line for line in _lines(connection, record, current=True, retired=retired)
+        },
         in_service=record.version,
         paused=record.paused,
         ledger=StoredLedger(connection, model.name, now),
@@ -53,7 +61,9 @@ def save(connection: Connection, state: ModelState, routes: Sequence[Route], now
         registry.append(connection, entry)
     for version, line in state.lines.items():
         connection.execute(
-            tracks.delete().where(tracks.c.model == name, tracks.c.version == version)
+            tracks.delete().where(
+                tracks.c.model == name, tracks.c.version.in_(line.versions[-_HANDED_OVER:])
+            )
         )
         key = {"model": name, "version": version, "generation": state.generation}
         connection.execute(tracks.insert(), key | {"track": line.to_dict()})
@@ -67,8 +77,12 @@ def drop_former_lines(connection: Connection, model: str, generation: int) -> No
     )
 
 
-def _lines(connection: Connection, record: ModelRecord, current: bool) -> list[LineState]:
+def _lines(
+    connection: Connection, record: ModelRecord, current: bool, retired: bool = False
+) -> list[LineState]:
     same = tracks.c.generation == record.generation
     query = select(tracks.c.track).where(tracks.c.model == record.name, same if current else ~same)
+    if not retired:
+        query = query.where(tracks.c.track["retired"].as_boolean().is_not(True))
     found = [LineState.from_dict(stored) for stored in connection.scalars(query)]
     return sorted(found, key=lambda line: (line.first, line.version))

@@ -13,10 +13,10 @@ from calwatch.decisions.judge import Judge
 from calwatch.decisions.label_figures import describe
 from calwatch.decisions.label_view import label_view
 from calwatch.decisions.line_state import LineState
+from calwatch.decisions.lines import is_routine
 from calwatch.decisions.records import LabelFigures, Summary, VersionSummary, WaitingChallenger
+from calwatch.decisions.repairs import Repair
 from calwatch.decisions.verdicts import ModelVerdict, verdict, worst
-from calwatch.decisions.wording import drift as words
-from calwatch.engine import drift
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.measures import Figures, Measured, measure_sums
 from calwatch.engine.tally import add
@@ -62,8 +62,12 @@ def summarise(judge: Judge) -> Summary:
         version=state.version or None,
         calibrator=calibrator.fingerprint(),
         description=calibrator.describe(),
-        promotions=sum(entry.origin not in ("start", "rollback") for entry in state.entries),
+        promotions=sum(
+            entry.origin not in ("start", "line", "rollback") for entry in state.entries
+        ),
         versions=versions,
+        routine=bool(state.current)
+        and is_routine(state, judge.history, max(line.closed for line in state.lines.values()) + 1),
     )
 
 
@@ -95,35 +99,35 @@ def _measure(judge: Judge, line: LineState, periods: list[int]) -> list[Measured
     history, policy = judge.history, judge.policy
     outcomes = [history.outcomes(line.version, period, line.closed) for period in periods]
     sums = history.sums(add(outcomes, by=(*history.layout.cell, "bin")))
-    probability = sums.under(line.drift.calibrator).probability
+    probability = judge.in_hindsight(line, sums, periods).probability
     return list(measure_sums(sums, probability, [(), *policy.watched], policy.decision_region))
 
 
 def label_figures(judge: Judge, line: LineState) -> LabelFigures:
-    entries = judge.state.history_of(line.version)
+    entries = judge.state.lineage(line)
     return describe(line.labels, label_view(judge.history, line.version, line.closed, entries))
 
 
 def _version_summary(judge: Judge, line: LineState) -> VersionSummary:
     period = judge.state.model.period
-    proposal, (state, cause) = line.drift.proposal, verdict(judge, line)
+    repair, (state, cause) = judge.repair(line), verdict(judge, line)
     return VersionSummary(
         version=line.version or None,
         state=state,
         cause=cause,
-        calibrator=line.drift.calibrator.fingerprint(),
+        calibrator=(judge.state.in_force(line.version) or Calibrator()).fingerprint(),
         judged_to=None if line.evidence_to is None else period.end(line.evidence_to),
         evidence=line.drift.evidence(judge.policy)[None],
         shock_sd=line.drift.level.shock(judge.policy.periods_per_year)[0],
-        challenger=WaitingChallenger(**_challenger(proposal, period)) if proposal else None,
+        challenger=WaitingChallenger(**_challenger(repair, period)) if repair else None,
         labels=label_figures(judge, line),
     )
 
 
-def _challenger(proposal: drift.Proposal, period: Period) -> dict[str, Any]:
+def _challenger(repair: Repair, period: Period) -> dict[str, Any]:
     return {
-        **dated(words.case(proposal), period),
-        "fingerprint": proposal.calibrator.fingerprint(),
-        "description": proposal.calibrator.describe(),
-        "summary": words.won(proposal),
+        **dated(repair.case, period),
+        "fingerprint": repair.calibrator.fingerprint(),
+        "description": repair.calibrator.describe(),
+        "summary": repair.summary,
     }

@@ -53,15 +53,13 @@ def _unjudged(judge: "Judge", line: "LineState") -> str | None:
     due = history.periods("due", line.first, line.closed)
     since = line.evidence_to
     if since is None:
-        since = next((p for p in due if line.version in history.rows("due", p)), None)
         proving = labels.readiness.began is not None and not labels.readiness.proven
+        since = next((p for p in due if history.rows_of("due", line.version, p)), None)
         if since is None or (proving and not line.incidents):
             return None
     if not _overdue(judge, due, since, line.closed, labels.deliveries.pause):
         return None
-    unjudged = (
-        history.rows("due", p).get(line.version, 0) for p in due[-judge.month :] if p > since
-    )
+    unjudged = (history.rows_of("due", line.version, p) for p in due[-judge.month :] if p > since)
     if line is not judge.state.current and sum(unjudged) < _TELLING_ROWS:
         return None
     return (

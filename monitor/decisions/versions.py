@@ -1,10 +1,11 @@
 """Which of a model's versions is in service."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
 from calwatch.decisions.line_state import LineState
+from calwatch.decisions.model_state import ModelState
 from calwatch.rollups.history import History
 
 LOOK_BACK = 4
@@ -12,34 +13,54 @@ LOOK_BACK = 4
 predictions may be delivered after their period."""
 _KEPT = 0.2
 """The weight of a period against the next: enough that a stray row on a quiet day moves nothing."""
-_MAJORITY = 2.0
+MAJORITY = 2.0
 """Times the current version's traffic that another needs to replace it. An even split stays."""
 _FULL_SIZE = 0.25
 """Under this share of the current version's rows, a canary is no replacement for a dead feed."""
 
 
-def in_service(
-    history: History, lines: Mapping[str, LineState], current: str | None, at: int
-) -> str:
-    """The version in service at the end of a period, given the one that was before it."""
-    if (champion := history.model.champion) is not None and champion in lines:
-        return champion
-    latest = [history.rows("scores", p) for p in history.periods("scores", last=at)[-LOOK_BACK:]]
-    traffic = dict.fromkeys(lines, 0.0)
-    for age, rows in enumerate(reversed(latest)):
-        for version, number in rows.items():
-            traffic[version] += number * _KEPT**age
-    rival = max(lines.values(), key=lambda t: (traffic[t.version], t.first, t.version))
-    if current is None or current not in lines:
-        return rival.version
-    if traffic[rival.version] <= _MAJORITY * traffic[current]:
+def in_service(history: History, state: ModelState, at: int) -> LineState:
+    """The line in service at the end of a period."""
+    champion, current = state.model.champion, state.current
+    if champion is not None and (chosen := state.line_of(champion)):
+        return chosen
+    latest = history.periods("scores", last=at)[-LOOK_BACK:][::-1]
+
+    def rows(line: LineState, periods: Sequence[int]) -> list[int]:
+        return [history.rows_of("scores", line.version, period) for period in periods]
+
+    def traffic(line: LineState) -> float:
+        return sum(number * _KEPT**age for age, number in enumerate(rows(line, latest)))
+
+    rival = max(
+        (line for line in state.lines.values() if not line.retired),
+        key=lambda line: (traffic(line), line.first, line.version),
+    )
+    if current is None:
+        return rival
+    if traffic(rival) <= MAJORITY * traffic(current):
         return current
-    if not ran_beside(rival, lines[current]):
-        return rival.version
-    own = history.periods("scores", last=lines[current].last)[-LOOK_BACK:]
-    usual = np.median([history.rows("scores", period).get(current, 0) for period in own])
-    size = max(rows.get(rival.version, 0) for rows in latest)
-    return rival.version if size >= _FULL_SIZE * usual else current
+    if current.last == latest[0] and any(
+        is_shadowed(history, each.version, latest[0]) for each in (rival, current)
+    ):
+        return current
+    usual = np.median(rows(current, history.periods("scores", last=current.last)[-LOOK_BACK:]))
+    is_canary = ran_beside(rival, current) and max(rows(rival, latest)) < _FULL_SIZE * usual
+    return current if is_canary else rival
+
+
+def is_shadowed(history: History, version: str, period: int) -> bool:
+    """Whether most of a version's ids in a period were scored by another too."""
+    return history.share_of("shared", version, period) > 1 / MAJORITY
+
+
+def likeliest_first(history: History, period: int) -> list[str]:
+    """A period's versions. Of several that begin together, the first is taken to be in service."""
+    rows = history.rows("scores", period)
+    if len(rows) < 2:
+        return list(rows)
+    small = {version: MAJORITY * n < max(rows.values()) for version, n in rows.items()}
+    return sorted(rows, key=lambda v: (small[v], not history.share_of("served", v, period), v))
 
 
 def ran_beside(new: LineState, old: LineState) -> bool:

@@ -16,7 +16,6 @@ from calwatch.core.events import Event
 from calwatch.core.times import DAY, SECOND
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState
-from calwatch.decisions.money import effect
 from calwatch.decisions.records import LabelFigures, Summary, WaitingChallenger
 from calwatch.decisions.summary import label_figures, summarise
 from calwatch.decisions.verdicts import ModelVerdict
@@ -99,12 +98,10 @@ class Monitored:
     def line(self) -> LineState | None:
         """The version whose recent rows are shown: one that drifts, or else the one in service."""
         state = self.judge.state
-        drifting = [event.version for event in self.incidents if event.kind == "drift"]
-        return (
-            state.lines[drifting[0]]
-            if drifting and state.version not in drifting
-            else state.current
-        )
+        drifting = [
+            x for x in state.lines.values() if any(e.kind == "drift" for e in x.incidents.values())
+        ]
+        return drifting[0] if drifting and state.current not in drifting else state.current
 
     @property
     def several_versions(self) -> bool:
@@ -167,14 +164,13 @@ class Monitored:
     def challengers(self) -> Iterator[ChallengerView]:
         state = self.judge.state
         for line, summary in zip(self.judge.watched(), self.summary.versions, strict=True):
-            if not (line.drift.proposal and summary.challenger):
+            if not ((repair := self.judge.repair(line)) and summary.challenger):
                 continue
-            before, after = line.drift.calibrator, line.drift.proposal.calibrator
+            before, after = state.in_force(line.version) or Calibrator(), repair.calibrator
             impact = state.ledger.impact(line.version, after) if state.ledger else None
-            recent = self.judge.history, line.version, self.judge.recent(line), line.closed
             case = summary.challenger.to_dict() | {
                 "certificates": impact and impact.to_dict(),
-                "money": effect(*recent, before, after),
+                "money": self.judge.effect(line),
             }
             details = WaitingChallenger.model_validate(case)
             approve = ["calibrators", "approve", after.fingerprint()[:12], "-m", self.model.name]
@@ -184,7 +180,9 @@ class Monitored:
             )
 
     def latest_change(self) -> Chart | None:
-        entries = self.judge.state.history_of(self.judge.state.version)
+        state = self.judge.state
+        entries = state.lineage(state.current) if state.current else state.history_of(state.version)
+        entries = [entry for entry in entries if entry.origin != "line"]
         *_, before, after = (Calibrator(), Calibrator(), *(entry.calibrator for entry in entries))
         return None if before == after else self.curves(before, after, ("before", "in force"))
 

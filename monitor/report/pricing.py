@@ -50,13 +50,13 @@ def _since_onset(view: "Monitored") -> Iterator[_Change]:
     """The cost of the last drift: the rows that were served before its repair could reach them."""
     if not (line := view.line):
         return
-    own = [event for event in view.events if event.version == line.version]
+    own = [event for event in view.events if event.version in line.versions]
     alarm = next((event for event in reversed(own) if event.kind == "drift"), None)
     onset = details_of(alarm).onset_due if alarm else None
     later = (
         {event.id for event in own[own.index(alarm) :] if event.kind == "promoted"} if alarm else ()
     )
-    repairs = [e for e in view.judge.state.history_of(line.version) if e.event in later]
+    repairs = [e for e in view.judge.state.lineage(line) if e.event in later]
     if not (onset and repairs):
         return
     first = view.model.period.containing(onset)

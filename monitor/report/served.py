@@ -44,10 +44,10 @@ def recent(judge: Judge, line: LineState, events: Sequence[Event]) -> DueOutcome
     if (last := line.evidence_to) is None:
         return None
     period, first = judge.state.model.period, last - judge.month + 1
-    entry = judge.state.history_of(line.version)[-1]
+    entry = [e for e in judge.state.lineage(line) if e.origin != "line"][-1]
     if entry.automatic and line.changed is not None and first <= period.containing(line.changed):
         # The days since a change are too few without the rows that led to it.
-        starts = (_evidence_start(e) for e in reversed(events) if e.version == line.version)
+        starts = (_evidence_start(e) for e in reversed(events) if e.version in line.versions)
         start = next(filter(None, starts), line.changed)
         first = min(
             max(period.containing(start), last - _REACH), period.containing(line.changed), last
@@ -55,14 +55,14 @@ def recent(judge: Judge, line: LineState, events: Sequence[Event]) -> DueOutcome
     first = max(first, min(_judged(judge, line, first, last), default=first))
     numbers = _judged(judge, line, first, last)
     due = [judge.history.outcomes(line.version, number, line.closed) for number in numbers]
-    outcomes = _under(judge, line.drift.calibrator, due) if due else None
+    outcomes = judge.in_hindsight(line, staked(judge.history, add(due)), numbers) if due else None
     return DueOutcomes(period.start(first), period.end(last), outcomes) if outcomes else None
 
 
 def as_served(
     judge: Judge, lines: Sequence[LineState], first: int, last: int
 ) -> tuple[Grid, Outcomes] | None:
-    """The judged due periods from first to last, summed into the spans of a grid.
+    """The judged due periods from first to last, by the spans of a grid of prediction times.
 
     They are read twice, so that only one span's are held at a time.
     """
@@ -71,20 +71,22 @@ def as_served(
         for number in _judged(judge, line, first, last):
             due = judge.history.outcomes(line.version, number, line.closed)
             if due["rows"].sum() > 0:
-                found.append((number, line))
+                found.append((judge.predicted(line, number), number, line))
                 totals += due["positives"].sum(), due["rows"].sum() - due["positives"].sum()
     if not found:
         return None
-    found.sort(key=itemgetter(0))
+    found.sort(key=itemgetter(0, 1))
     grid = Grid.over(period, found[0][0], found[-1][0], totals.min())
     spans = groupby(found, lambda each: grid.edges[grid.edges <= period.start(each[0])][-1])
     parts = [part for start, members in spans for part in _of_span(judge, members, int(start))]
     return grid, Outcomes.concatenate(parts)
 
 
-def _of_span(judge: Judge, members: Iterable[tuple[int, LineState]], start: int) -> list[Outcomes]:
+def _of_span(
+    judge: Judge, members: Iterable[tuple[int, int, LineState]], start: int
+) -> list[Outcomes]:
     pieces: defaultdict[Calibrator, list[Tally]] = defaultdict(list)
-    for number, line in members:
+    for _, number, line in members:
         due = judge.history.outcomes(line.version, number, line.closed)
         for calibrator, piece in _by_calibrator(judge, line, number, due):
             pieces[calibrator].append(piece)
@@ -105,11 +107,11 @@ def _by_calibrator(
     judge: Judge, line: LineState, number: int, due: Tally
 ) -> Iterator[tuple[Calibrator, Tally]]:
     """Roll-ups keep each entry's mean wait from prediction to due, which dates its rows."""
-    entries, period = judge.state.history_of(line.version), judge.state.model.period
+    entries, period = judge.state.lineage(line), judge.state.model.period
     # Corrected labels are entries with no rows, and must stay with the rows that they correct.
     due = due.by(*judge.history.layout.cell, "bin", "stake")
     middle = (period.start(number) + period.end(number)) / 2
-    predicted = middle - due["wait"] / np.maximum(due["rows"], 1) * WAIT_UNIT
+    predicted = middle - due["wait"] / np.where(due["rows"] > 0, due["rows"], 1) * WAIT_UNIT
     era = np.searchsorted([entry.since for entry in entries[1:]], predicted, "right")
     for index in np.unique(era).tolist():
         yield entries[index].calibrator, due.where(era == index)

@@ -37,7 +37,10 @@ def load(
         raise NotJudgedError(
             f"models.{model.name}: its roll-ups were rebuilt after the last cycle; {remedy}"
         )
-    judge = Judge(stored.load(connection, model, record, now), rollups.history(connection, model))
+    judge = Judge(
+        stored.load(connection, model, record, now, retired=True),
+        rollups.history(connection, model),
+    )
     verdicts = {str(status): number for status, number in standing.certificates.items()}
     rooms = ledger.headrooms(connection, model.name, now)
     counts = {

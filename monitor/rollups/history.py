@@ -42,7 +42,10 @@ class History:
         self.layout = Layout.of(model)
         self._periods = {kind: sorted(periods.get(kind, ())) for kind in SUMS}
         self._read = lru_cache(len(SUMS))(read)
-        self._tallies = lru_cache(_TALLIES)(self._tally)
+        self._lines: dict[str, str] = {}
+        self.late_joins = 0
+        """Whoever remembers what it has read must read again when this changes."""
+        self._tally = lru_cache(_TALLIES)(self._tally_of)
         self.rows = cache(self._rows)
         self._news = cache(self._news_of)
         self._evidence = lru_cache(_PERIODS)(self._evidence_of)
@@ -68,11 +71,36 @@ class History:
         kinds: tuple[Kind, ...] = ("scores", "arrivals")
         return max(p for kind in kinds for p in self._sound(kind, self._periods[kind][::-1])[:1])
 
+    def join(self, versions: Sequence[str], late: bool = False) -> None:
+        """Count these model versions as one line: to ask for any of them is to ask for all.
+
+        `late` says that periods in which the last of them has rows may have been read already.
+        """
+        self._lines |= dict.fromkeys(versions, self._lines.get(versions[0], versions[0]))
+        if late:
+            self.late_joins += 1
+            for remembered in (self._tally, self._news, self._evidence):
+                remembered.cache_clear()
+
     def tally(self, kind: Kind, version: str, period: int, every: bool = False) -> Tally:
-        return self._tallies(kind, version, period, every)
+        return self._tally(kind, self._line(version), period, every)
+
+    def rows_of(self, kind: Kind, version: str, period: int) -> int:
+        """The rows of a version's line in a period's tally."""
+        line = self._line(version)
+        return sum(n for each, n in self.rows(kind, period).items() if self._line(each) == line)
+
+    def share_of(self, name: str, version: str, period: int) -> float:
+        """The share of one version's predictions in a period that are `shared`, or `served`."""
+        if version not in self.rows("scores", period):
+            return 0.0
+        tally = self.layout.padded("scores", self._read("scores", period))
+        own = population(tally.where(tally.equals("version", version)), SUMS["scores"], True)
+        return float(own[name].sum() / (own["rows"].sum() or 1))
 
     def evidence(self, version: str, period: int, as_of: int) -> Outcomes:
         """The rows due in a period, with the labels known by the end of the period `as_of`."""
+        version = self._line(version)
         news = self._news(version, period)
         seen = bisect_right(news, as_of)
         return self._evidence(version, period, news[seen - 1] if seen else period)
@@ -86,12 +114,14 @@ class History:
         seen = {name: due[name] * known for name in ("positives", "positive_squares")}
         return Tally(due.keys, {**due.sums, **seen}, due.texts)
 
-    def sums(self, tally: Tally) -> Outcomes:
-        """A `due` or `scores` tally in the engine's terms."""
+    def sums(self, tally: Tally, *, apart: str | None = None) -> Outcomes:
+        """A `due` or `scores` tally in the engine's terms, by cell, bin and one more key."""
         weighted = tally["rows"].dtype.kind == "f"
         names = ("rows", "logit", "positives", *(SAMPLING_SUMS if weighted else ()))
         sums = {name: tally.sums.get(name, np.zeros_like(tally["rows"])) for name in names}
-        cells = Tally(tally.keys, sums, tally.texts).by(*self.layout.cell, "bin")
+        cells = Tally(tally.keys, sums, tally.texts).by(
+            *self.layout.cell, "bin", *filter(None, [apart])
+        )
         cells = cells.where(cells["rows"] > 0)
         rows = cells["rows"].astype(float)
         found = Outcomes(
@@ -128,12 +158,15 @@ class History:
         rows = np.bincount(tally["version"], logged(tally)).astype(int).tolist()
         return dict(zip(tally.texts["version"], rows, strict=False))
 
-    def _tally(self, kind: Kind, version: str, period: int, every: bool) -> Tally:
+    def _line(self, version: str) -> str:
+        return self._lines.get(version, version)
+
+    def _tally_of(self, kind: Kind, line: str, period: int, every: bool) -> Tally:
         if self.periods(kind, period, period):
             tally = self.layout.padded(kind, self._read(kind, period))
-            alone = tally.texts["version"] == (version,)
-            own = tally if alone else tally.where(tally.equals("version", version))
-            return population(own, SUMS[kind], every)
+            own = np.array([self._line(version) == line for version in tally.texts["version"]])
+            tally = tally if own.all() else tally.where(own[tally["version"]])
+            return population(tally, SUMS[kind], every)
         none = np.zeros(0, np.int64)
         texts = ("version", *self.layout.cell)
         keys = dict.fromkeys(self.layout.keys(kind), none)

@@ -10,7 +10,7 @@ from calwatch.core.times import iso
 from calwatch.engine.calibrator import Calibrator
 from calwatch.store.schema import calibrators, models
 
-Origin = Literal["start", "repair", "approval", "import", "shift", "config", "rollback"]
+Origin = Literal["start", "line", "repair", "approval", "import", "shift", "config", "rollback"]
 
 _SHORTEST_FINGERPRINT = 8
 
@@ -31,7 +31,7 @@ class Entry:
     @property
     def automatic(self) -> bool:
         """Whether the evidence chose it, rather than a person or the config."""
-        return self.origin in ("repair", "approval") or (self.origin, self.actor) == (
+        return self.origin in ("line", "repair", "approval") or (self.origin, self.actor) == (
             "rollback",
             "calwatch",
         )

@@ -17,7 +17,6 @@ from calwatch.engine.labels.state import LabelState
 from calwatch.engine.labels.stuck import StuckSpell
 from calwatch.engine.labels.vanishing import Cutoff
 from calwatch.engine.labels.view import RollupView
-from calwatch.engine.labels.warning import EarlyWarning
 from calwatch.engine.logodds import expit
 from calwatch.engine.outcomes import BINS_PER_LOGIT
 from calwatch.rollups.layout import MAX_SEGMENT_VALUES, OTHER
@@ -28,7 +27,6 @@ ASSUMPTION = (
     " right."
 )
 _LABEL_FEED = "label_feed"
-_WARNING = "early_warning"
 _HELD = "Meanwhile these rows are no evidence and repairs are held."
 _ACCEPT = "If the change is intended, run `calwatch resume`."
 _OVER = {
@@ -47,7 +45,7 @@ def findings(
 ) -> list[Finding]:
     """What a review has changed, given the keys of the version's open incidents."""
     standing = _standing(state, view)
-    ours = (key for key in incidents if key.partition(":")[0] in (_LABEL_FEED, _WARNING, *_OVER))
+    ours = (key for key in incidents if key.partition(":")[0] in (_LABEL_FEED, *_OVER))
     return [
         *(_resolution(key, state, view) for key in ours if key not in standing),
         *(finding for key, finding in standing.items() if key not in incidents),
@@ -90,8 +88,6 @@ def _standing(state: LabelState, view: RollupView) -> dict[str, Finding]:
         found.append(_one_class(state))
     if readiness.vanishing.ceiling:
         found.append(_ceiling(readiness.vanishing.ceiling, view))
-    if flow.lead:
-        found.append(_warning(flow.lead, view))
     if readiness.separation.found:
         found.append(_predicted_class(readiness.separation, view))
     if predictions.misserved:
@@ -104,15 +100,7 @@ def _standing(state: LabelState, view: RollupView) -> dict[str, Finding]:
 
 def _resolution(key: str, state: LabelState, view: RollupView) -> Finding:
     cause = key.partition(":")[0]
-    if key == _LABEL_FEED:
-        summary = _feed_is_back(state, view)
-    elif key == _WARNING:
-        summary = (
-            "The early warning has ended: young rows no longer show more than the calibrator in"
-            " force, or the rows now due, account for."
-        )
-    else:
-        summary = _OVER[cause]
+    summary = _feed_is_back(state, view) if key == _LABEL_FEED else _OVER[cause]
     return Finding("resolved", cause, summary, incident=key)
 
 
@@ -242,26 +230,6 @@ def _ceiling(ceiling: Cutoff, view: RollupView) -> Finding:
         positives=round(ceiling.positives),
         expected_positives=ceiling.expected,
     )
-
-
-def _warning(lead: EarlyWarning, view: RollupView) -> Finding:
-    onset = lead.start * view.step
-    left = max(onset + view.waits[0] - view.period, 1) * view.settings.period
-    summary = (
-        f"Rows that are not yet due have {lead.positives:,.0f} positives where"
-        f" {lead.expected:,.0f} were expected by now. Unless labels have become"
-        f" {'faster' if lead.sign > 0 else 'slower'}, their probabilities are too"
-        f" {'low' if lead.sign > 0 else 'high'} by about {abs(lead.size):.2f} log-odds. Look for"
-        f" the cause: nothing is repaired before they come due, in {_time(left)}."
-    )
-    details = {
-        "size": lead.size,
-        "interval": [lead.size - 1.96 * lead.error, lead.size + 1.96 * lead.error],
-        "unit": "log_odds",
-        "positives": round(lead.positives),
-        "expected_positives": lead.expected,
-    }
-    return Finding("early_warning", "base_rate", summary, (), _WARNING, onset, details)
 
 
 def _predicted_class(run: Separation, view: RollupView) -> Finding:

@@ -45,8 +45,8 @@ _WORDINGS: dict[Kind, _Wording] = {
     "early_warning": _Wording(
         "warning",
         "Early warning",
-        "Nothing: labels that are not yet due never change a calibrator.",
-        "Look for a cause now; an alarm can only follow once these predictions are due.",
+        "Nothing yet. A drift alarm follows if later labels bear this out.",
+        "Look for a cause now: a release, a feature, the label feed or an attack.",
     ),
     "resolved": _Wording("info", "Resolved", "The incident is closed.", "Nothing."),
     "promoted": _Wording(
@@ -93,6 +93,7 @@ _WORDINGS: dict[Kind, _Wording] = {
         "Release it with `calwatch resume -m {model}`.",
     ),
     "resumed": _Wording("info", "Repairs resumed", "Repairs may be promoted again.", "Nothing."),
+    "confirmed": _Wording("info", "Drift confirmed", "Nothing changes.", "Nothing."),
     "version_changed": _Wording(
         "info",
         "New current version",

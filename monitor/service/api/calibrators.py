@@ -13,6 +13,7 @@ from calwatch.config import Model
 from calwatch.core.events import Event
 from calwatch.core.times import clock
 from calwatch.decisions.acts import Act
+from calwatch.decisions.publishing import starting_entry
 from calwatch.service.api.context import AppContext, Context, Json, NamedModel, Version
 from calwatch.store import registry
 
@@ -109,10 +110,11 @@ def resume(context: AppContext, model: NamedModel, body: Signed | None = None) -
 def _in_force(context: Context, model: Model, version: str | None) -> registry.Entry:
     with context.store.read() as connection:
         entry = registry.in_force(connection, model.name, version)
+        if entry is None and version:
+            entry = starting_entry(connection, model, version)
     if entry is None:
-        which = f"the version {version!r} of {model.name}" if version else model.name
         remedy = "it gets one when a cycle first judges its predictions, or by import"
-        raise HTTPException(HTTPStatus.NOT_FOUND, f"{which} has no calibrator; {remedy}")
+        raise HTTPException(HTTPStatus.NOT_FOUND, f"{model.name} has no calibrator; {remedy}")
     return entry
 
 

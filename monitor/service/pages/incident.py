@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from calwatch.core.events import Event
+from calwatch.decisions.line_state import LineState
 from calwatch.decisions.records import details_of
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Outcomes
@@ -32,7 +33,11 @@ class IncidentView:
         """What happened to the model's version while the incident was open."""
         if self.event.incident is None or self.event.kind == "resolved":
             return []
-        events = [e for e in self.view.events if e.version == self.event.version]
+        events = [
+            e
+            for e in self.view.events
+            if e.version in (self._line.versions if self._line else [self.event.version])
+        ]
         ids = [event.id for event in events]
         last = ids.index(self.resolution.id) + 1 if self.resolution else None
         return events[ids.index(self.event.id) : last]
@@ -51,7 +56,7 @@ class IncidentView:
         return Timeline(*found, [event for event in self.view.events if event.time <= end])
 
     def over_time(self) -> list[Chart]:
-        onset = details_of(self.event).onset_due
+        onset = self.event.onset
         return self.timeline.charts([self.event.segment], onset) if self.timeline else []
 
     @cached_property
@@ -70,12 +75,23 @@ class IncidentView:
         return None
 
     @property
+    def _line(self) -> LineState | None:
+        return self.view.judge.state.line_of(self.event.version)
+
+    @property
     def _periods(self) -> tuple[int, int]:
         period, event = self.view.model.period, self.event
-        last = period.containing(event.time - 1)
-        return min(period.containing(details_of(event).onset_due or event.time), last), last
+        details = details_of(event)
+        # An alarm on young rows is about rows that come due a maturity after it.
+        wait = (
+            details.onset_due - event.onset
+            if details.basis and details.onset_due and event.onset
+            else 0
+        )
+        last = period.containing(event.time + wait - 1)
+        return min(period.containing(details.onset_due or event.time), last), last
 
     def _served(self, first: int, last: int) -> tuple[Grid, Outcomes] | None:
         judge = self.view.judge
-        line = judge.state.lines.get(self.event.version)
+        line = self._line
         return served.as_served(judge, [line], first, last) if line else None

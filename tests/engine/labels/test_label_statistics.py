@@ -20,7 +20,7 @@ def table(seed, sizes, kept=lambda step: 1.0):
         ages = np.arange(min(step, MATURITY) + 1)
         counts = random.poisson(sizes[step - ages] * DELAYS[ages] * kept(step))
         cohorts = cohorts.at(step).arrived(step, step - ages, counts)
-        cohorts = cohorts.predicted({step: np.array([5000.0, 200.0, 200.0])})
+        cohorts = cohorts.predicted({step: np.array([5000.0, 200.0])})
     return cohorts
 
 

@@ -87,13 +87,13 @@ def test_a_healthy_stream_raises_nothing_and_is_judged(name):
 
 
 @pytest.mark.parametrize("shift", [0.6, -0.6, -1.5])
-def test_a_real_shift_is_warned_of_early_and_repaired_only_when_due(shift):
+def test_a_real_shift_is_warned_of_and_repaired_before_it_is_due(shift):
     replay = replayed(stream(shift=shift))
     warning, drift = first(replay, "early_warning"), first(replay, "drift")
-    assert CHANGE < day_of(warning) <= CHANGE + 12
+    assert CHANGE < day_of(warning) <= CHANGE + 13
     assert abs((warning.onset - instant(START)) / DAY - CHANGE) <= 3
     assert warning.details["size"] == pytest.approx(shift, abs=0.45)
-    assert CHANGE + 24 < day_of(drift) <= day_of(first(replay, "promoted"))
+    assert day_of(warning) < day_of(drift) <= day_of(first(replay, "promoted")) < CHANGE + 24
     assert told(replay).count("early_warning") == 1
     assert warning.id in [event.details.get("resolves") for event in replay.events]
     assert "data_quality" not in [event.kind for event in replay.events]

@@ -62,7 +62,7 @@ def test_versions_with_the_same_calibrator_have_different_etags(site):
         old, new = daemon.get("calibrator?version=v1"), daemon.get("calibrator")
         assert (old.json()["model_version"], new.json()["model_version"]) == ("v1", "v2")
         assert old.headers["ETag"] != new.headers["ETag"]
-        assert daemon.get("calibrator?version=v3").status_code == 404
+        assert daemon.get("calibrator?version=v3").json()["model_version"] == "v3"
 
 
 def test_certificates_are_added_listed_and_looked_up(any_site):

@@ -1,0 +1,143 @@
+"""Sorting a model's versions into lines, as their predictions appear.
+
+A version that is replaced before its labels come can never be judged alone. So versions that
+replace one another in routine retraining form a *line*, which shares its evidence and incidents.
+"""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from calwatch.core.findings import Finding
+from calwatch.core.times import DAY
+from calwatch.decisions import versions
+from calwatch.decisions.line_state import LineState
+from calwatch.decisions.model_state import ModelState, Occasion
+from calwatch.decisions.young_rows import longest_recent_wait
+from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.drift import DriftState
+from calwatch.rollups.history import History
+
+_ROUTINE = 35 * DAY
+"""From a model's third version on, one that lived no longer than this was routinely retrained."""
+_ROLLOUT = 7 * DAY
+"""A version may run beside the one that it replaces for this long, or a quarter of the maturity."""
+_PART_OF_A_PERIOD = 0.2
+"""With under this share of its first period's rows, a new version may be only a canary."""
+
+
+def is_routine(state: ModelState, history: History, period: int) -> bool:
+    """Whether a version that replaced the one in service now would join its line."""
+    line = state.current
+    if line is None or not line.version:
+        return False
+    age, length = period - line.since, state.model.period.length
+    if age <= longest_recent_wait(history, line.version, period):
+        return True
+    return age <= max(_ROUTINE // length, 1) and bool(
+        history.periods("scores", last=line.since - 1)
+    )
+
+
+@dataclass(frozen=True)
+class VersionSorter:
+    state: ModelState
+    history: History
+    period: int
+    when: Occasion
+
+    def sort(self) -> list[LineState]:
+        """Place each version that has appeared, and give the new lines.
+
+        It looks back too, as predictions may be delivered after their period has closed.
+        """
+        state, history = self.state, self.history
+        scored, known = history.periods("scores", last=self.period), [*state.lines.values()]
+        for version in history.rows("due", self.period):
+            if state.in_force(version) is None:  # Its first sign is that its rows are due.
+                self._place(
+                    version, next(p for p in scored[::-1] if version in history.rows("scores", p))
+                )
+        for each in scored[-versions.LOOK_BACK :]:
+            for version in versions.likeliest_first(history, each):
+                line = state.line_of(version)
+                if line := line if line and not line.retired else self._place(version, each):
+                    line.last = max(line.last, each)
+        for line in list(state.lines.values()) if scored else ():
+            self._follow_return(line, scored[-1])
+        if state.lines:
+            self._note_version_in_service()
+        return [line for line in state.lines.values() if line not in known]
+
+    def _place(self, version: str, last: int) -> LineState | None:
+        """Its line; None while it may be either a routine replacement or a canary."""
+        state, history = self.state, self.history
+        earlier = reversed(history.periods("scores", last=last))
+        *_, first = takewhile(lambda period: version in history.rows("scores", period), earlier)
+        line, own = state.current, state.history_of(version)
+        given = own and own[0].origin != "line"
+        if line is None or given or first < line.since or not is_routine(state, history, first):
+            return self._start(version, first, last)
+        latest = history.periods("scores", last=self.period)[-1]
+        rows, beside = history.rows("scores", latest), latest - first
+        old, new = rows.get(line.version, 0), rows.get(version, 0)
+        if old and not self._has_replaced(line, version, first, latest):
+            wait = longest_recent_wait(history, line.version, latest)
+            rollout = max(min(wait // 4, _ROLLOUT // state.model.period.length), 1)
+            return None if new and beside < rollout else self._start(version, first, last)
+        history.join([line.version, version], late=first < self.period)
+        state.hand_over(line, version, first, self.when)
+        return line
+
+    def _has_replaced(self, line: LineState, version: str, first: int, latest: int) -> bool:
+        """Whether a version has taken over, in a period in which the line's still has rows."""
+        rows = self.history.rows("scores", latest)
+        old, new = rows[line.version], rows.get(version, 0)
+        if versions.is_shadowed(self.history, version, latest):
+            return False
+        if first < latest:
+            return new > versions.MAJORITY * old
+        return bool(line.earlier) and new >= _PART_OF_A_PERIOD * (old + new)
+
+    def _start(self, version: str, first: int, last: int) -> LineState:
+        """A line of its own, which never takes over another's calibrator."""
+        state = self.state
+        is_first, own = not state.lines, state.in_force(version)
+        # A calibrator that was given before any version was known is meant for the first.
+        given = [e.calibrator for e in state.history_of("") if is_first and not e.automatic]
+        calibrator = own or (given[-1] if given else Calibrator())
+        if own is None:
+            state.begin(version, calibrator, self.when.effective)
+        line = LineState(
+            version, DriftState.start(calibrator), first, first, last, first - 1, first - 1
+        )
+        state.lines[version] = line
+        state.in_service = state.in_service if state.current else version
+        if own is None and self.history.periods("scores", last=first - 1):
+            summary = (
+                f"Model version {version!r} has appeared with no calibrator of its own, so its"
+                " scores are used as they are."
+            )
+            state.tell(version, Finding("data_quality", "new_version", summary), self.when.time)
+        return line
+
+    def _follow_return(self, line: LineState, latest: int) -> None:
+        """A release may be taken back, so that an earlier version of the line serves again."""
+        rows = self.history.rows("scores", latest)
+        back = [version for version in rows if self.state.line_of(version) is line]
+        if back and line.version not in rows and latest > line.since:
+            self.state.hand_over(line, max(back, key=rows.__getitem__), latest, self.when)
+
+    def _note_version_in_service(self) -> None:
+        state, before = self.state, self.state.current
+        after = versions.in_service(self.history, state, self.period)
+        state.in_service = after.version
+        if before is None or after is before:
+            return
+        chosen = state.line_of(state.model.champion or "") is after
+        if chosen or versions.ran_beside(after, before):
+            summary = (
+                f"Model version {after.version!r} has replaced {before.version!r} as the one in"
+                " service, so its calibrator is the one that is published."
+            )
+            finding = Finding("version_changed", "champion" if chosen else "traffic", summary)
+            state.tell(after.version, finding, self.when.time)
