@@ -12,6 +12,8 @@ _CLIP = 2.5
 """Standard deviations that one cohort can count for: it takes several to warn."""
 _REMAINING = 0.5
 """The share of the alarm level that must remain whether or not the feed's pace is allowed for."""
+_SCORE_SLACK, _SCORE_SIGMAS = 0.05, 2.5
+"""The log-odds, and the standard errors beyond them, by which positives must score otherwise."""
 _PACE_PRIOR = 3.0
 """Positives at the usual pace that are added to each step's, so that a quiet step says little."""
 _PACE_LOOK_BACK = 30
@@ -66,6 +68,22 @@ def is_alarming(
     known = likeliest_change(triangle, offset + own, tolerance)
     allowed = likeliest_change(triangle, offset, tolerance + 2 * retraining.noise)
     return any(each.evidence > level and each.sign == found.sign for each in (known, allowed))
+
+
+def lies_at_high_scores(triangle: Triangle, found: Change, move: float) -> bool:
+    """Whether the positives that a change adds, or takes away, are mostly highly scored ones.
+
+    No shift of all rows does that. Blocking those rows does, and so do labels that are really the
+    predicted class. Earlier cohorts' labels of the same ages show how positives usually score.
+    """
+    if (scores := triangle.scores) is None:
+        return False
+    young = scores.cohort >= triangle.length - found.cohorts
+    groups = young, ~young & (scores.age < found.cohorts)
+    sizes = np.array([scores.positives[each].sum() for each in groups]).clip(0.0) + 1.0
+    new, usual = np.array([scores.surplus[each].sum() for each in groups]) / sizes
+    error = np.sqrt(max(scores.variance, 0.0) * (1.0 / sizes).sum())
+    return bool(np.sign(move) * (new - usual) > _SCORE_SLACK + _SCORE_SIGMAS * error)
 
 
 def _beyond_pace(triangle: Triangle, found: Change, offset: float) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from calwatch.engine.drift.policy import Policy
 from calwatch.engine.logodds import Floats
-from calwatch.engine.nowcast.alarm import likeliest_change
+from calwatch.engine.nowcast.alarm import lies_at_high_scores, likeliest_change
 from calwatch.engine.nowcast.tracking import OffsetEstimate
 from calwatch.engine.nowcast.triangle import Triangle
 from calwatch.engine.outcomes import Segment
@@ -106,7 +106,8 @@ class Episode:
         change = likeliest_change(triangle, self.offset, 0.0)
         wanted = 0.0 if abs(found.offset) < SMALLEST else found.offset
         challenger = YoungChallenger(found.offset, step - change.cohorts + 1, step)
-        if self.repair is None and found.stretched > _DOUBTFUL:
+        doubtful = self.repair is None and found.stretched > _DOUBTFUL
+        if doubtful or lies_at_high_scores(triangle, change, wanted - self.offset):
             wanted = self.offset
         penalty = _PENALTY_IF_RETRAINED if self.repair is not None and moved.any() else _PENALTY
         if worthwhile := self._saving(triangle, found.offset, wanted) > penalty:

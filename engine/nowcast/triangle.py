@@ -4,6 +4,7 @@ Time is cut into *steps* of one or more periods. A *cohort* is the predictions o
 *stratum* those whose wait until they are due is about the same.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,10 +14,24 @@ from numpy.typing import NDArray
 
 from calwatch.engine.labels.cohorts import shock_variance
 from calwatch.engine.logodds import Floats, Ints, expit, logit
+from calwatch.engine.outcomes import add_up
 
 FEWEST_COHORTS, FEWEST_POSITIVES = 3, 60
 """A stratum has a delay curve once each age is seen in this many due cohorts and positives."""
 _TINY = 1e-9
+
+
+@dataclass(frozen=True)
+class PositiveScores:
+    """How the positives that have come were scored, in parallel arrays."""
+
+    cohort: Ints
+    age: Ints
+    positives: Floats
+    surplus: Floats
+    """The sum of their raw log-odds, less the mean that their cohort's positives should have."""
+    variance: float
+    """Of one positive's log-odds."""
 
 
 @dataclass(frozen=True)
@@ -37,24 +52,50 @@ class Triangle:
     """By step: whether the feed brought any label. A label can only be seen in such a step."""
     unit: float = 1.0
     """The sample weight that counts as one row, chosen so that the positives are Poisson counts."""
+    scores: PositiveScores | None = None
+
+    @classmethod
+    def of(
+        cls,
+        shape: tuple[int, int, int],
+        predicted: tuple[Ints, Floats],
+        labelled: tuple[Ints, Floats],
+        maturities: Ints,
+        delivered: NDArray[np.bool_],
+    ) -> Self:
+        """From entries' places and their weighted sums, a row of each array for each.
+
+        Predictions have a stratum and a cohort; and with z the raw log-odds, the sums of 1, p,
+        p (1 - p), p z and p z². Labels also have an age; and over positives, the sums of 1, of the
+        weight itself and of z.
+        """
+        (where, sums), (when, (weights, squares, log_odds)) = predicted, labelled
+        unit = (
+            float(squares.sum() / weights.sum()) if min(weights.sum(), squares.sum()) > 0 else 1.0
+        )
+        cell, place = (
+            np.ravel_multi_index(tuple(where), shape[:2]),
+            np.ravel_multi_index(tuple(when), shape, "clip"),
+        )
+        by_cell = [
+            add_up(cell, each / unit, math.prod(shape[:2])).reshape(shape[:2]) for each in sums
+        ]
+        rows, expected, variance, first, second = by_cell
+        positives = add_up(place, weights / unit, math.prod(shape)).reshape(shape).clip(0.0)
+        mean = first / (expected + _TINY)
+        spread = float((second - first * mean).sum() / (expected.sum() + _TINY))
+        surplus = (log_odds - weights * mean[when[0], when[1]]) / unit
+        scores = PositiveScores(when[1], when[2], weights / unit, surplus, spread)
+        return cls(positives, rows, expected, variance, maturities, delivered, unit, scores)
 
     def without(self, part: Self) -> Self:
         """The same cohorts, less some of their rows."""
-        part = part._in_units_of(self)
-        return replace(
-            self,
-            positives=(self.positives - part.positives).clip(0.0),
-            rows=(self.rows - part.rows).clip(0.0),
-            expected=(self.expected - part.expected).clip(0.0),
-            variance=(self.variance - part.variance).clip(0.0),
+        by = part.unit / self.unit
+        positives, rows, expected, variance = (
+            (getattr(self, name) - by * getattr(part, name)).clip(0.0)
+            for name in ("positives", "rows", "expected", "variance")
         )
-
-    def _in_units_of(self, other: Self) -> Self:
-        by = self.unit / other.unit
-        sums = {
-            name: getattr(self, name) * by for name in ("positives", "rows", "expected", "variance")
-        }
-        return replace(self, **sums, unit=other.unit)
+        return replace(self, positives=positives, rows=rows, expected=expected, variance=variance)
 
     @property
     def length(self) -> int:

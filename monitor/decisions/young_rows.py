@@ -1,6 +1,5 @@
 """A line's roll-ups as the run-off triangles that the nowcast reads."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from calwatch.core.times import WEEK, YEAR
 from calwatch.engine.calibrator import Calibrator
-from calwatch.engine.logodds import Floats, Ints
+from calwatch.engine.logodds import Floats, Ints, expit
 from calwatch.engine.nowcast.retraining import Retraining
 from calwatch.engine.nowcast.state import YoungRows
 from calwatch.engine.nowcast.triangle import Triangle
@@ -35,8 +34,7 @@ class _Entries(NamedTuple):
     horizon: Ints
     cohort: Ints
     sums: Floats
-    """Of labels: positives, and their squared weights. Of predictions: rows, expected positives
-    and their variance."""
+    """As `Triangle.of` takes them."""
 
 
 class LabelsKnown(NamedTuple):
@@ -69,7 +67,13 @@ class TriangleReader:
         """None if the newest whole step brought no label."""
         size, length = self.periods_a_step, self.history.model.period.length
         newest = (known.through + 1) // size - 1
-        ages = min(-(-self.longest_wait(known.through) // size), MOST_AGES) + 1
+        ages = (
+            min(
+                -(-longest_recent_wait(self.history, self.version, known.through) // size),
+                MOST_AGES,
+            )
+            + 1
+        )
         steps = range(
             max(newest - ages - max(ages, _FEWEST_DUE), -(-known.first // size)), newest + 1
         )
@@ -81,10 +85,6 @@ class TriangleReader:
             newest, YEAR / length / size, triangles, self._retraining(steps), known.stamped
         )
 
-    def longest_wait(self, period: int) -> int:
-        """In periods, of the recent predictions."""
-        return longest_recent_wait(self.history, self.version, period)
-
     def _triangles(
         self, steps: range, ages: int, calibrator: Calibrator, known: LabelsKnown
     ) -> dict[Segment, Triangle]:
@@ -94,49 +94,36 @@ class TriangleReader:
         scores = _joined([self._scores[step, calibrator] for step in steps])
         labels = _joined(list(self._labels.values()))
         arrival = np.repeat(steps, [len(each.segment) for each in self._labels.values()])
-        delivered = np.isin(steps, arrival)
-
-        horizons = np.unique(scores.horizon)
-        strata = (len(horizons), len(steps))
-        waits = [longest_wait(self.history.layout, horizon) for horizon in horizons.tolist()]
-        maturities = -(-np.array(waits) // (self.periods_a_step * self.history.model.period.length))
-        # A stratum whose wait is longer than the triangle is wide never counts as due.
-        maturities[(maturities >= ages) | (horizons == UNKNOWN_HORIZON)] = len(steps)
-
-        def place(of: _Entries) -> Ints:
-            return np.searchsorted(horizons, of.horizon) * len(steps) + of.cohort - steps[0]
-
-        inside = (labels.cohort >= steps[0]) & np.isin(labels.horizon, horizons)
-        age = arrival - labels.cohort
-        late = (
-            age > maturities[np.searchsorted(horizons, labels.horizon).clip(max=len(horizons) - 1)]
-        )
-        at_scores, at_labels = place(scores), place(labels) * ages + age.clip(0, ages - 1)
-        cohorts, sound = np.array(steps), np.ones(len(steps), bool)
+        horizons, cohorts = np.unique(scores.horizon), np.array(steps)
+        maturities = self._maturities(horizons, ages, len(steps))
+        sound = np.ones(len(steps), bool)
         for first, last in np.array(known.skipped).reshape(-1, 2) // self.periods_a_step:
             sound &= (cohorts < first) | (cohorts > last)
-        triangles = {}
+
+        def place(of: _Entries) -> Ints:
+            """The stratum and the cohort of each entry."""
+            stratum = np.searchsorted(horizons, of.horizon).clip(max=len(horizons) - 1)
+            return np.array([stratum, (of.cohort - steps[0]).clip(0)])
+
+        at_scores, at_labels = place(scores), np.vstack([place(labels), arrival - labels.cohort])
+        inside = (labels.cohort >= steps[0]) & np.isin(labels.horizon, horizons)
+        inside &= at_labels[2] <= maturities[at_labels[0]]
+        shape, delivered, found = (len(horizons), len(steps), ages), np.isin(steps, arrival), {}
         for segment, group in self._large(scores):
-            own, told = scores.segment == group, (labels.segment == group) & inside & ~late
-            sums = [add_up(at_scores[own], each[own], math.prod(strata)) for each in scores.sums]
-            weight, squares = labels.sums[:, told].sum(axis=1)
-            unit = squares / weight if weight > 0 and squares > 0 else 1.0
-            rows, expected, variance = known.coverage / unit * np.reshape(sums, (3, *strata))
-            positives = add_up(at_labels[told], labels.sums[0, told], math.prod(strata) * ages)
-            positives = positives.reshape(*strata, ages).clip(0.0) / unit
-            whole = sound & (
-                cohorts > arrival[self._lacks(labels, segment)].max(initial=steps[0] - 1)
-            )
-            triangles[segment] = Triangle(
-                positives * whole[:, None],
-                rows * whole,
-                expected * whole,
-                variance * whole,
-                maturities,
-                delivered,
-                unit,
-            )
-        return triangles
+            lacking = arrival[self._lacks(labels, segment)].max(initial=steps[0] - 1)
+            whole = sound & (cohorts > lacking)
+            own = (scores.segment == group) & whole[at_scores[1]]
+            told = (labels.segment == group) & inside & whole[at_labels[1]]
+            predicted = at_scores[:, own], known.coverage * scores.sums[:, own]
+            labelled = at_labels[:, told], labels.sums[:, told]
+            found[segment] = Triangle.of(shape, predicted, labelled, maturities, delivered)
+        return found
+
+    def _maturities(self, horizons: Ints, ages: int, cohorts: int) -> Ints:
+        """In steps. A stratum that waits longer than the triangle is wide never counts as due."""
+        waits = np.array([longest_wait(self.history.layout, each) for each in horizons.tolist()])
+        steps = -(-waits // (self.periods_a_step * self.history.model.period.length))
+        return np.where(steps < ages, steps, cohorts)
 
     def _lacks(self, labels: _Entries, segment: Segment) -> NDArray[np.bool_]:
         """Schema 0001 kept no segment or horizon with a label, so older cohorts lack some."""
@@ -161,24 +148,32 @@ class TriangleReader:
             self._spread(
                 tally,
                 tally["predicted"] // self.periods_a_step,
-                [tally["positives"], tally["positive_squares"]],
+                [
+                    tally["positives"],
+                    tally["positive_squares"],
+                    tally["positive_logit"] / LOGIT_UNIT,
+                ],
             )
             for tally in self._tallies("arrivals", step)
         )
-        return _joined(list(parts), sums=2)
+        return _joined(list(parts), sums=3)
 
     def _read_scores(self, step: int, calibrator: Calibrator) -> _Entries:
         parts = []
         for tally in self._tallies("scores", step):
             rows = tally["rows"] * tally["observable"]
             log_odds = tally["logit"] / LOGIT_UNIT / np.where(tally["rows"] > 0, tally["rows"], 1)
-            p = 1 / (1 + np.exp(-calibrator.log_odds(log_odds, self.history.layout.columns(tally))))
+            p = expit(calibrator.log_odds(log_odds, self.history.layout.columns(tally)))
             parts.append(
-                self._spread(tally, np.full(len(p), step), [rows, rows * p, rows * p * (1 - p)])
+                self._spread(
+                    tally,
+                    np.full(len(p), step),
+                    [rows, *(rows * p * x for x in (1, 1 - p, log_odds, log_odds**2))],
+                )
             )
-        return _joined(parts, sums=3)
+        return _joined(parts, sums=5)
 
-    def _spread(self, tally: Tally, cohort: Ints, sums: list[Floats] | list[Ints]) -> _Entries:
+    def _spread(self, tally: Tally, cohort: Ints, sums: Sequence[Floats | Ints]) -> _Entries:
         """Add up a tally for all rows, and again for each value of each segment column."""
         numbers = [np.zeros(len(tally), np.int64)]
         for name, column in self.history.layout.columns(tally).items():

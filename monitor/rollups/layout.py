@@ -4,7 +4,7 @@
 |------------|-------------------------|-------------------------------------|--------------------------------------|
 | `due`      | the due time            | version, cell, bin, stake, known    | rows, positives, logit, wait, amount |
 | `scores`   | the prediction          | version, cell, bin, observable      | rows, logit, served, served_logit    |
-| `arrivals` | the label               | version, cell, predicted, stamped   | rows, positives, late                |
+| `arrivals` | the label               | version, cell, predicted, stamped   | rows, positives, late, positive_logit |
 
 A cell is the keys s0, s1, ...: one per segment column. `known` is the period in which the labels
 became known, no earlier than the due period, or NEVER. A corrected label adds an entry with no
@@ -49,7 +49,7 @@ UNKNOWN_HORIZON = -1
 SUMS: dict[Kind, tuple[str, ...]] = {
     "due": ("rows", "positives", "logit", "wait", "amount", *SAMPLING_SUMS),
     "scores": ("rows", "logit", "served", "served_logit", "count", "squares", "shared"),
-    "arrivals": ("rows", "positives", "late", *SAMPLING_SUMS),
+    "arrivals": ("rows", "positives", "late", "positive_logit", *SAMPLING_SUMS),
 }
 
 

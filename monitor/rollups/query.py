@@ -201,6 +201,7 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
         "served": rows_where(has_served),
         "served_logit": once(case((has_served, scaled(_logit(c.served), LOGIT_UNIT)), else_=0)),
         "late": rows_where(c.labelled_at > c.due_at),
+        "positive_logit": positives * scaled(c.z, LOGIT_UNIT),
         "made": once(_big(1)),
         "labelled": once(_flag(and_(c.label.is_not(None), *first_of_id))),
         "labels_to": case((c.label.is_not(None), func.coalesce(c.labelled_at, matured))),

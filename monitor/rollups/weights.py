@@ -21,7 +21,7 @@ OPTIONAL_KEYS = {"counted": 1, "scale": PLAIN}
 """Each with its value where it is left out."""
 SAMPLING_SUMS = {"count": "rows", "squares": "rows", "positive_squares": "positives"}
 """These are 0 in the scale PLAIN, where each would equal the sum that it is listed with."""
-OPTIONAL_SUMS = (*SAMPLING_SUMS, "shared")
+OPTIONAL_SUMS = (*SAMPLING_SUMS, "shared", "positive_logit")
 
 _IN_WEIGHT_UNITS = ("rows", "positives", "served", "late", "shared")
 

@@ -72,7 +72,7 @@ def write(folder: Path, end: int, seed: int = 0) -> Portfolio:
     people, shifted_from = applicants(count, random), start + SHIFT_DAY * DAY
     defaulted = random.random(count) < expit(people.risk + SHIFT * (made >= shifted_from))
     # A default is known when the first payment is missed; a good loan only near its maturity.
-    wait = np.where(defaulted, random.beta(2, 2, count), random.uniform(0.9, 1, count))
+    wait = np.where(defaulted, random.beta(2, 5, count), random.uniform(0.9, 1, count))
     known_at = made + (wait * MATURITY_DAYS * DAY).astype(np.int64)
     known = np.flatnonzero(known_at <= end)
     known = known[np.argsort(known_at[known])]

@@ -42,7 +42,7 @@ class Demo:
     plans: list[CheckedCertificate]
     raw: Figures
     repaired: Figures
-    """Both on the loans that came due after the last repair."""
+    """Both on the due loans that were made after the last repair."""
 
 
 def stage(folder: Path, now: int, progress: Callable[[int, int], None]) -> Demo:
@@ -76,7 +76,9 @@ def _since_repair(connection: Connection, config: Config, today: int) -> list[Fi
     model = config.model(MODEL)
     history, latest = rollups.history(connection, model), registry.entries(connection, MODEL)[-1]
     last = model.period.containing(today) - 1
-    periods = history.periods("due", min(model.period.containing(latest.since), last), last)
+    periods = history.periods(
+        "due", min(model.period.containing(latest.since + model.maturity.plus), last), last
+    )
     sums = history.sums(add([history.outcomes("", period, last) for period in periods]))
     both = sums.score, sums.under(latest.calibrator).probability
     return [measure_sums(sums, probability)[0].figures for probability in both]

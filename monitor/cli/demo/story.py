@@ -22,16 +22,20 @@ def story(demo: Demo) -> Iterator[tuple[str, str]]:
         f"Loans made from {_day(portfolio.shifted_from)} are {lender.SHIFT} log-odds riskier than"
         " the model says. calwatch is not told.",
     )
+    first_due = portfolio.shifted_from + lender.MATURITY_DAYS * DAY
     headings = {"early_warning": "Warning", "drift": "Alarm", "promoted": "Repair"}
     for event in demo.events:
         if heading := headings.pop(event.kind, None):
             where = "" if event.kind == "promoted" else f", {segment_name(event.segment)}"
             since = "" if event.onset is None else f", since {_day(event.onset)}"
+            early = (first_due - event.time) // DAY
+            if event.kind == "promoted" and early > 0:
+                since = f", {early} days before the first of those loans is due"
             yield heading, f"{_day(event.time)}{where}{since}. {event.summary}"
     raw, repaired = demo.raw, demo.repaired
     yield (
         "Gain",
-        f"Of {raw.n:,} loans due since the last repair, {raw.observed_rate:.1%} defaulted: it"
+        f"Of {raw.n:,} due loans made since the repair, {raw.observed_rate:.1%} defaulted: it"
         f" predicts {repaired.mean_probability:.1%}, the raw model {raw.mean_probability:.1%}."
         f" Log loss is {repaired.log_loss:.4f} against {raw.log_loss:.4f}.",
     )

@@ -127,8 +127,15 @@ def rejection() -> Finding:
 
 def _as_drift(reading: YoungReading) -> dict[str, object]:
     rate = float(expit(logit(reading.mean_probability) + reading.size))
-    rates = {"mean_probability": reading.mean_probability, "projected_rate": rate}
-    return {"basis": "young_rows", "change": "base_rate", "rows": round(reading.rows), **rates}
+    rates = {"mean_probability": reading.mean_probability, "observed_rate": rate}
+    return {
+        "basis": "young_rows",
+        "change": "base_rate",
+        "rows": round(reading.rows),
+        **rates,
+        "buckets": [],
+        "also": [],
+    }
 
 
 def _where(segment: Segment) -> str:

@@ -99,6 +99,8 @@ FEEDS = {
     "dead": lambda stream: stream.failing(CHANGE, CHANGE + 12),
     "thinned": lambda stream: stream.failing(CHANGE, kept=0.6),
     "backlog": lambda stream: stream.backfilled(CHANGE, CHANGE + 4),
+    "top 4% blocked": lambda stream: stream.blocked(0.04, start=CHANGE),
+    "top 15% blocked": lambda stream: stream.blocked(0.15, start=CHANGE),
     "weekdays": Stream.on_weekdays,
     "weekly": lambda stream: stream.batched(7),
     "monthly": lambda stream: stream.batched(30),

@@ -6,7 +6,15 @@ from calwatch.cli.demo import lender
 def test_the_demo_tells_its_story_and_leaves_a_working_folder(cli, monkeypatch, tmp_path):
     story = cli("demo").stdout
     assert len(story.splitlines()) <= 36
-    for words in ("Simulated", "Alarm", "Repair", "Gain", "broke", "saved by the buffer"):
+    for words in (
+        "Simulated",
+        "Alarm",
+        "Repair",
+        "days before",
+        "Gain",
+        "broke",
+        "saved by the buffer",
+    ):
         assert words in story
 
     monkeypatch.chdir(tmp_path / "calwatch-demo")
