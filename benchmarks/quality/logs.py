@@ -74,7 +74,7 @@ def report(random: np.random.Generator, effort: float) -> None:
 
 def population(random: np.random.Generator, offsets: Floats, rows: int = ROWS) -> pd.DataFrame:
     period = np.repeat(np.arange(len(offsets)), rows)
-    logit = random.normal(-3.4, 1.0, len(period)).round(1)
+    logit = random.normal(-3.4, 1.0, len(period)).round(1) + 0.01  # Off the edges of the bins.
     return pd.DataFrame(
         {
             "id": np.arange(len(period)),

@@ -1,12 +1,13 @@
-"""Log loss above that of the true probabilities, against refitting by the calendar."""
+"""Log loss above that of the true probabilities, against calendar and online refits."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks.quality import online
 from benchmarks.quality.streams import CENTRE, CHANNELS, Stream, Truth, print_row, runs
 from calwatch.engine.logodds import Floats, expit
 
@@ -29,6 +30,7 @@ OTHER_CHANGES: dict[str, Truth] = {
     ),
 }
 """Shapes that the filters' prior does not favour."""
+WITH_SQUARE_SEASON = [name.replace("season", "ten weeks of each year") for name in CHANGES]
 INTERVALS, WINDOWS = (1, 2, 4, 13, 26), (2, 4, 6, 8, 13, 26, 52)
 Calendar = tuple[str, int, int]
 """Pooled or per segment; the weeks between refits; the weeks that each is fitted on."""
@@ -42,40 +44,71 @@ class Regret:
     changes: float
     never_repaired: float
     calendars: dict[Calendar, float]
+    online: dict[online.Setting, Floats]
+    """Each one's regret and changes."""
 
 
 def report(random: np.random.Generator, effort: float) -> None:
     count = runs(4, effort)
-    for changes in (CHANGES, OTHER_CHANGES):
-        found = {name: measure(random, truth, count) for name, truth in changes.items()}
-        best = best_calendar(found.values())
-        rows = {
-            name: np.array([r.ours, r.changes, r.never_repaired, r.calendars[best]])
-            for name, r in found.items()
-        }
-        rows["all"] = np.sum(list(rows.values()), axis=0)
-        print(f"\nRegret in nats over three years: mean of {count} runs")
-        print_row(
-            "2,000 rows a week", ["calwatch", "its changes", "never repaired", "best calendar"]
-        )
-        for name, figures in rows.items():
-            print_row(name, figures.round(1))
-        scope, interval, window = best
+    found = {
+        name: measure(random, truth, count) for name, truth in (CHANGES | OTHER_CHANGES).items()
+    }
+    print(f"\nRegret in nats over three years: mean of {count} runs")
+    for names in (CHANGES, OTHER_CHANGES, WITH_SQUARE_SEASON, found):
+        _table({name: found[name] for name in names})
+
+
+def _table(found: dict[str, Regret]) -> None:
+    best, changes = best_calendar(found.values()), sum(r.changes for r in found.values())
+    peers = [best_online(found.values(), m, changes) for m in (online.PLATT, online.DYNAMIC)]
+    rows = {
+        name: [r.ours, r.changes, r.never_repaired, r.calendars[best]]
+        + [r.online[peer][0] for peer in peers]
+        for name, r in found.items()
+    }
+    total = np.sum(list(rows.values()), axis=0)
+    heads = [
+        "calwatch",
+        "its changes",
+        "never repaired",
+        "best calendar",
+        "online Platt",
+        "dynamic",
+    ]
+    print()
+    print_row("2,000 rows a week", heads)
+    for name, figures in [*rows.items(), ("all", total)]:
+        print_row(name, np.round(figures, 1))
+    print_row("times calwatch's", ["", "", *(total[2:] / total[0]).round(2)])
+    print("The best calendar refits Platt scaling {} every {} weeks on the last {}.".format(*best))
+    for method, tuning, move in peers:
+        free = best_online(found.values(), method, np.inf)
+        regret, used = sum(r.online[free] for r in found.values())
         print(
-            f"The best calendar refits Platt scaling {scope} every {interval} weeks on the last "
-            f"{window}. calwatch's regret is {rows['all'][3] / rows['all'][0]:.2f} times lower."
+            f"The best {method} with no more changes: {tuning}, moving by {move}. "
+            f"With {used:.0f} changes its regret is {regret:.0f}."
         )
 
 
 def measure(random: np.random.Generator, truth: Truth, count: int) -> Regret:
-    totals, calendars = np.zeros(3), Counter[Calendar]()
+    totals, calendars, learners = np.zeros(3), Counter[Calendar](), defaultdict(float)
     for _ in range(count):
         stream = Stream.simulate(random, WEEKS, ROWS, 7, truth)
         replayed = stream.replay(segments=["channel"], repair_segments=["channel"])
         changes = len(replayed.periods_of("promoted", "rolled_back"))
         totals += [stream.regret(replayed.probability), changes, stream.regret(expit(stream.logit))]
-        calendars.update(_calendar_regrets(stream))
-    return Regret(*totals / count, {key: total / count for key, total in calendars.items()})
+        centres, *binned = _binned(stream)
+        calendars.update(_calendar_regrets(centres, *binned))
+        for setting, figures in online.regrets(*binned).items():
+            learners[setting] += figures / count
+    calendar_means = {key: total / count for key, total in calendars.items()}
+    return Regret(*totals / count, calendar_means, dict(learners))
+
+
+def best_online(regrets: Collection[Regret], method: str, most_changes: float) -> online.Setting:
+    settings = (each for each in next(iter(regrets)).online if each[0] == method)
+    totals = {each: sum(regret.online[each] for regret in regrets) for each in settings}
+    return min(totals, key=lambda each: (totals[each][1] > most_changes, totals[each][0]))
 
 
 def best_calendar(regrets: Collection[Regret]) -> Calendar:
@@ -83,8 +116,8 @@ def best_calendar(regrets: Collection[Regret]) -> Calendar:
     return min(calendars, key=lambda key: sum(regret.calendars[key] for regret in regrets))
 
 
-def _calendar_regrets(stream: Stream) -> dict[Calendar, float]:
-    """Works on bins of the score, as there are thousands of fits."""
+def _binned(stream: Stream) -> tuple[Floats, ...]:
+    """The peers work on bins of the score, as there are thousands of fits."""
     bins = np.rint((stream.logit - stream.logit.min()) * 8).astype(np.int64)
     shape = (WEEKS, len(CHANNELS), bins.max() + 1)
     cell = np.ravel_multi_index((stream.period, stream.channel, bins), shape)
@@ -95,7 +128,12 @@ def _calendar_regrets(stream: Stream) -> dict[Calendar, float]:
     z = logits / np.maximum(rows, 1)
     centres = stream.logit.min() + np.arange(shape[2]) / 8
     true = np.clip(expected / np.maximum(rows, 1), 1e-9, 1 - 1e-9)
+    return centres, z, rows, positives, true
 
+
+def _calendar_regrets(
+    centres: Floats, z: Floats, rows: Floats, positives: Floats, true: Floats
+) -> dict[Calendar, float]:
     found = {}
     for scope, window in itertools.product(("pooled", "per segment"), WINDOWS):
         recent = (_trailing(counts, window, scope == "pooled") for counts in (rows, positives))

@@ -53,7 +53,7 @@ def told(table, **settings):
 
 
 @pytest.mark.parametrize("name", ["one negative in ten", "blocked, 5% let through"])
-@pytest.mark.parametrize("factor", [370.0, 1e6])
+@pytest.mark.parametrize("factor", [1e-6, 370.0])
 def test_rescaling_all_weights_changes_no_event(name, factor):
     table = shifted(logs.LOGS[name].rows)
     events = told(table)
