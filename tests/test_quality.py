@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks import labels
-from benchmarks.quality import delay, false_alarms, logs, regret
+from benchmarks.quality import delay, false_alarms, logs, online, regret
 from benchmarks.quality.streams import Stream
 
 
@@ -51,14 +51,18 @@ def test_neither_one_odd_day_nor_a_gap_within_the_tolerance_is_repaired(random):
 
 @pytest.mark.parametrize(
     ("changes", "times_lower", "most_changes"),
-    [(regret.CHANGES, 2.5, 50), (regret.OTHER_CHANGES, 1.2, 80)],
+    [(regret.CHANGES, 2.5, 50), (regret.OTHER_CHANGES, 1.8, 80)],
     ids=["steps, ramps and annual seasons", "spells and other seasons"],
 )
-def test_regret_is_lower_than_the_best_calendars(random, changes, times_lower, most_changes):
+def test_regret_is_lower_than_any_tuned_peers(random, changes, times_lower, most_changes):
     found = [regret.measure(random, truth, 1) for truth in changes.values()]
     best = regret.best_calendar(found)
     assert sum(r.calendars[best] for r in found) > times_lower * sum(r.ours for r in found)
-    assert sum(r.changes for r in found) <= most_changes
+    changes = sum(r.changes for r in found)
+    assert changes <= most_changes
+    for method in (online.PLATT, online.DYNAMIC):
+        peer = regret.best_online(found, method, changes)
+        assert sum(r.online[peer][0] for r in found) > sum(r.ours for r in found)
 
 
 @pytest.mark.parametrize("name", logs.LOGS)

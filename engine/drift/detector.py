@@ -17,18 +17,17 @@ from calwatch.engine.logodds import Floats, expit
 from calwatch.engine.outcomes import Outcomes, Segment
 from calwatch.engine.stored import StoredFloats
 
-BEYOND = np.array([0.05, 0.2, 0.38, 0.7, 1.6])
+BEYOND = np.array([0.05, 0.22, 0.42, 0.7, 1.6])
 """The sizes that are bet on, in log-odds beyond the tolerance. Each is tried up and down."""
 
-STAKES = np.tile([0.05, 0.35, 0.4, 0.15, 0.05], 2) / 2.0
+STAKES = np.tile([0.03, 0.32, 0.48, 0.15, 0.02], 2) / 2.0
 """Most is on sizes that take a few periods to show; smaller matter less, larger show anyway."""
 
 _SIGNS = np.repeat([1.0, -1.0], len(BEYOND))
-_CONCESSION = 1 / 7  # Of a bet's size beyond the tolerance, by which its null lies within it.
+_CONCESSION = 1 / 5  # Of a bet's size beyond the tolerance, by which its null lies within it.
 _ABSENT_KEPT = 500  # Directions with no rows whose bets are kept, which bounds the state.
 _SLOPE_BINS = 64.0  # Per log-odds. Merging entries this near changes a ratio by under 1 in 10,000.
 _CAP, _CAP_UNDER_SHOCKS = 0.8, 0.4  # Of the alarm level, per period. Shocks' tails may be heavy.
-_WEEKLY = 53.0  # Periods a year. With fewer, one odd period of a calm stream may be an alarm.
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def log_ratios(
 
     damping = 1.0 / (1.0 + shocks.of(basis.directions) * full * left)
     ratios = (score - left[:, None] * cost) * damping[:, None]
-    calm_cap = 2.0 * _CAP if policy.periods_per_year < _WEEKLY else _CAP
+    calm_cap = 2.0 * _CAP if policy.long_periods else _CAP
     cap = _CAP_UNDER_SHOCKS if shocks.shared else calm_cap
     return np.asarray(np.minimum(ratios, cap * policy.alarm_level))
 

@@ -87,7 +87,7 @@ def diagnose(
         if (segment in sure or segment not in new) and (term.gain > _BELIEVED or not segment)
     )
     families = {leader.family, *(terms[0].direction.family for terms in sure.values())}
-    close = any(segment and regression.margin(segment) < _BELIEVED for segment in first)
+    close = any(segment and regression.margin(segment, new) < _BELIEVED for segment in first)
     return Diagnosis(sample, sure, known, frozenset(families), unclear=suspect or close)
 
 

@@ -61,11 +61,15 @@ _MOVING = (
     _Movement(0.04, bend=1.0, pace=0.5),
     _Movement(0.03, bend=20.0, pace=2.0),
     _Movement(0.10, bend=0.1, pace=2.0, cycles=1.0),
-    _Movement(0.02, bend=3.0, pace=1.4, cycles=0.65),
-    _Movement(0.02, bend=5.0, pace=2.8, cycles=1.4),
-    _Movement(0.02, bend=2.0, pace=4.0, cycles=2.0),
-    _Movement(0.01, bend=10.0, pace=8.0, cycles=4.0),
 )
+_OTHER_CYCLES = np.geomspace(0.45, 4.4, 20).tolist()  # A year; near enough to keep in step for two.
+_OTHER_PRIOR, _SEASON_WANDER = 0.07, 0.006  # For all of them; and squared log-odds a year.
+
+
+def _season(cycles: float) -> _Movement:
+    rate, prior = math.tau * cycles, _OTHER_PRIOR / len(_OTHER_CYCLES)
+    pace = rate * math.sqrt(_SEASON_VARIANCE)
+    return _Movement(prior, bend=_SEASON_WANDER * rate**2, pace=pace, cycles=cycles)
 
 
 def _filters(
@@ -81,6 +85,8 @@ def _filters(
 _FILTERS = _filters(_STILL, (0.1, 0.16, 0.25, 0.38, 0.6, 1.0), (0.0, 1.0, 2.5, 7.0)) + [
     row for movement in _MOVING for row in _filters(movement, (0.16, 0.35, 0.7), (0.0, 2.5))
 ]
+_OTHER_SEASONS = [row for each in _OTHER_CYCLES for row in _filters(_season(each), (0.3,), (0.0,))]
+_FILTERS += _OTHER_SEASONS
 _PRIOR, _SIZE, _DAYS, _WANDER, _BEND, _PACE, _CYCLES, _SPELL, _SPELL_DAYS = np.array(_FILTERS).T
 
 
@@ -97,6 +103,16 @@ class Level:
         swing = _SEASON_VARIANCE * (_CYCLES > 0) + _SPELL**2
         variances = np.array([np.full(len(_PRIOR), _START_VARIANCE), swing, _PACE**2, _SIZE**2])
         return cls(_PRIOR, np.zeros((len(_PRIOR), 4)), variances.T[:, None] * np.eye(4))
+
+    def upgraded(self) -> "Level":
+        """The first release had fewer seasons that are not annual. Their filters start afresh."""
+        if len(self.weights) == len(_PRIOR):
+            return self
+        new, kept = self.unknown(), len(_PRIOR) - len(_OTHER_SEASONS)
+        weights = np.pad(self.weights[:kept], (0, len(_OTHER_SEASONS)))
+        means = np.concatenate([self.means[:kept], new.means[kept:]])
+        covariances = np.concatenate([self.covariances[:kept], new.covariances[kept:]])
+        return Level(weights / weights.sum(), means, covariances, self.period, self.readings)
 
     @property
     def moving(self) -> float:

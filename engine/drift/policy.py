@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+_WEEKLY = 53.0  # Periods a year.
+
 
 @dataclass(frozen=True)
 class FixedLimits:
@@ -33,6 +35,11 @@ class Policy:
     def alarm_level(self) -> float:
         """In nats."""
         return math.log(max(self.periods_per_year, 1.0) / self.false_alarms)
+
+    @property
+    def long_periods(self) -> bool:
+        """Whether they last a week or more, so that one of a calm stream may be an alarm."""
+        return self.periods_per_year < _WEEKLY
 
     @property
     def watched(self) -> tuple[tuple[str, ...], ...]:

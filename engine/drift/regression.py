@@ -1,6 +1,6 @@
 """The few directions that explain a table's errors: forward selection in a logistic regression."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -92,13 +92,14 @@ class Regression:
         shortfalls = {self.basis.directions[i].kind: -prospects[i] for i in order if i not in tried}
         return Explanation(terms, shortfalls, fitted, converged)
 
-    def margin(self, segment: Segment) -> float:
-        """By how many nats this segment, as the sole cause, beats any other."""
+    def margin(self, segment: Segment, beside: Collection[Segment]) -> float:
+        """By how many nats this segment, as the sole cause, beats any but those `beside` it."""
         design = np.ones((1, len(self.sums)))
         shock, inverse, _ = self._solve(design, np.zeros(1))
         net = self._prospects(design, self.log_odds + shock, inverse) - self._penalties
         its = np.array([direction.segment == segment for direction in self.basis.directions])
-        return float(net[its].max() - net[~its].max())
+        rivals = [not d.segment or d.segment not in beside for d in self.basis.directions]
+        return float(net[its].max() - net[rivals].max())
 
     @cached_property
     def _penalties(self) -> Floats:

@@ -7,10 +7,9 @@ import numpy as np
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift.challenger import fit, repair_columns
 from calwatch.engine.drift.findings import Decision, EarlierWon, StopLoss, Unrepaired
-from calwatch.engine.drift.level import KEEPS_MOVING
 from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.drift.ranking import RankTest
-from calwatch.engine.drift.selection import Challenger
+from calwatch.engine.drift.selection import Challenger, NoFit
 from calwatch.engine.drift.state import DriftState
 from calwatch.engine.drift.trial import HoldOut, Proposal, Trial, TrialRecord
 from calwatch.engine.drift.window import coarse
@@ -20,8 +19,10 @@ _LEAST_MOVE = 0.04  # Log-odds. A smaller refinement is not worth a change of ca
 _MOVE_PER_CHANGE = 0.02  # Log-odds more for each recent change, so that changes slow themselves.
 _MUCH_THE_SAME = 0.75  # Of its move. A refit further from what was tested is itself untested.
 _NEAR = 0.3  # Of the winner's move. An earlier calibrator this near has 90% of its gain.
+_RECURS = 0.5  # The same for a return without a trial, whose fit may rest on one period.
+_MAY_BE_MOVING = 0.5  # The chance of a trend or season from which no earlier calibrator returns.
 _STOP_LOSS = 0.001  # Of about a year's log loss: a third of the harm that is held acceptable.
-_RECENT = 8  # Periods on which a waiting proposal is tested again.
+_RECENT = 8  # Periods on which a waiting proposal, or an earlier calibrator, is tested again.
 
 
 def run_trial(state: DriftState, trial: Trial, now: DuePeriod) -> Decision:
@@ -38,6 +39,8 @@ def run_trial(state: DriftState, trial: Trial, now: DuePeriod) -> Decision:
 
     if -saved > max(_STOP_LOSS * state.recent_loss, now.policy.alarm_level):
         return Decision(state, rollback=StopLoss(state.origin, -saved, -saved / state.recent_loss))
+    if back := _recurrence(state, trial, now):
+        return back
     if tested and isinstance(refit, Challenger) and _has_won(state, trial, rows, tested, refit):
         return _return_to_earlier(state, rows, refit, record) or Decision(
             _proposed(state, now, refit, record)
@@ -120,7 +123,7 @@ def _return_to_earlier(
     state: DriftState, rows: HoldOut, winner: Challenger, won: TrialRecord
 ) -> Decision | None:
     """Prefer an earlier calibrator that does nearly all that the winner would."""
-    if state.level.moving > KEEPS_MOVING:
+    if state.level.moving > _MAY_BE_MOVING:
         return None  # The offset only passes that calibrator on its way.
     near = _NEAR * rows.distance(winner.calibrator, state.baseline)
     for earlier in filter(None, (state.calibrator, state.origin, state.previous)):
@@ -131,6 +134,30 @@ def _return_to_earlier(
         record = _record(_hold_outs(state, rows.now, rows.now.since(won.first_period)), earlier)
         if record.beats(_WIN):
             return Decision(state.withdrawn(), rollback=EarlierWon(earlier, record))
+    return None
+
+
+def _recurrence(state: DriftState, trial: Trial, now: DuePeriod) -> Decision | None:
+    """Return at once to a calibrator from before, if the latest rows prove it right again.
+
+    It was fitted before all of them, so it needs no trial: the first period of a change tests it.
+    """
+    if state.proposal or now.shocks.shared or state.level.moving > _MAY_BE_MOVING:
+        return None
+    (rows,) = _hold_outs(state, now, [now.number])
+    for earlier in (each for each in (state.origin, *state.former) if rows.gain(each) > 0.0):
+        record = _record(_hold_outs(state, now, now.since(trial.onset)[-_RECENT:]), earlier)
+        if not record.beats(now.policy.alarm_level):
+            continue
+        best = fit(state, now, now.since(record.first_period), ())
+        if isinstance(best, NoFit):
+            continue
+        far, move = (rows.distance(best.calibrator, each) for each in (earlier, state.calibrator))
+        if far >= _RECURS * move:
+            continue
+        if earlier == state.origin:
+            return Decision(state, rollback=EarlierWon(earlier, record))
+        return Decision(_proposed(state, now, Challenger(earlier, "earlier_calibrator"), record))
     return None
 
 

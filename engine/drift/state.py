@@ -16,6 +16,8 @@ from calwatch.engine.drift.trial import Proposal, Trial, TrialRecord
 from calwatch.engine.outcomes import Segment
 from calwatch.engine.stored import StoredCalibrator
 
+_REMEMBERED = 3  # Former repairs. Each is one more chance for noise to look like a return.
+
 
 @dataclass(frozen=True)
 class DriftState:
@@ -25,6 +27,8 @@ class DriftState:
     """The latest that a person chose. Every repair is built on it."""
     previous: StoredCalibrator | None = None
     """While a repair is in force, the calibrator that it replaced."""
+    former: tuple[StoredCalibrator, ...] = ()
+    """The latest repairs that gave way to the origin. A fault that has passed may come back."""
     proposal: Proposal | None = None
     trial: Trial | None = None
     changed: int | None = None
@@ -78,13 +82,14 @@ class DriftState:
         """With the proposal, or the rollback that was asked for, in force after this period."""
         state = replace(self._changed(calibrator, period), recent_changes=self.recent_changes + 1)
         if calibrator == self.origin:
-            return state.adopted(calibrator, period)
+            former = tuple(dict.fromkeys([self.calibrator, *self.former]))[:_REMEMBERED]
+            return replace(state.adopted(calibrator, period), former=former)
         return replace(state, previous=self.calibrator, trial=self.trial and self.trial.won())
 
     def adopted(self, calibrator: Calibrator, period: int) -> Self:
         """With a person's choice in force after this period. Only a new alarm leads away."""
         state = self._changed(calibrator, period)
-        return replace(state, origin=calibrator, previous=None, trial=None, saved=0.0)
+        return replace(state, origin=calibrator, previous=None, former=(), trial=None, saved=0.0)
 
     def inherited(self, incident: Incident, period: int) -> Self:
         """With an incident that was open when the calibrator changed, after this period."""
@@ -101,6 +106,7 @@ class DriftState:
     def confined(self, columns: Set[str]) -> Self:
         """Unable to put in force a calibrator that differs by any other column."""
         state = self if self.baseline.offsets.keys() <= columns else self.withdrawn()
+        state = replace(state, former=tuple(c for c in self.former if c.offsets.keys() <= columns))
         if self.previous and not self.previous.offsets.keys() <= columns:
             return replace(state, previous=self.origin)
         return state

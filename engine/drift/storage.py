@@ -1,5 +1,6 @@
 """The drift state as the JSON that the store keeps."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -20,7 +21,8 @@ def dump(state: DriftState) -> _Document:
 def load(document: _Document) -> DriftState:
     if (schema := document.get("schema")) not in (1, SCHEMA):
         raise ValueError(f"the drift state has schema {schema!r}; this release reads {SCHEMA}")
-    return _adapter().validate_python(document if schema == SCHEMA else _from_schema_1(document))
+    state = _adapter().validate_python(document if schema == SCHEMA else _from_schema_1(document))
+    return replace(state, level=state.level.upgraded())
 
 
 @cache

@@ -16,7 +16,7 @@ from calwatch.engine.logodds import Floats, logit
 from calwatch.engine.outcomes import Outcomes
 
 _REGION_SLACK = 0.5  # Nats. A smaller loss in the decision region is noise.
-_MOST_PER_PERIOD = 0.8  # Of the alarm level, so that no one period counts as an alarm would.
+_MOST_PER_PERIOD = 0.8  # Of the alarm level, as in the detector: twice that for a long, calm one.
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,8 @@ class HoldOut:
 
     def capped(self, gain: float) -> float:
         most = _MOST_PER_PERIOD * self.now.policy.alarm_level
+        if self.now.policy.long_periods and not self.now.shocks.shared:
+            most *= 2
         return min(max(gain, -most), most)
 
     def add(self, record: TrialRecord, calibrator: Calibrator) -> TrialRecord:

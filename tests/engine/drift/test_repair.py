@@ -135,6 +135,31 @@ def test_a_repair_is_rolled_back_when_its_cause_goes_away():
     assert monitor.watch.incidents == ()
 
 
+def twice(z, app, t):
+    return z + 0.7 * (20 <= t < 30 or 50 <= t < 60)
+
+
+def test_a_spell_that_comes_back_gets_its_repair_back_in_its_first_week():
+    monitor = Monitor(weekly(), restarts=True).run(history(twice, 52))
+    assert monitor.only("rolled_back")[1] == 30
+    (first, _), *_, (_, last), (again, proposal) = [monitor.proposals[0], *monitor.proposals]
+    assert (first, again) == (21, 50)
+    assert proposal.calibrator == last.calibrator
+    assert words.case(proposal)["method"] == "earlier_calibrator"
+
+
+def test_a_persons_choice_forgets_the_former_repairs():
+    periods = history(twice, 52)
+    monitor = Monitor(weekly()).run(periods[:40])
+    monitor.watch = monitor.watch.adopted(Calibrator(), 39)
+    assert monitor.run(periods[40:]).proposals[-1][0] == 51
+
+
+def test_another_fault_is_not_taken_for_the_return_of_a_former_one():
+    periods = history(lambda z, app, t: z + 0.5 * (20 <= t < 30) + 1.5 * (t == 50), 55)
+    assert Monitor(weekly()).run(periods).proposals[-1][0] < 30
+
+
 def test_under_shocks_a_repair_that_has_only_cost_is_undone():
     shock = np.random.default_rng(2).normal(0.0, 0.5, 200)
     monitor = Monitor(daily(), promotes=False)
