@@ -68,6 +68,8 @@ class Judge:
             periods.extend(range(since, min(period + _SILENCE, last) + 1))
         if first <= last and last not in periods[-1:] and (periods or self.state.lines):
             periods.append(last)
+        if periods:
+            self.history.check_sampling(periods[0])
         return periods
 
     def close(self, period: int, *, repair: bool = True, young: bool = True) -> None:

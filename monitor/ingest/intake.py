@@ -21,6 +21,7 @@ from sqlalchemy import Connection
 
 from calwatch.config import Model
 from calwatch.errors import InputError
+from calwatch.ingest.counts import is_unnamed, name_lines
 from calwatch.ingest.suspects import Suspects
 from calwatch.rollups.layout import Layout
 from calwatch.store import bulk, set_aside
@@ -39,9 +40,6 @@ _FEW_VERSIONS, _MOST_VERSIONS_PER_ROW = 100, 0.9
 
 REQUIRED: dict[Table, tuple[str, ...]] = {"predictions": ("id", "timestamp"), "labels": ("id",)}
 """A table of counts may do without ids."""
-
-LINE_ID = "counts:"
-"""Begins the id that a line of counts is given if it has none."""
 
 LABEL = "coalesce(-positives, label)"
 """The label of a staged or stored row, as the workspace has it."""
@@ -68,6 +66,8 @@ class Intake:
         self.sources: list[str] = []
         self.reread: set[tuple[Table, str]] = set()
         """The sources that bring again all that they brought under other settings."""
+        self.restated: dict[str, str] = {}
+        """The table that holds each source's present lines of counts; see `counts`."""
         self.suspects = Suspects(db)
         self.spilled: list[Path] = []
         """See `delta.spill`."""
@@ -93,7 +93,8 @@ class Intake:
 
     def add(self, table: Table, source: Source, name: str) -> None:
         """Take a file or batch. If it is refused with an InputError, nothing of it is taken."""
-        self.stage(table, source, name)
+        if is_unnamed(self.stage(table, source, name)):
+            name_lines(self.db, name, self.layout)
         self.take(table, name)
 
     def stage(
@@ -123,11 +124,9 @@ class Intake:
             if table == "labels":
                 raise
             staged = read(require=("timestamp",))
-            if "trials" in staged.columns:
-                self.name_lines()
-            elif not self.numbering:
+            if not (self.numbering or is_unnamed(staged)):
                 raise InputError(f"{error} {NEEDS_IDS}") from None
-            elif not {"label", "positives"} & staged.columns:
+            if not {"label", "positives", "trials"} & staged.columns:
                 read(require=("label",))
         if table == "predictions" and "version" in staged.columns:
             self._refuse_false_versions(name, staged.rows)
@@ -135,18 +134,12 @@ class Intake:
             self.suspects.keep(staged.suspects, name)
         return staged
 
-    def name_lines(self) -> None:
-        """Give staged counts with no id one that tells the same line when it comes again.
-
-        It stands for the time, score, version and segments, and the turn among such lines.
-        """
-        same = ", ".join(("ts", "score::REAL", "version", "anchor", *self.layout.cell))
-        self.db.execute(f"""
-            UPDATE staged SET id = named.id FROM (
-                SELECT line, '{LINE_ID}' || md5(json_array(
-                    {same}, row_number() OVER (PARTITION BY {same} ORDER BY line))) AS id
-                FROM staged
-            ) named WHERE staged.line = named.line""")
+    def restate(self, name: str, after: int = 0) -> None:
+        """Name a source's staged counts, to replace its lines of the times found past `after`."""
+        name_lines(self.db, name, self.layout)
+        table = self.restated.setdefault(name, f"restated{len(self.restated)}")
+        self.db.execute(f"""CREATE OR REPLACE TABLE {table} AS FROM staged
+            WHERE ts IN (SELECT ts FROM staged WHERE line > {after})""")
 
     def trim(self, after: int, shift: int) -> None:
         """Add `shift` to the staged line numbers, and keep only the lines past `after`."""

@@ -63,7 +63,6 @@ def digests(reading: Reading) -> dict[str, str]:
     }
     settings |= {
         "segments": reading.encoding,
-        "line_id": (reading.segments, reading.encoding),
         "anchor": (reading.anchor and header(reading.anchor), times),
         "label_header": outcome,
         "label": (outcome, header("label_id"), sorted(reading.label_values.items())),

@@ -8,8 +8,9 @@ from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.core.findings import Finding
 from calwatch.errors import RefusedError
+from calwatch.ingest.counts import LINE_ID
 from calwatch.ingest.delta import apply_delta, recounted, spill
-from calwatch.ingest.intake import LINE_ID, MEMORY, Intake
+from calwatch.ingest.intake import MEMORY, Intake
 from calwatch.ingest.notices import Notice, tell
 from calwatch.ingest.readings import Readings
 from calwatch.ingest.slices import SLICE_ROWS
@@ -98,14 +99,13 @@ def drop_misnamed(
 ) -> ModelRecord:
     """Delete the predictions that have come again under other ids.
 
-    Those are of another column or, for lines of counts, made from values that have been reread.
+    Those are of another column or, for lines of counts, made from another name or other values.
     """
-    named_lines = f"FROM arrived_predictions WHERE starts_with(id, '{LINE_ID}') LIMIT 1"
-    lines = bool(intake.reread and first_row(intake.db, named_lines))
-    parts = ("id", "ts", "score", "version", "anchor", "line_id") if lines else ("id",)
-    if not intake.reread or not any(map(readings.outdated, parts)):
+    lines = bool(intake.restated)
+    if not intake.reread or not (lines or readings.outdated("id")):
         return record
-    misread = " OR ".join(readings.misread(part, "coalesce(s.reading, 0)") for part in parts)
+    misread = readings.misread("id", "coalesce(s.reading, 0)")
+    misread += f" OR starts_with(id, '{LINE_ID}')" if lines else ""
     same = [name for name in ("ts", "score") if not (lines and readings.outdated(name))]
     same += ["trials"] if lines else []
     query = f"""

@@ -1,19 +1,23 @@
-"""Taking back what one line said, from the rows, the roll-ups and the counts."""
+"""Taking back what a line said, from the rows, the roll-ups and the counts."""
 
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from calwatch.config import Model
+from calwatch.ingest.counts import SOURCE_AND_TIME
 from calwatch.ingest.delta import apply_delta
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.merge import label_columns, stored_labels
 from calwatch.ingest.merge_rule import dated
+from calwatch.ingest.readings import Readings
 from calwatch.ingest.rebuilding import open_model
 from calwatch.ingest.subjects import choose_counted
 from calwatch.ingest.versions import place_versions
 from calwatch.store import bulk, models
+from calwatch.store.models import ModelRecord
 from calwatch.tables import literal, workspace
+from calwatch.tables.sql import first_row
 
 TimedLabel = tuple[int | None, int]
 """A label's timestamp, if it has one, and the label."""
@@ -56,6 +60,31 @@ def retract(connection: Connection, model: Model, claim: Claim) -> None:
         choose_counted(intake, connection, record.number)
         intake.write(connection, record.number)
         models.update_totals(connection, apply_delta(connection, intake, record))
+
+
+def drop_restated(
+    connection: Connection, arrived: Intake, record: ModelRecord, readings: Readings
+) -> ModelRecord:
+    """Take back the lines of counts that their source no longer has among those of their time."""
+    start = f"left(id, {SOURCE_AND_TIME})"
+    values = ("trials", "sample_weight", "amount", "served", "observable", "subject")
+    same = " AND ".join(
+        f"(s.{name} IS NOT DISTINCT FROM r.{name} OR {readings.misread(name)})" for name in values
+    )
+    for present in arrived.restated.values() if record.has_rows else ():
+        span = first_row(arrived.db, f"SELECT min({start}), max({start}) || 'z' FROM {present}")
+        for rows in bulk.scan(connection, record.number, between=span) if span[0] else ():
+            arrived.recall(rows, into="stored")
+            arrived.db.execute(f"""
+                DELETE FROM stored s WHERE ts NOT IN (SELECT ts FROM {present})
+                    OR EXISTS (FROM {present} r WHERE r.id = s.id AND {same})""")
+            if gone := arrived.db.execute("SELECT id FROM stored").fetchall():
+                bulk.delete(connection, record.number, [id_ for (id_,) in gone])
+                choose_counted(arrived, connection, record.number)
+                arrived.write(connection, record.number)
+                record = apply_delta(connection, arrived, record)
+                arrived.db.execute("DELETE FROM stored; DELETE FROM merged")
+    return record
 
 
 def _other_labels(claimed: TimedLabel, former: list[TimedLabel]) -> str:

@@ -14,6 +14,7 @@ from calwatch.ingest.merge import merge
 from calwatch.ingest.readings import Readings
 from calwatch.ingest.rebuilding import drop_misnamed
 from calwatch.ingest.retention import drop_retired
+from calwatch.ingest.retraction import drop_restated
 from calwatch.ingest.slices import slices
 from calwatch.ingest.subjects import choose_counted
 from calwatch.rollups.pieces import Piece
@@ -45,7 +46,8 @@ def save(connection: Connection, intake: Intake, record: ModelRecord, now: int) 
 def save_rows(connection: Connection, intake: Intake, record: ModelRecord, now: int) -> Receipt:
     """All but the rows that were set aside."""
     readings = Readings.of(record, intake.model.reading)
-    before = record = drop_misnamed(connection, intake, record, readings)
+    record = drop_misnamed(connection, intake, record, readings)
+    before = record = drop_restated(connection, intake, record, readings)
     corrections = 0
     for more in slices(intake):
         drop_retired(connection, intake, before)

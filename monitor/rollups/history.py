@@ -15,7 +15,8 @@ from calwatch.engine.outcomes import Outcomes
 from calwatch.engine.tally import Tally
 from calwatch.rollups.layout import LOGIT_UNIT, NEVER, SUMS, Kind, Layout
 from calwatch.rollups.pieces import Piece
-from calwatch.rollups.weights import SAMPLING_SUMS, logged, population
+from calwatch.rollups.sampling import refuse_sampling_within_subjects
+from calwatch.rollups.weights import OPTIONAL_KEYS, SAMPLING_SUMS, logged, population
 
 _TALLIES, _PERIODS = 128, 256
 """How many are remembered. Decisions look back on the evidence of up to 120 periods."""
@@ -70,6 +71,13 @@ class History:
         """The latest period with predictions or labels, stray times aside."""
         kinds: tuple[Kind, ...] = ("scores", "arrivals")
         return max(p for kind in kinds for p in self._sound(kind, self._periods[kind][::-1])[:1])
+
+    def check_sampling(self, first: int) -> None:
+        """Raise if the counted rows are unfit to judge the periods from this one on."""
+        latest = (self._read("scores", period) for period in self._periods["scores"][-2:])
+        if any(OPTIONAL_KEYS.keys() <= tally.keys.keys() for tally in latest):
+            due = (self._read("due", p) for p in self.periods("due", first - _TALLIES))
+            refuse_sampling_within_subjects(self.model.name, due)
 
     def join(self, versions: Sequence[str], late: bool = False) -> None:
         """Count these model versions as one line: to ask for any of them is to ask for all.

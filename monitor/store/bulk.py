@@ -42,10 +42,14 @@ def fetch(connection: Connection, model: int, ids: Sequence[str]) -> pa.Table:
     return pa.concat_tables([rows, _query(connection, other_versions, *where)])
 
 
-def scan(connection: Connection, model: int, shared: bool = False) -> Iterator[pa.Table]:
+def scan(
+    connection: Connection, model: int, shared: bool = False, between: Sequence[str] = ()
+) -> Iterator[pa.Table]:
     """A model's rows, or those whose id is `shared` by several versions, in order of id."""
     c = (other_versions if shared else predictions).c
     query, last = select(c.id).distinct().where(c.model == model).order_by(c.id).limit(BATCH), ""
+    if between:
+        query, last = query.where(c.id < between[1]), between[0]
     while ids := connection.scalars(query.where(c.id > last)).all():
         yield fetch(connection, model, ids)
         last = ids[-1]

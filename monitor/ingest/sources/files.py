@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from calwatch.errors import InputError
+from calwatch.ingest.counts import is_unnamed
 from calwatch.ingest.readings import settings_for
 from calwatch.ingest.sources.inbox import Inbox, InboxFile
 from calwatch.ingest.sources.last_lines import LastLines
@@ -40,6 +41,7 @@ class _FileReader:
         self.intake, self.scratch = poll.intake, poll.scratch
         self.last_lines = LastLines(poll, table)
         self.unchanged = tracker.unchanged()
+        self.afresh = not tracker.known
         self.in_both = {f.path for f in inbox.predictions} & {f.path for f in inbox.labels}
 
     def read(self, original: Original, overdue: bool) -> None:
@@ -102,7 +104,10 @@ class _FileReader:
         """Stage all that is new or, failing that, its complete lines, and say why."""
         copy = original.copy(self.scratch, resume)
         try:
-            return copy, self._stage(original.file, copy, after), None
+            staged = self._stage(original.file, copy, after)
+            if copy.skipped and is_unnamed(staged):  # a line's id depends on those before it
+                return self._stage_most(original, None, after)
+            return copy, staged, None
         except InputError as error:
             if copy.skipped and not (copy.whole.tail and isinstance(error, TruncatedError)):
                 # The lines left out may settle a doubt, or outnumber the bad ones.
@@ -119,6 +124,8 @@ class _FileReader:
         """Stage the lines past `after`, under their numbers in the file."""
         with copy.named(file):
             staged = self.intake.stage(self.table, copy.path, file.name, partition=file.partition)
+        if is_unnamed(staged):
+            self.intake.restate(file.name, after)
         self.intake.trim(after, shift=copy.skipped)
         return staged
 
@@ -131,7 +138,10 @@ class _FileReader:
             prefix = prefix._replace(heads=copy.heads())
         if prefix.tail and copy.path.suffix not in JSON_LINES:  # no cut line is valid JSON
             self.last_lines.trust(prefix, file)
-        if former and not copy.skipped and len(original.matches(by_size(former))) == len(former):
+        renamed = self.afresh and is_unnamed(staged)  # its lines may be stored under another name
+        if renamed or (
+            former and not copy.skipped and len(original.matches(by_size(former))) == len(former)
+        ):
             self.intake.reread.add((self.table, file.name))
         self.intake.take(self.table, file.name)
         self.tracker.remember(file, prefix)

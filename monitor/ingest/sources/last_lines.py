@@ -6,6 +6,7 @@ is taken on trust, with a note of how to take it back should the line go on.
 
 from dataclasses import dataclass
 
+from calwatch.ingest.counts import LINE_ID
 from calwatch.ingest.intake import LABEL
 from calwatch.ingest.merge import stored_labels
 from calwatch.ingest.merge_rule import contradicts
@@ -54,7 +55,7 @@ class LastLines:
         if first_row(self.db, f"FROM staged_bad WHERE line = {line}"):
             return True
         row = first_row(self.db, f"SELECT id FROM staged WHERE line = {line} AND id NOT NULL")
-        if self.table == "labels" or not row:
+        if self.table == "labels" or not row or row[0].startswith(LINE_ID):
             return False
         predictions, _ = self._before(row[0], line)
         clash = f"""FROM staged a JOIN ({predictions}) f USING (version)

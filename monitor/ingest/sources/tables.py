@@ -60,8 +60,8 @@ class TableSource:
         except InputError as error:
             raise SourceError(f"{setting}: {error}") from None
         poll.intake.trim(0, shift=-1 - context)
-        if "id" not in rows.columns:  # afresh, without the context
-            poll.intake.name_lines()
+        if "id" not in rows.columns and "trials" in rows.columns:
+            poll.intake.restate(rows.name)
         poll.intake.take(table, rows.name)
 
 

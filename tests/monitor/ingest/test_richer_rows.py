@@ -75,7 +75,7 @@ def test_slices_a_draft_a_rebuild_and_a_backup_keep_every_row(any_site, other, m
 def test_counts_with_no_ids_give_the_roll_ups_and_events_of_their_rows(site, other):
     lines, single = count_table()
     site.configure(labels=None).drop("p1.csv", lines[:120])
-    site.drop("p2.csv", lines[60:])
+    site.drop("p2.csv", lines[120:])
     other.configure(labels=None).drop("p.csv", single)
     events = site.cycle(32)
     assert "drift" in [event.kind for event in events]
@@ -92,6 +92,77 @@ def test_counts_with_no_ids_that_are_read_again_count_once(site, change):
     site.cycle(1)
     site.configure(labels=None, **change).cycle(1)
     assert record(site).predictions == lines.trials.sum()
+
+
+def counts(*lines):
+    """A file of (day, score, trials, positives)."""
+    rows = (f"{day(at)},{score},{trials},{positives}\n" for at, score, trials, positives in lines)
+    return "timestamp,score,trials,positives\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("ending", [None, -1], ids=["whole", "no final newline"])
+def test_a_growing_export_replaces_its_lines_of_the_times_that_it_has(any_site, other, ending):
+    yesterday, today = [(0.5, 0.2, 50, 9)], [(1.5, 0.1, 90, 8), (1.5, 0.31, 20, 7)]
+    for lines in (
+        [*yesterday, (1.5, 0.1, 10, 1), (1.5, 0.3, 5, 2), (1.5, 0.3, 5, 2)],
+        [(1.5, 0.31, 8, 2), (1.5, 0.1, 40, 1)],
+        [(1.5, 0.31, 8, 2), (1.5, 0.1, 41, 3)],
+        today,
+    ):
+        any_site.configure(labels=None).drop("p.csv", counts(*lines)[:ending])
+        any_site.cycle(1)
+    other.configure(labels=None).drop("p.csv", counts(*yesterday, *today))
+    other.cycle(1)
+    assert reasons(any_site) == []
+    assert stored(any_site) == stored(other)
+
+
+def test_equal_lines_add_up_across_files_and_appends_in_any_order(site, other):
+    same = (0.5, 0.2, 50, 9)
+    first, second = counts(same, (0.5, 0.3, 1, 0)), counts(same, (0.5, 0.4, 2, 0))
+    files = [("p1.csv", first), ("p2.csv", second + counts(same).partition("\n")[2])]
+    for each, deliveries in ((site, [("p2.csv", second), *files]), (other, files[::-1])):
+        for name, text in deliveries:
+            each.configure(labels=None).drop(name, text)
+            each.cycle(1)
+    assert outcomes(site, 1, 1) == (153, 27)
+    assert stored(site) == stored(other)
+
+
+def test_a_renamed_file_of_counts_that_is_read_again_counts_once(site, cli):
+    site.configure(labels=None).drop("p1.csv", counts((0.5, 0.2, 50, 9)))
+    site.cycle(1)
+    (path,) = site.folder.rglob("p1.csv")
+    path.rename(path.with_name("p2.csv"))
+    site.cycle(1)
+    cli("rebuild", "--reread")
+    site.cycle(1)
+    assert outcomes(site, 1, 1) == (50, 9)
+
+
+def sampled_panel(by, seed=1, accounts=6000, months=30):
+    """Calibrated monthly scores of default within a year, with a fifth of the negatives kept."""
+    random = np.random.default_rng(seed)
+    defaults = random.random((months + 12, accounts)) < 0.003
+    label = np.array([defaults[t : t + 12].any(axis=0) for t in range(months)])
+    whole = label if by == "row" else label.any(axis=0, keepdims=True)
+    weight = np.where(whole, 1, 5 * (random.random(whole.shape) < 0.2)) + 0 * label
+    month, subject = np.nonzero(weight)
+    times = pd.date_range("2020-01-01", periods=months, freq="MS", tz="UTC")
+    log = pd.DataFrame({"timestamp": times[month], "subject": subject, "score": 1 - 0.997**12})
+    return log.assign(id=log.index, label=label[weight > 0] * 1, sample_weight=weight[weight > 0])
+
+
+def test_negatives_sampled_within_subjects_stop_the_monitor_before_any_verdict(site):
+    settings = {"maturity": "365d", "period": "1mo"}
+    by_subject = replay(sampled_panel("subject"), **settings)
+    assert "drift" not in [event.kind for event in by_subject.events]
+    with pytest.raises(InputError, match="keep or drop a subject's rows together"):
+        replay(sampled_panel("row"), **settings)
+
+    site.configure(labels=None, **settings).drop("p.csv", sampled_panel("row", months=3))
+    (failure,) = site.cycle(0, failing=["m"])
+    assert "rows together" in failure.summary
 
 
 def test_the_same_line_with_other_trials_is_set_aside_with_its_positives(site):

@@ -4,10 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
 
 import calwatch
 from calwatch.core.times import instant
-from calwatch.report import stored
+from calwatch.report import stored, versions
 from calwatch.report.documents import _monitored, to_html
 from tests.documents import Document
 from tests.sites import day, portfolio
@@ -117,6 +118,22 @@ def test_each_figure_names_its_version_and_the_drifting_one_is_shown(site, cli):
     assert "Drift: version v2" in text
     assert f"{due.sum():,} recent rows of version v2" in text
     assert f"{labels.label[due].mean():.1%}" in text
+
+
+def test_a_stored_models_report_compares_versions_on_their_common_due_ids(any_site):
+    predictions, labels = portfolio(days=10)
+    shadow = predictions[800::2].assign(version="v2", score=lambda t: t.score / 3)
+    both = pd.concat([predictions.assign(version="v1"), shadow])
+    any_site.configure(repair="off").feed(both, labels).cycle(10)
+    with any_site.read() as connection:
+        config = any_site.config
+        view = stored.load(connection, config, config.model("m"), instant(day(10)))
+        (compared,) = versions.compare(view.judge.state, view.pairs)
+        text = Document(to_html([view])).text
+    common = shadow[shadow.timestamp <= day(9)].merge(labels[["id", "label"]])
+    assert compared.n == len(common)
+    for score in (common.score, 3 * common.score):
+        assert f"{log_loss(common.label, score):.4f}" in text
 
 
 def test_after_a_rollback_the_report_has_a_month_of_rows_and_the_drifts_cost(site, cli):

@@ -1,10 +1,13 @@
+import signal
+import subprocess
+import sys
 import threading
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import NullPool, create_engine, text
+from sqlalchemy import NullPool, create_engine, inspect, text
 
 from calwatch.config.values import Secret
 from calwatch.errors import ConfigError, StoreError
@@ -29,6 +32,32 @@ def test_new_and_migrated_stores_have_the_declared_schema(store_url, released):
         assert sorted(differences) == [("remove_index", name) for name in partial]
         head = ScriptDirectory.from_config(configuration(connection)).get_current_head()
         assert context.get_current_revision() == head == REVISION
+
+
+DIES_BEFORE_COMMIT = """
+import os, signal, sys
+from calwatch import migrations
+from calwatch.config.values import Secret
+from calwatch.store import Store
+upgrade = migrations.upgrade
+migrations.upgrade = lambda connection: (upgrade(connection), os.kill(os.getpid(), signal.SIGKILL))
+Store(Secret(sys.argv[1]))
+"""
+
+
+def test_a_kill_during_the_migration_leaves_the_old_store_whole(store_url):
+    old = create_engine(store_url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+    with old.begin() as connection:
+        schema_0001.create(connection)
+        connection.execute(text("INSERT INTO predictions (model, id, score) VALUES (1, 'a', 0.5)"))
+    killed = subprocess.run([sys.executable, "-c", DIES_BEFORE_COMMIT, store_url], check=False)
+    assert killed.returncode == -signal.SIGKILL
+    with old.connect() as connection:
+        assert connection.scalar(text("SELECT version_num FROM calwatch_schema")) == "0001"
+        assert "place" not in [c["name"] for c in inspect(connection).get_columns("predictions")]
+    with Store(Secret(store_url)) as store, store.read() as connection:
+        rows = connection.execute(text("SELECT id, score, place FROM predictions")).all()
+    assert rows == [("a", 0.5, None)]
 
 
 def test_a_store_from_a_newer_release_is_refused_untouched(store_url, tmp_path):
