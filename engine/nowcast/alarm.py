@@ -32,9 +32,14 @@ class Change:
     expected: float
 
 
-def likeliest_change(triangle: Triangle, offset: Floats | float, tolerance: float) -> Change:
-    """The best case that the offset has changed from this one, which may differ by cohort."""
-    young = triangle.young
+def likeliest_change(
+    triangle: Triangle, offset: Floats | float, tolerance: float, most: int | None = None
+) -> Change:
+    """The best case that the offset has changed from this one, which may differ by cohort.
+
+    `most` limits how many cohorts ago it may have changed.
+    """
+    young = min(triangle.young, most or triangle.young)
     widths = np.arange(1, young + 1)
     best = []
     for sign in (1, -1):
@@ -42,15 +47,15 @@ def likeliest_change(triangle: Triangle, offset: Floats | float, tolerance: floa
         # The delay curve has its own error, the more so the fewer cohorts it was learnt from.
         evidence = evidence / (1.0 + widths / triangle.learnt_from)
         best.append((float(evidence.max()), sign, int(evidence.argmax()) + 1))
-    most, sign, width = max(best)
+    strongest, sign, width = max(best)
     seen, owed = (float(each[-width:].sum()) for each in (triangle.seen, triangle.owed(offset)))
-    return Change(sign, width, most, seen, owed)
+    return Change(sign, width, strongest, seen, owed)
 
 
 def is_alarming(
     triangle: Triangle,
     found: Change,
-    offset: float,
+    offset: Floats | float,
     tolerance: float,
     retraining: Retraining,
     level: float,
@@ -86,7 +91,7 @@ def lies_at_high_scores(triangle: Triangle, found: Change, move: float) -> bool:
     return bool(np.sign(move) * (new - usual) > _SCORE_SLACK + _SCORE_SIGMAS * error)
 
 
-def _beyond_pace(triangle: Triangle, found: Change, offset: float) -> float:
+def _beyond_pace(triangle: Triangle, found: Change, offset: Floats | float) -> float:
     """The change's evidence if young cohorts' labels came at the pace of the older cohorts' labels.
 
     A thin feed, a backlog or a weekend hits every cohort on the same days. Drift does not.

@@ -103,7 +103,7 @@ class Episode:
         `moved` is how far retraining has moved the scores since each cohort, and `level` the
         evidence that an alarm takes.
         """
-        change = likeliest_change(triangle, self.offset, 0.0)
+        change = likeliest_change(triangle, self.offset, 0.0, most=step - self.onset + 1)
         wanted = 0.0 if abs(found.offset) < SMALLEST else found.offset
         challenger = YoungChallenger(found.offset, step - change.cohorts + 1, step)
         doubtful = self.repair is None and found.stretched > _DOUBTFUL

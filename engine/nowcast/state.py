@@ -9,6 +9,7 @@ import numpy as np
 
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift.policy import Policy
+from calwatch.engine.logodds import Floats
 from calwatch.engine.nowcast.alarm import Change, is_alarming, likeliest_change
 from calwatch.engine.nowcast.episodes import SMALLEST, Episode
 from calwatch.engine.nowcast.retraining import Retraining
@@ -58,17 +59,16 @@ class Nowcast:
     def advanced(
         self, young: YoungRows, policy: Policy, may_repair: Callable[[Segment], bool]
     ) -> Self:
-        opened = replace(self, episodes=(*self.episodes, *self._alarms(young, policy)))
-        episodes, level = [], young.alarm_level(policy)
-        for episode in opened.episodes:
-            if triangle := opened.triangle(young, episode.segment):
-                estimate = _estimate(episode, triangle, young)
-                episode = episode.followed(
-                    triangle, estimate, young.retraining.since, young.step, level
-                )
-            if episode.repair is None and not may_repair(episode.segment):
-                episode = replace(episode, challenger=None)
-            episodes.append(episode)
+        """After one more step. A segment is tested against what was found for all rows."""
+        episodes, shared = [], np.zeros(young.triangles[()].length)
+        for episode in self.episodes:
+            followed, past = self._followed(episode, young, policy, may_repair)
+            episodes.append(followed)
+            if not episode.segment and len(past):
+                shared = np.pad(past, (len(shared) - len(past), 0), "edge")
+        if new := self._alarm(young, policy, shared):
+            opened = replace(self, episodes=(*self.episodes, new))
+            episodes.append(opened._followed(new, young, policy, may_repair)[0])
         return replace(self, episodes=tuple(episodes), step=young.step)
 
     def following_retrains(self, young: YoungRows) -> Self:
@@ -164,12 +164,28 @@ class Nowcast:
         slope = max(float(np.average(rise, weights=due.rows)), _FLATTEST)
         return replace(due, raw=due.logit + offsets / slope)
 
+    def _followed(
+        self,
+        episode: Episode,
+        young: YoungRows,
+        policy: Policy,
+        may_repair: Callable[[Segment], bool],
+    ) -> tuple[Episode, Floats]:
+        """The episode after this step, and its latest cohorts' offsets."""
+        if not (triangle := self.triangle(young, episode.segment)):
+            return episode, np.zeros(0)
+        found, level = _estimate(episode, triangle, young), young.alarm_level(policy)
+        episode = episode.followed(triangle, found, young.retraining.since, young.step, level)
+        if episode.repair is None and not may_repair(episode.segment):
+            episode = replace(episode, challenger=None)
+        return episode, found.past
+
     def _offset(self, segment: Segment) -> float:
         offsets = {episode.segment: episode.offset for episode in self.episodes}
         return offsets.get(segment, offsets.get((), 0.0))
 
-    def _alarms(self, young: YoungRows, policy: Policy) -> list[Episode]:
-        """At most one new episode. Those of segments are all of one column, and so disjoint."""
+    def _alarm(self, young: YoungRows, policy: Policy, shared: Floats) -> Episode | None:
+        """A new episode, if any. Those of segments are all of one column, and so disjoint."""
         taken = {episode.segment for episode in self.episodes}
         columns = {segment[0][0] for segment in taken if segment}
         changes, alarmed = {}, set()
@@ -178,19 +194,19 @@ class Nowcast:
             if disjoint and (triangle := self.triangle(young, segment)):
                 level = young.alarm_level(policy) + bool(segment) * math.log(len(young.triangles))
                 # The delay curve is not known well enough to see less than the smallest move.
-                test = self._offset(segment), max(policy.tolerance, SMALLEST)
+                test = shared, max(policy.tolerance, SMALLEST)
                 changes[segment] = likeliest_change(triangle, *test)
                 if is_alarming(triangle, changes[segment], *test, young.retraining, level):
                     alarmed.add(segment)
         if not alarmed:
-            return []
+            return None
         segment = max(changes.keys() - {()} or {()}, key=lambda s: (changes[s].evidence, s))
         if segment and () in changes and not self._is_confined(young, segment, changes[segment]):
             segment = ()
         if segment not in alarmed:
-            return []  # It is not yet clear whether the other rows share the change.
+            return None  # It is not yet clear whether the other rows share the change.
         onset = young.step - changes[segment].cohorts + 1
-        return [Episode(segment, onset, young.step, self._offset(segment), warning=True)]
+        return Episode(segment, onset, young.step, self._offset(segment), warning=True)
 
     def _is_confined(self, young: YoungRows, segment: Segment, change: Change) -> bool:
         """Whether the other rows lack even half of a segment's change."""

@@ -178,14 +178,14 @@ class Triangle:
         )
 
     def by_arrival(
-        self, first: int, last: int, offset: float, stretch: float = 1.0
+        self, first: int, last: int, offset: Floats | float, stretch: float = 1.0
     ) -> tuple[Floats, Floats]:
         """For the cohorts from `first` to before `last`: what each step brought, and was owed.
 
         What was owed in a step without a delivery is carried to the next delivery.
         """
         when = (np.arange(first, last)[:, None] + np.arange(self.curves.shape[1])).ravel()
-        owed = self.expected_at(offset)[:, first:last, 0].T @ np.diff(
+        owed = self.expected_at(np.asarray(offset)[..., None])[:, first:last, 0].T @ np.diff(
             self.stretched(np.array([stretch]))[..., 0]
         )
         came, owed = (

@@ -16,7 +16,7 @@ Feed = Literal["predictions", "labels"]
 
 
 @dataclass(frozen=True)
-class Selection(OneModel):
+class SetAsideFilter(OneModel):
     table: Annotated[Feed | None, typer.Option(help="Only this table's rows.")] = None
     source: Annotated[str | None, typer.Option(help="Only the rows of this file or table.")] = None
 
@@ -27,7 +27,7 @@ class Selection(OneModel):
 
 @group.command("list")
 def list_rows(
-    chosen: Selection,
+    chosen: SetAsideFilter,
     limit: Annotated[int, typer.Option(min=1, help="Show at most this many.")] = 100,
     as_json: AsJson = False,
 ) -> None:
@@ -53,7 +53,7 @@ def list_rows(
 @group.command()
 def export(
     file: Annotated[Path, typer.Argument(help="A .csv, .xlsx, .parquet or .jsonl file to write.")],
-    chosen: Selection,
+    chosen: SetAsideFilter,
     as_json: AsJson = False,
 ) -> None:
     """Write the rows to a file, to be mended and sent again.
@@ -103,7 +103,7 @@ def resend(
 
 @group.command()
 def discard(
-    chosen: Selection,
+    chosen: SetAsideFilter,
     everything: Annotated[bool, typer.Option("--all", help="Those of every source.")] = False,
     as_json: AsJson = False,
 ) -> None:
