@@ -6,7 +6,6 @@ when probability * amount > cost, and a threshold t is the same rule with cost =
 
 import math
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -136,7 +135,7 @@ class Effect:
             f"{', which chance could explain' * (low <= 0)}."
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         low, high = self.interval
         figures = {name: value for name, value in asdict(self).items() if name != "error"}
         extra = {"flipped": self.flipped, "saving_low": low, "saving_high": high}

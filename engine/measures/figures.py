@@ -72,7 +72,7 @@ class Figures:
     equivalent_n: float | None = None
     """The plain rows that would have as much information. Over `n` where negatives are sampled."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {**vars(self), "buckets": [bucket._asdict() for bucket in self.buckets]}
 
 

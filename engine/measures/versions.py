@@ -1,7 +1,6 @@
 """Two versions of a model on the rows that both scored, with paired intervals."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,7 @@ class VersionComparison:
     money: money.Effect | None
     """Of deciding by the candidate."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return asdict(self) | {"money": self.money and self.money.to_dict()}
 
 

@@ -67,7 +67,7 @@ class Advice:
         """Too few lifetimes to have seen a move as rare as 1 - share."""
         return (self.end - self.start) / self.lifetime * (1 - self.share) < self.share
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         test = self.backtest
         return {
             "buffer_logit": finite(self.buffer),

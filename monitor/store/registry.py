@@ -39,7 +39,7 @@ class Entry:
     def versioned(self) -> Versioned:
         return Versioned(self.calibrator, self.model, self.version)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {
             "model": self.model,
             "version": self.version or None,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
@@ -33,7 +33,7 @@ class SetAsideRow:
     def cells(self) -> dict[str, str | None]:
         return dict(json.loads(self.content))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {
             "table": self.feed,
             "source": self.source,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Result(Measured):
     period: int | None = None
     """The period's start, or None for the whole span."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {
             "segment": segment_dict(self.segment),
             "period": _time(self.period),
@@ -81,7 +81,7 @@ class Check:
         places = np.searchsorted([b.low for b in buckets[1:]], self.unlabelled.probability, "right")
         return [round(rows) for rows in np.bincount(places, self.unlabelled.logged, len(buckets))]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """The document that `check --json` prints."""
         coverage = asdict(self.coverage) | {
             "now": _time(self.coverage.now),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from calwatch.analysis.checking import Check
 from calwatch.analysis.checking.parts import part_name
@@ -49,7 +49,7 @@ class Gate:
     def passed(self) -> bool:
         return self.status == "passed"
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """The document that `gate --json` prints."""
         document = self.check.to_dict()
         del document["verdict"]
@@ -76,7 +76,7 @@ class Gate:
         return pd.DataFrame([{"part": part_name(s, region), **_test(s)} for s in self.shifts])
 
 
-def _test(shift: ShiftTest) -> dict[str, Any]:
+def _test(shift: ShiftTest) -> dict[str, object]:
     shown = ("n", "positives", "mean_probability", "observed_rate", "intercept")
     figures = {name: getattr(shift.figures, name) for name in shown}
     bounds = {"low": shift.low, "high": shift.high}

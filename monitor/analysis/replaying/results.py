@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -95,7 +95,7 @@ class Replay:
         every = (event for model in self.models for event in model.judge.state.events)
         return sorted(every, key=lambda event: event.time)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {
             "events": [event.to_dict() for event in self.events],
             "summary": {model.name: asdict(model.totals) for model in self.models},
