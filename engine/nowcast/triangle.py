@@ -157,10 +157,16 @@ class Triangle:
     def stretched(self, stretches: Floats) -> Floats:
         """The curves if labels took so many times as long, by stratum, age + 1 and stretch."""
         # At the end of a step, its rows are half a step old on average.
-        ages = (np.arange(self.curves.shape[1] + 1.0) - 0.5).clip(0.0)
-        return np.array(
-            [np.interp(ages[:, None] / stretches, ages, [0, *each]) for each in self.curves]
-        )
+        ages = np.log(np.arange(self.curves.shape[1]) + 0.5)
+        wanted = ages[:, None] - np.log(stretches)
+        curves = np.zeros((len(self.curves), len(ages) + 1, len(stretches)))
+        for stratum in np.flatnonzero(self.followed):
+            # A delay's distribution starts as a power of the age, which is straight in logs.
+            known = np.log(self.curves[stratum])
+            power = (known[1] - known[0]) / (ages[1] - ages[0])
+            earlier = power * (wanted - ages[0]).clip(max=0.0)
+            curves[stratum, 1:] = np.exp(np.interp(wanted, ages, known) + earlier)
+        return curves
 
     def expected_at(self, offsets: Floats | float) -> Floats:
         """By stratum and cohort, with offsets along a third axis, which may differ by cohort."""
