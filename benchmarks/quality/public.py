@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import calwatch
 from benchmarks.quality.streams import print_row
 from calwatch.core.times import iso
-from calwatch.engine.outcomes import Outcomes
 
 SETTINGS: dict[str, dict[str, Any]] = {
     "bank_marketing": {"period": "1d", "maturity": "1h"},
@@ -52,15 +52,18 @@ def report(folder: Path) -> None:
         alarms = [event.time for event in replay.events if event.kind == "drift"]
         changes = sum(event.kind in ("promoted", "rolled_back") for event in replay.events)
         losses = [f"{model.log_loss:.4f}", f"{model.log_loss / model.raw_log_loss:.4f}"]
-        losses.append(f"{_worst_segment(model.rows.outcomes, column):.4f}")
+        served = pd.DataFrame({"id": model.rows.ids, "probability": model.rows.probability})
+        rows = served.merge(predictions, on="id").merge(labels[["id", "label"]], on="id")
+        losses.append(f"{_worst_segment(rows, column):.4f}")
         first = iso(alarms[0])[:10] if alarms else "none"
         note = ", ".join(filter(None, [keep, *(f"{key} {value}" for key, value in other.items())]))
         label = f"{name} by {column}" if column else name
         print_row(label, [*losses, len(alarms), changes, first, f"  {note}"])
 
 
-def _worst_segment(rows: Outcomes, column: str | None) -> float:
+def _worst_segment(rows: pd.DataFrame, column: str | None) -> float:
     """The highest ratio of the log loss to the raw scores' among the column's values."""
-    segments = [((column, value),) for value in rows.columns[column].values] if column else [()]
-    parts = filter(len, (rows.where(rows.inside(segment)) for segment in segments))
-    return max(part.log_loss(part.probability) / part.log_loss(part.score) for part in parts)
+    chances = rows[["probability", "score"]]
+    losses = -np.log(chances.where(rows.label == 1, 1.0 - chances, axis=0))
+    totals = losses.groupby(rows[column] if column else np.zeros(len(rows))).sum()
+    return float((totals.probability / totals.score).max())
