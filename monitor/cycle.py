@@ -11,7 +11,7 @@ from typing import Self
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
-from calwatch.core.times import clock
+from calwatch.core.times import Instant, clock
 from calwatch.decisions import failures
 from calwatch.decisions.advance import advance
 from calwatch.decisions.departure import release_departed
@@ -44,7 +44,7 @@ class Update:
     store: Store
     config: Config
     model: Model
-    now: int
+    now: Instant
     live: bool
     folders: Folders
     checkpoint: Checkpoint
@@ -121,7 +121,9 @@ def _in_turn(updates: Iterable[Update]) -> Iterable[Update]:
     return map(Update.run, updates)
 
 
-def run_cycle(store: Store, config: Config, at: int | None = None, run: Runner = _in_turn) -> Cycle:
+def run_cycle(
+    store: Store, config: Config, at: Instant | None = None, run: Runner = _in_turn
+) -> Cycle:
     """Bring every model up to the present, or a time. One's failure leaves the others running."""
     started, now = time.perf_counter(), clock() if at is None else at
     with store.read() as connection:

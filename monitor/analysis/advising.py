@@ -14,7 +14,7 @@ from calwatch.certificates import blocks, versions
 from calwatch.certificates.checking import finite
 from calwatch.certificates.records import Interval
 from calwatch.config import Model
-from calwatch.core.times import DAY, iso, spell
+from calwatch.core.times import DAY, Instant, iso, spell
 from calwatch.engine.certificates.advice import Aim, Move, ShortHistoryError, needs
 from calwatch.engine.certificates.verdicts import Kind
 from calwatch.errors import InputError
@@ -30,10 +30,10 @@ class CalibratorHistory:
     """One model version's calibrators, and how far they were watched."""
 
     moves: Sequence[Move]
-    end: int
+    end: Instant
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], end: int) -> Self:
+    def of(cls, entries: Sequence[Entry], end: Instant) -> Self:
         """Of several calibrators installed in one instant, only the last was ever in force."""
         times = accumulate((entry.since for entry in entries), max)
         latest = {time: entry.calibrator for time, entry in zip(times, entries, strict=True)}
@@ -57,8 +57,8 @@ class Advice:
     kept: float
     """The share of past plans that the advised buffer would have kept."""
     kept_by: dict[float, float]
-    start: int
-    end: int
+    start: Instant
+    end: Instant
     moves: int
     backtest: Backtest | None
 
@@ -84,7 +84,7 @@ class Advice:
 
 
 def registered(
-    connection: Connection, model: Model, version: str | None, now: int
+    connection: Connection, model: Model, version: str | None, now: Instant
 ) -> CalibratorHistory:
     """The calibrators that were really in force. Time in which nothing watched does not count."""
     version = registry.current_version(connection, model.name) if version is None else version
@@ -116,7 +116,7 @@ def advise(past: CalibratorHistory, aims: Sequence[Aim], share: float, lifetime:
             f"the calibrator's history is {days} days, too short for plans that must last "
             f"{spell(lifetime)}; ask for less with --for, or use the whole data with --replay"
         )
-    start, aims = moves[0][0], _in_segments(aims, moves)
+    start, aims = Instant(moves[0][0]), _in_segments(aims, moves)
     try:
         whole = needs(moves, aims, lifetime, start, end)
     except ShortHistoryError as error:
@@ -129,7 +129,9 @@ def advise(past: CalibratorHistory, aims: Sequence[Aim], share: float, lifetime:
     return Advice(buffer, share, lifetime, kept, kept_by, start, end, len(moves) - 1, backtest)
 
 
-def aims_of(connection: Connection, model: Model, target: Interval | None, now: int) -> list[Aim]:
+def aims_of(
+    connection: Connection, model: Model, target: Interval | None, now: Instant
+) -> list[Aim]:
     if target is None:
         if aims := _ledger_aims(connection, model.name, now):
             return aims
@@ -141,7 +143,7 @@ def aims_of(connection: Connection, model: Model, target: Interval | None, now: 
     return [Aim(*target, {})]
 
 
-def _ledger_aims(connection: Connection, model: str, now: int) -> list[Aim]:
+def _ledger_aims(connection: Connection, model: str, now: Instant) -> list[Aim]:
     """The commonest targets and segments among the live plans."""
     seen: Counter[Any] = Counter()
     for state in blocks.states(connection, model, now):
@@ -173,7 +175,7 @@ def _in_segments(aims: Sequence[Aim], moves: Sequence[Move]) -> list[Aim]:
 
 
 def _backtest(
-    moves: Sequence[Move], aims: Sequence[Aim], share: float, lifetime: int, end: int
+    moves: Sequence[Move], aims: Sequence[Aim], share: float, lifetime: int, end: Instant
 ) -> Backtest | None:
     start = moves[0][0]
     middle = (start + end) // 2

@@ -11,7 +11,7 @@ import pyarrow as pa
 from calwatch.calibrators import Versioned
 from calwatch.config import Config, Model
 from calwatch.core.arrays import codes, numbers
-from calwatch.core.times import iso
+from calwatch.core.times import Instant, iso
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
@@ -87,7 +87,7 @@ def of_file(found: Versioned, path: Path, version: str | None) -> CalibratorChoi
 
 
 def in_force(
-    settings: Config, model: Model, version: str | None, when: int | None
+    settings: Config, model: Model, version: str | None, when: Instant | None
 ) -> CalibratorChoice:
     """The registry's calibrators, now or at `when`. Rows that name no version are of `version`."""
     from calwatch.store import Store, registry

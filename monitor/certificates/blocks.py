@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from sqlalchemy import Connection, Table, select
 
 from calwatch.certificates.columns import ROW, Band, CertificateColumns, ServingCalibrators
+from calwatch.core.times import Instant
 from calwatch.engine.certificates.verdicts import Codes, Verdicts
 from calwatch.engine.logodds import Ints
 from calwatch.errors import StoreError
@@ -34,7 +35,7 @@ class BlockState:
     expiries: Ints
     serving_key: str
 
-    def live(self, now: int) -> NDArray[np.bool_]:
+    def live(self, now: Instant) -> NDArray[np.bool_]:
         return self.expiries > now
 
 
@@ -50,7 +51,7 @@ class JudgedBlock:
         return self.columns.judge(self.serving)
 
 
-def states(connection: Connection, model: str, live_at: int | None = None) -> list[BlockState]:
+def states(connection: Connection, model: str, live_at: Instant | None = None) -> list[BlockState]:
     """Every block or, given a time, those with a certificate still live then."""
     table = certificate_states
     query = select(table).where(table.c.model == model).order_by(table.c.block)
@@ -64,14 +65,14 @@ def state(connection: Connection, model: str, block: int) -> BlockState | None:
     return _state(row) if row else None
 
 
-def serving_keys(connection: Connection, model: str, live_at: int) -> set[str]:
+def serving_keys(connection: Connection, model: str, live_at: Instant) -> set[str]:
     """The `ServingCalibrators.key` that each live block was last judged by."""
     table = certificate_states
     query = select(table.c.standard).where(table.c.model == model, table.c.live_until > live_at)
     return set(connection.scalars(query))
 
 
-def mark(connection: Connection, model: str, serving: ServingCalibrators, live_at: int) -> None:
+def mark(connection: Connection, model: str, serving: ServingCalibrators, live_at: Instant) -> None:
     table = certificate_states
     live = table.update().where(table.c.model == model, table.c.live_until > live_at)
     connection.execute(live, {"standard": serving.key})
@@ -91,7 +92,7 @@ def bands(connection: Connection, model: str) -> list[Band]:
 
 def changes(
     connection: Connection, model: str, block: int
-) -> Iterator[tuple[int, str | None, NDArray[Any]]]:
+) -> Iterator[tuple[Instant, str | None, NDArray[Any]]]:
     """The time, the calibrator's fingerprint and the `CHANGE`s of each judging, oldest first."""
     table = certificate_changes
     query = select(table).where(table.c.model == model, table.c.block == block)
@@ -122,7 +123,7 @@ def record(
     before: BlockState,
     changed: NDArray[np.bool_],
     judged: JudgedBlock,
-    now: int,
+    now: Instant,
 ) -> None:
     """Make the changed rows' verdicts the standing ones, and add them to the history."""
     if not changed.any():

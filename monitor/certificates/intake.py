@@ -17,6 +17,7 @@ from calwatch.certificates.provenance import KnownCalibrators, Provenance
 from calwatch.certificates.reading import read_file
 from calwatch.certificates.records import Certificate, Metadata, Record, RefusedRecord
 from calwatch.config import Model
+from calwatch.core.times import Instant
 from calwatch.engine.certificates.verdicts import STATUSES, Status, status_codes
 from calwatch.store import Store
 from calwatch.store.schema import certificate_originals, certificates
@@ -64,7 +65,7 @@ class _Kept:
     certificate: Certificate
 
 
-def add_file(connection: Connection, model: Model, path: Path, now: int) -> Added:
+def add_file(connection: Connection, model: Model, path: Path, now: Instant) -> Added:
     """Add a file of the config's `certificates` glob. An unreadable one is an InputError."""
     found = read_file(path, columns=columns_of(connection, model), reading=model.reading)
     return add(connection, model, found, now)
@@ -78,7 +79,7 @@ def columns_of(connection: Connection, model: Model) -> tuple[str, ...]:
     )
 
 
-def add_by_block(store: Store, model: Model, records: Iterable[Record], now: int) -> Added:
+def add_by_block(store: Store, model: Model, records: Iterable[Record], now: Instant) -> Added:
     """As `add`, with a transaction for each block, so that no other writer waits for long."""
     added = Added()
     for batch in _batches(records):
@@ -87,7 +88,7 @@ def add_by_block(store: Store, model: Model, records: Iterable[Record], now: int
     return added
 
 
-def add(connection: Connection, model: Model, records: Iterable[Record], now: int) -> Added:
+def add(connection: Connection, model: Model, records: Iterable[Record], now: Instant) -> Added:
     """Keep and judge each certificate. Sending one again changes only what is newly given."""
     added = Added()
     for batch in _batches(records):
@@ -101,7 +102,7 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def _add_batch(
-    connection: Connection, model: Model, batch: Sequence[Record], now: int, added: Added
+    connection: Connection, model: Model, batch: Sequence[Record], now: Instant, added: Added
 ) -> None:
     serving, makers = versions.in_force(connection, model), versions.makers(connection, model)
     current = versions.current(connection, model.name)
@@ -124,7 +125,7 @@ def _new_and_amended(
     arrivals: Sequence[Certificate],
     current: str | None,
     makers: KnownCalibrators,
-    now: int,
+    now: Instant,
 ) -> tuple[list[_Kept], list[_Kept]]:
     """The new and the amended, each in the order of their numbers."""
     known = _already_kept(connection, model, {arrival.digest for arrival in arrivals})
@@ -201,7 +202,7 @@ def _write_block(
     block: int,
     kept: list[_Kept],
     serving: ServingCalibrators,
-    now: int,
+    now: Instant,
 ) -> Counter[Status]:
     places = np.array([one.number % blocks.SIZE for one in kept])
     arrivals = CertificateColumns.of([one.certificate for one in kept])

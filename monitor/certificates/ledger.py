@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 from calwatch.certificates import blocks, versions
 from calwatch.certificates.blocks import BlockState, JudgedBlock
 from calwatch.certificates.columns import ServingCalibrators
+from calwatch.core.times import Instant
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.certificates.verdicts import (
     STATUSES,
@@ -59,7 +60,7 @@ class Impact:
 
 
 def impact(
-    connection: Connection, model: str, version: str, calibrator: Calibrator, now: int
+    connection: Connection, model: str, version: str, calibrator: Calibrator, now: Instant
 ) -> Impact:
     """What `recheck` would find. Nothing is written."""
     serving = versions.after_change(connection, model, version, calibrator)
@@ -67,14 +68,14 @@ def impact(
 
 
 def recheck(
-    connection: Connection, model: str, version: str, calibrator: Calibrator, now: int
+    connection: Connection, model: str, version: str, calibrator: Calibrator, now: Instant
 ) -> Impact:
     """Judge a version's live certificates under its new calibrator, and keep each change."""
     serving = versions.after_change(connection, model, version, calibrator)
     return sweep(connection, model, serving, now, only=version, keep=True)
 
 
-def refresh(connection: Connection, model: str, now: int) -> None:
+def refresh(connection: Connection, model: str, now: Instant) -> None:
     """Catch up with the registry and the tracks, after a version has begun or ceased to serve."""
     if not (judged_by := blocks.serving_keys(connection, model, now)):
         return
@@ -84,13 +85,13 @@ def refresh(connection: Connection, model: str, now: int) -> None:
         sweep(connection, model, serving, now, keep=True)
 
 
-def counts(connection: Connection, model: str, now: int) -> dict[Status, int]:
+def counts(connection: Connection, model: str, now: Instant) -> dict[Status, int]:
     """The live certificates by their standing verdict."""
     found = [state.reasons[state.live(now)] for state in blocks.states(connection, model, now)]
     return tally(np.concatenate([np.zeros(0, np.uint8), *found]))
 
 
-def headrooms(connection: Connection, model: str, now: int) -> Floats:
+def headrooms(connection: Connection, model: str, now: Instant) -> Floats:
     """The finite headroom, in log-odds, of each live plan that can be judged."""
     found = [np.zeros(0)]
     serving = versions.registered(connection, model) or ServingCalibrators.only(Calibrator())
@@ -102,7 +103,7 @@ def headrooms(connection: Connection, model: str, now: int) -> Floats:
 
 
 def judged_blocks(
-    connection: Connection, model: str, serving: ServingCalibrators, now: int
+    connection: Connection, model: str, serving: ServingCalibrators, now: Instant
 ) -> Iterator[tuple[BlockState, JudgedBlock]]:
     """Each block that has a live certificate, as it stands and as it is judged afresh."""
     for state in blocks.states(connection, model, now):
@@ -118,7 +119,7 @@ def sweep(
     connection: Connection,
     model: str,
     serving: ServingCalibrators,
-    now: int,
+    now: Instant,
     only: str | None = None,
     keep: bool = False,
 ) -> Impact:

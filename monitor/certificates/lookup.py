@@ -12,7 +12,7 @@ from calwatch.certificates.checking import CheckedCertificate, Checker, Mastersc
 from calwatch.certificates.columns import ServingCalibrators
 from calwatch.certificates.records import UNSTORABLE, Certificate
 from calwatch.config import Model
-from calwatch.core.times import iso
+from calwatch.core.times import Instant, iso
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.certificates.verdicts import STATUSES, Reason, Status, headroom, status_codes
 from calwatch.store.schema import certificate_originals, certificates
@@ -22,7 +22,7 @@ from calwatch.store.schema import certificate_originals, certificates
 class VerdictChange:
     """A verdict that a certificate was given."""
 
-    time: int
+    time: Instant
     calibrator: str | None
     """The fingerprint of the one that gave it."""
     status: Status
@@ -69,7 +69,7 @@ def live(
     connection: Connection,
     model: str,
     serving: ServingCalibrators,
-    now: int,
+    now: Instant,
     statuses: Collection[str] = STATUSES,
 ) -> Iterator[Certificate]:
     """The live certificates that have these statuses under these calibrators, oldest first."""
@@ -87,7 +87,7 @@ def live(
         yield from (Certificate.loads(facts[place]) for place in np.flatnonzero(chosen).tolist())
 
 
-def find(connection: Connection, model: Model, name: str, now: int) -> list[StoredCertificate]:
+def find(connection: Connection, model: Model, name: str, now: Instant) -> list[StoredCertificate]:
     """The certificates with this subject or id, expired ones too, each with its history."""
     if UNSTORABLE.search(name):
         return []

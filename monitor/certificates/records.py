@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
-from calwatch.core.times import DAY, duration, instant, iso
+from calwatch.core.times import DAY, EPOCH, Instant, duration, instant, iso
 from calwatch.engine.calibrator import segment_text
 from calwatch.engine.certificates.verdicts import Kind, Reason
 from calwatch.engine.outcomes import Segment
@@ -15,7 +15,7 @@ from calwatch.errors import InputError
 
 Interval = tuple[float, float]
 
-NEVER = 2**63 - 1
+NEVER = Instant(2**63 - 1)
 MAX_TEXT = 512
 
 
@@ -95,7 +95,7 @@ class Certificate(NamedTuple):
     band: str | None = None
     made_by: str | None = None
     """The fingerprint of the calibrator that it was made against."""
-    made_at: int | None = None
+    made_at: Instant | None = None
     flaw: Reason | None = None
     given: Metadata = NOTHING
     original: Any = None
@@ -109,19 +109,19 @@ class Certificate(NamedTuple):
     def buffer(self) -> float:
         return (self.given.buffer or 0.0) if self.own_buffer is None else self.own_buffer
 
-    def expiry(self, now: int) -> int:
+    def expiry(self, now: Instant) -> Instant:
         """The first instant at which it is no longer live."""
         if self.given.expires is None:
             return NEVER
         relative, value = _expiry(self.given.expires)
-        return value + (self.made_at or now) * relative
+        return ((self.made_at or now) if relative else EPOCH) + value
 
     def spelt_expiry(self) -> str | None:
         """As a time, unless it is a duration from a making whose time is unknown."""
         if self.given.expires is None:
             return None
         relative, _ = _expiry(self.given.expires)
-        return self.given.expires if relative and not self.made_at else iso(self.expiry(0))
+        return self.given.expires if relative and not self.made_at else iso(self.expiry(EPOCH))
 
     def dumps(self) -> str:
         """All but the original. Infinite bounds are spelt as Python's json spells them."""

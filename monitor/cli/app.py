@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from calwatch.core.times import clock, instant
+from calwatch.core.times import Instant, clock, instant
 from calwatch.errors import InputError
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
@@ -78,12 +78,12 @@ Now = Annotated[
 ]
 
 
-def time_or_now(text: str | None) -> int:
+def time_or_now(text: str | None) -> Instant:
     try:
         return clock() if text is None else instant(text)
     except ValueError as error:
         raise InputError(str(error)) from None
 
 
-def time_if_given(text: str | None) -> int | None:
+def time_if_given(text: str | None) -> Instant | None:
     return time_or_now(text) if text else None

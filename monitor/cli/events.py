@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from calwatch.cli.output import print_json, say
-from calwatch.core.times import DAY, as_datetime
+from calwatch.core.times import DAY, Instant, as_datetime
 from calwatch.core.wording import segment_name
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _STYLES = {"drift": "bold red", "promoted": "bold green", "resolved": "green", "rejected": "dim"}
 
 
-def moment(at: int) -> str:
+def moment(at: Instant) -> str:
     return f"{as_datetime(at):%Y-%m-%d}" + (f" {as_datetime(at):%H:%M}" if at % DAY else "")
 
 

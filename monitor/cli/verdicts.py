@@ -15,7 +15,7 @@ from calwatch.certificates.records import Certificate, RefusedRecord
 from calwatch.cli.certificate_options import Listing
 from calwatch.cli.events import moment
 from calwatch.cli.output import fixed, print_table, say
-from calwatch.core.times import spell
+from calwatch.core.times import Instant, spell
 from calwatch.core.wording import count, segment_name
 from calwatch.engine.certificates.verdicts import STATUSES, Status
 
@@ -52,7 +52,7 @@ def print_ledger(
     connection: Connection,
     model: str,
     checker: Checker,
-    now: int,
+    now: Instant,
     worst: bool = False,
 ) -> None:
     from calwatch.certificates import ledger, lookup

@@ -9,8 +9,8 @@ from pydantic import Field, field_validator, model_validator
 
 from calwatch.config.settings import Maturity, Settings
 from calwatch.config.sources import Database, Glob, Source, WarehouseMode, check_sources
-from calwatch.config.values import Duration, Instant, LocalPath, PeriodGrid, Section, Share, Texts
-from calwatch.core.times import DAY, HOUR, Period, instant
+from calwatch.config.values import Duration, LocalPath, PeriodGrid, Section, Share, Texts, Time
+from calwatch.core.times import DAY, HOUR, Instant, Period, instant
 
 if TYPE_CHECKING:
     from calwatch.calibrators import Versioned
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 class Exclusion(Section):
     """Predictions made in this span are no evidence."""
 
-    start: Instant = Field(alias="from")
-    end: int = Field(alias="to")
+    start: Time = Field(alias="from")
+    end: Instant = Field(alias="to")
     reason: str = ""
 
     @field_validator("end", mode="plain")
     @classmethod
-    def _through_a_whole_day(cls, value: str | date) -> int:
+    def _through_a_whole_day(cls, value: str | date) -> Instant:
         return instant(value) + (DAY if len(str(value)) == len("2026-01-31") else 0)
 
     @model_validator(mode="after")

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from calwatch.core.paths import refuse_url
-from calwatch.core.times import Period, duration, instant
+from calwatch.core.times import Instant, Period, duration, instant
 from calwatch.errors import ConfigError, InputError
 
 
@@ -92,7 +92,7 @@ def listed(value: Any) -> Any:
 
 
 Duration = Annotated[int, PlainValidator(duration)]
-Instant = Annotated[int, PlainValidator(instant)]
+Time = Annotated[Instant, PlainValidator(instant)]
 PeriodGrid = Annotated[Period, PlainValidator(Period.parse)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(listed)]

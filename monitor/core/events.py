@@ -7,24 +7,29 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from calwatch.core.findings import Finding, Kind
-from calwatch.core.times import Period, instant, iso
+from calwatch.core.times import Instant, Period, instant, iso
 from calwatch.engine.outcomes import Segment
 
 
 @dataclass(frozen=True)
 class Event:
     id: str
-    time: int
+    time: Instant
     model: str
     kind: Kind
     segment: Segment
     version: str
     cause: str
     summary: str
-    onset: int | None = None
+    onset: Instant | None = None
     incident: str | None = None
     """The key of the incident that this event opens or, if it is `resolved`, closes."""
     details: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def resolves(self) -> str | None:
+        """For a `resolved` event, the id of the event whose incident it closes."""
+        return self.details.get("resolves")
 
     def resolved_by(self, finding: Finding) -> Finding:
         """The finding, tied to the incident that this event opened."""
@@ -70,7 +75,12 @@ def segment_label(segment: Segment) -> str:
 
 
 def event_from(
-    finding: Finding, model: str, version: str, period: Period, time: int, occasion: object = None
+    finding: Finding,
+    model: str,
+    version: str,
+    period: Period,
+    time: Instant,
+    occasion: object = None,
 ) -> Event:
     """Date a finding. `occasion` tells apart like findings of one time."""
     identity = [model, version, finding.kind, finding.segment, time, finding.cause, occasion]

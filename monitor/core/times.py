@@ -4,7 +4,22 @@ import re
 import time
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import Self
+from typing import TYPE_CHECKING, NewType, Self, overload
+
+if TYPE_CHECKING:
+
+    class Instant(int):
+        """A point in time. Two of them differ by a duration, which is a plain int."""
+
+        def __add__(self, length: int, /) -> "Instant": ...
+        @overload
+        def __sub__(self, other: "Instant", /) -> int: ...  # type: ignore[overload-overlap]
+        @overload
+        def __sub__(self, length: int, /) -> "Instant": ...
+        def __sub__(self, other: int, /) -> int: ...
+
+else:
+    Instant = NewType("Instant", int)
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
@@ -12,30 +27,34 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 YEAR = 365 * DAY + 6 * HOUR
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = Instant(0)
+"""Stands for a time before any data."""
+
+_EPOCH_DATETIME = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_MONDAY = 4 * DAY
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
 _UNITS |= {"y": 365 * DAY, "mo": 365 * DAY // 12}  # so that 12mo, 1y and 365d are alike
 
 
-def clock() -> int:
-    return time.time_ns() // 1000
+def clock() -> Instant:
+    return Instant(time.time_ns() // 1000)
 
 
-def instant(moment: str | date) -> int:
+def instant(moment: str | date) -> Instant:
     """Read an ISO 8601 time or date; with no zone it is UTC."""
     try:
         parsed = datetime.fromisoformat(str(moment))
     except ValueError:
         raise ValueError(f"{moment!r} is not a time; write it as 2026-03-01T12:00:00Z") from None
-    return (parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    elapsed = parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH_DATETIME
+    return Instant(elapsed // timedelta(microseconds=1))
 
 
-def as_datetime(at: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=at)
+def as_datetime(at: Instant) -> datetime:
+    return _EPOCH_DATETIME + timedelta(microseconds=at)
 
 
-def iso(at: int) -> str:
+def iso(at: Instant) -> str:
     return as_datetime(at).isoformat()
 
 
@@ -86,8 +105,8 @@ class Period:
         return f"{self.months}mo" if self.months else spell(self.step)
 
     @property
-    def origin(self) -> int:
-        return _FIRST_MONDAY if self.step % WEEK == 0 else 0
+    def origin(self) -> Instant:
+        return Instant(_FIRST_MONDAY if self.step % WEEK == 0 else 0)
 
     @property
     def length(self) -> int:
@@ -97,17 +116,17 @@ class Period:
     def of_slot(self, slot: int) -> int:
         if not self.months:
             return slot
-        day = as_datetime(slot * DAY)
+        day = as_datetime(Instant(slot * DAY))
         return ((day.year - 1970) * 12 + day.month - 1) // self.months
 
-    def containing(self, at: int) -> int:
+    def containing(self, at: Instant) -> int:
         return self.of_slot((at - self.origin) // self.step)
 
-    def start(self, number: int) -> int:
+    def start(self, number: int) -> Instant:
         if not self.months:
             return self.origin + number * self.step
         years, month = divmod(number * self.months, 12)
         return instant(date(1970 + years, month + 1, 1))
 
-    def end(self, number: int) -> int:
+    def end(self, number: int) -> Instant:
         return self.start(number + 1)

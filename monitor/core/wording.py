@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from calwatch.core.times import iso
+from calwatch.core.times import Instant, iso
 from calwatch.engine.spelling import look_alikes
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ def segment_name(segment: "Segment") -> str:
     return ", ".join(named) or "all rows"
 
 
-def period_name(start: int) -> str:
+def period_name(start: Instant) -> str:
     """The day on which a period starts, with the time unless that is midnight."""
     return iso(start)[:16].removesuffix("T00:00")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.core.findings import Finding, Kind
+from calwatch.core.times import Instant
 from calwatch.decisions import stored
 from calwatch.decisions.advance import record
 from calwatch.decisions.judge import Judge
@@ -28,7 +29,7 @@ class Act:
     store: Store
     config: Config
     model: Model
-    now: int
+    now: Instant
     actor: str
     reason: str = ""
     version: str | None = None

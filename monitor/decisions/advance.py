@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from calwatch.certificates import ledger
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
+from calwatch.core.times import EPOCH, Instant
 from calwatch.decisions import catch_up, revisions, stored
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState
@@ -23,7 +24,7 @@ _PERIODS_AT_ONCE = 100
 """The most that are closed in one write transaction: under a second's work."""
 
 
-def advance(store: Store, config: Config, model: Model, now: int, live: bool) -> list[Event]:
+def advance(store: Store, config: Config, model: Model, now: Instant, live: bool) -> list[Event]:
     """Close every period that has ended since the last cycle, and store what was decided.
 
     `live` says that `now` is the present, so that more may yet be delivered.
@@ -35,7 +36,7 @@ def advance(store: Store, config: Config, model: Model, now: int, live: bool) ->
 
 
 def record(
-    connection: Connection, judge: Judge, config: Config, now: int, wake_at: int | None
+    connection: Connection, judge: Judge, config: Config, now: Instant, wake_at: Instant | None
 ) -> None:
     """Store a judge's state, with the summary that `status`, the pages and the metrics show."""
     state = judge.state
@@ -56,7 +57,7 @@ class _Step:
     store: Store
     config: Config
     model: Model
-    now: int
+    now: Instant
     live: bool
     done: bool = False
 
@@ -121,7 +122,7 @@ class _Step:
         return Judge(state, rollups.history(connection, self.model), self.now, self.live)
 
     def _record(
-        self, connection: Connection, judge: Judge, last: int, weight: int, wake_at: int | None
+        self, connection: Connection, judge: Judge, last: int, weight: int, wake_at: Instant | None
     ) -> None:
         if not judge.state.entries:
             judge.state.begin("", Calibrator(), self.now)
@@ -136,7 +137,7 @@ class _Step:
             weight=weight,
         )
 
-    def _last_closed(self, judge: Judge, opened: ModelRecord) -> tuple[int, int]:
+    def _last_closed(self, judge: Judge, opened: ModelRecord) -> tuple[int, Instant]:
         """The latest period that can be closed, and the time at which that next changes by itself.
 
         A period's rows are often delivered some hours after its end. So it is closed once it has
@@ -146,7 +147,7 @@ class _Step:
         period, patience = self.model.period, self.model.patience if self.live else 0
         present = period.containing(self.now)
         predicted = max(judge.history.periods("scores", last=present)[-1:], default=0)
-        labelled = period.containing((opened.labels_to or 0) + period.length // 10) - 1
+        labelled = period.containing((opened.labels_to or EPOCH) + period.length // 10) - 1
         waited = period.containing(self.now - patience) - 1
         last = min(present - 1, max(min(predicted, labelled), waited))
         for line in judge.watched():

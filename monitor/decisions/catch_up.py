@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from calwatch.core.events import Event
 from calwatch.core.findings import Finding
+from calwatch.core.times import Instant
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.model_state import ModelState, Occasion
@@ -35,7 +36,7 @@ def walk(judge: Judge, periods: Sequence[int], former: Sequence[LineState]) -> N
     state.events = [e for e in state.events if _still_stands(state, e, past, bool(former))]
 
 
-def conclude(judge: Judge, former: Sequence[LineState], now: int) -> None:
+def conclude(judge: Judge, former: Sequence[LineState], now: Instant) -> None:
     """Repair what is wrong now. Former incidents carry on if the new evidence bears them out."""
     for line in judge.watched():
         _restate(judge, line)
@@ -48,7 +49,7 @@ def _still_stands(state: ModelState, event: Event, past: set[str], again: bool) 
     line = state.line_of(event.version)
     assert line is not None
     if event.kind == "resolved":
-        return event.details["resolves"] not in past
+        return event.resolves not in past
     if event.incident:
         return line.incidents.get(event.incident) is event
     if event.kind == "version_changed":
@@ -101,7 +102,7 @@ def _inherit_incidents(judge: Judge, line: LineState, former: LineState, spared:
             line.incidents[line.drift.incidents[-1].key] = former.incidents.pop(incident.key)
 
 
-def _carry_incidents(state: ModelState, former: LineState, now: int) -> None:
+def _carry_incidents(state: ModelState, former: LineState, now: Instant) -> None:
     line = state.line_of(former.version)
     fresh = {(e.kind, e.segment): key for key, e in line.incidents.items()} if line else {}
     for event in former.incidents.values():

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
+from calwatch.core.times import Instant
 from calwatch.decisions import failures, stored
 from calwatch.store import Store, models
 from calwatch.store.models import Checkpoint
@@ -12,7 +13,11 @@ _REMOVED = "The model has left the config, and is no longer watched."
 
 
 def release_departed(
-    store: Store, config: Config, checkpoints: Mapping[str, Checkpoint], failing: Set[str], now: int
+    store: Store,
+    config: Config,
+    checkpoints: Mapping[str, Checkpoint],
+    failing: Set[str],
+    now: Instant,
 ) -> list[Event]:
     events = []
     for name in failing - config.models.keys():

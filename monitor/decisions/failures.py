@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from calwatch.config import Config, Model
 from calwatch.core.events import Event, event_from
 from calwatch.core.findings import Finding
+from calwatch.core.times import Instant
 from calwatch.store import Store, events, models
 
 CAUSE = "cycle_failed"
@@ -14,7 +15,7 @@ def among(incidents: Iterable[Event]) -> Event | None:
     return next((event for event in incidents if event.cause == CAUSE), None)
 
 
-def tell(store: Store, config: Config, model: Model, reason: str, now: int) -> list[Event]:
+def tell(store: Store, config: Config, model: Model, reason: str, now: Instant) -> list[Event]:
     """Open the incident, unless it is open."""
     with store.write(model.name) as connection:
         models.update(connection, model.name, wake_at=None)
@@ -28,7 +29,7 @@ def tell(store: Store, config: Config, model: Model, reason: str, now: int) -> l
     return [event]
 
 
-def resolve(store: Store, config: Config, model: Model, summary: str, now: int) -> list[Event]:
+def resolve(store: Store, config: Config, model: Model, summary: str, now: Instant) -> list[Event]:
     with store.write(model.name) as connection:
         if not (opened := among(events.open_incidents(connection, model.name))):
             return []

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from calwatch.core.findings import Finding
-from calwatch.core.times import DAY
+from calwatch.core.times import DAY, Instant
 from calwatch.decisions import money, versions
 from calwatch.decisions.label_view import label_view
 from calwatch.decisions.line_state import LineState
@@ -38,7 +38,7 @@ _RETIREMENT = 7
 class Judge:
     state: ModelState
     history: History
-    now: int | None = None
+    now: Instant | None = None
     """The time of the daemon's cycle. A replay has none: it lives at the end of each period."""
     live: bool = False
     """Whether `now` is the present. A recorded history ends, and that is no stopped feed."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import TypeAdapter
 
 from calwatch.core.events import Event
+from calwatch.core.times import Instant
 from calwatch.engine.drift import DriftState, storage
 from calwatch.engine.labels import storage as label_storage
 from calwatch.engine.labels.state import LabelState
@@ -39,7 +40,7 @@ class LineState:
     """The latest due period that has been judged, or passed over for good."""
     evidence_to: int | None = None
     """The latest due period that held evidence."""
-    changed: int | None = None
+    changed: Instant | None = None
     """The due time up to which rows had been judged when the calibrator last changed."""
     labels: LabelState = field(default_factory=LabelState)
     incidents: dict[str, Event] = field(default_factory=dict)

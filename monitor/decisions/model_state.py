@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from calwatch.config import Model
 from calwatch.core.events import Event, event_from
 from calwatch.core.findings import Finding
+from calwatch.core.times import Instant
 from calwatch.decisions.line_state import LineState
 from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import InputError
@@ -27,9 +28,9 @@ class Ledger(Protocol):
 class Occasion:
     """When something is decided, and by whom."""
 
-    time: int
+    time: Instant
     """For the event: the end of the period that showed it, or the moment of a manual act."""
-    effective: int
+    effective: Instant
     """When a new calibrator comes into force. For a daemon that is the time of its cycle."""
     actor: str = "calwatch"
     reason: str = ""
@@ -77,7 +78,7 @@ class ModelState:
             return self.current.version
         return self.entries[-1].version if self.entries else ""
 
-    def tell(self, version: str, finding: Finding, time: int, detail: object = None) -> None:
+    def tell(self, version: str, finding: Finding, time: Instant, detail: object = None) -> None:
         """Make a finding an event, unless it opens an open incident or closes a closed one."""
         if finding.incident is None:
             self._add(version, finding, time, detail)
@@ -88,14 +89,14 @@ class ModelState:
         elif finding.kind == "resolved" and finding.incident in incidents:
             self.resolve(incidents.pop(finding.incident), finding, time)
 
-    def resolve(self, opened: Event, finding: Finding, time: int) -> None:
+    def resolve(self, opened: Event, finding: Finding, time: Instant) -> None:
         self._add(opened.version, opened.resolved_by(finding), time, opened.id)
 
-    def close_incidents(self, version: str, cause: str, summary: str, time: int) -> None:
+    def close_incidents(self, version: str, cause: str, summary: str, time: Instant) -> None:
         for key, event in list(self.lines[version].incidents.items()):
             self.tell(version, Finding("resolved", cause, summary, event.segment, key), time)
 
-    def begin(self, version: str, calibrator: Calibrator, since: int) -> None:
+    def begin(self, version: str, calibrator: Calibrator, since: Instant) -> None:
         """Give a version the calibrator that it starts from."""
         self._admit(calibrator)
         self.entries.append(Entry(self.model.name, version, since, calibrator, "start"))
@@ -174,7 +175,7 @@ class ModelState:
                 " read; add that column to its `repair_segments`"
             )
 
-    def _add(self, version: str, finding: Finding, time: int, detail: object) -> Event:
+    def _add(self, version: str, finding: Finding, time: Instant, detail: object) -> Event:
         occasion = (self.generation, detail)
         event = event_from(finding, self.model.name, version, self.model.period, time, occasion)
         self.events.append(event)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from calwatch.core.times import DAY
+from calwatch.core.times import DAY, Instant
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.model_state import ModelState
 from calwatch.decisions.wording import young as words
@@ -34,7 +34,7 @@ class Nowcaster:
     line: LineState
     _reader: TriangleReader | None = None
 
-    def advance(self, time: int) -> None:
+    def advance(self, time: Instant) -> None:
         """Look at the labels that have come since the last look, and tell what they show."""
         line, before = self.line, {each.segment: each for each in self.line.nowcast.episodes}
         young = self._young_rows(line.drift.calibrator, after=line.nowcast.step)
@@ -133,7 +133,7 @@ class Nowcaster:
             line.drift = line.drift.adopted(served, line.judged)
         line.nowcast = line.nowcast.ended()
 
-    def _tell_incidents(self, time: int) -> None:
+    def _tell_incidents(self, time: Instant) -> None:
         line, standing = self.line, {}
         size = line.nowcast.step_length // self.state.model.period.length
         for episode in line.nowcast.episodes:

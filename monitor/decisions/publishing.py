@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from calwatch import calibrators
 from calwatch.config import Model
+from calwatch.core.times import EPOCH
 from calwatch.decisions.records import Summary
 from calwatch.engine.calibrator import Calibrator
 from calwatch.errors import ConfigError, InputError
@@ -42,7 +43,7 @@ def starting_entry(connection: Connection, model: Model, version: str) -> regist
         is_first = summary is None or not summary.versions
         inherits = (is_first and not current.version) or (summary and summary.routine)
         calibrator = current.calibrator if inherits else Calibrator()
-    return registry.Entry(model.name, version, 0, calibrator, "line")
+    return registry.Entry(model.name, version, EPOCH, calibrator, "line")
 
 
 def _to_publish(connection: Connection, model: str, path: Path) -> list[registry.Entry]:

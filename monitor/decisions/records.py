@@ -5,11 +5,11 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
 from calwatch.core.events import Event
-from calwatch.core.times import instant, iso
+from calwatch.core.times import Instant, instant, iso
 from calwatch.decisions.verdicts import State
 
 _IsoTime = Annotated[
-    int,
+    Instant,
     BeforeValidator(lambda at: instant(at) if isinstance(at, str) else at),
     PlainSerializer(iso),
 ]
@@ -59,8 +59,6 @@ class ChangeDetails(_Stored):
 class EventDetails(ChangeDetails):
     """An event's details. Each is None for the kinds of event that do not have it."""
 
-    resolves: str | None = None
-    """The id of the event whose incident this one closes."""
     onset_due: _IsoTime | None = None
     """When a drift's first rows came due. The event's own onset is when they were predicted."""
     fingerprint: str | None = None

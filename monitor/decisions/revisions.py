@@ -3,6 +3,7 @@
 import numpy as np
 
 from calwatch.core.findings import Finding
+from calwatch.core.times import Instant
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState, Totals
 from calwatch.decisions.model_state import Occasion
@@ -41,7 +42,7 @@ def is_revised(judge: Judge) -> bool:
     return False
 
 
-def undo_unfounded(judge: Judge, former: LineState, now: int) -> None:
+def undo_unfounded(judge: Judge, former: LineState, now: Instant) -> None:
     """Roll back the repairs that the revised rows no longer support.
 
     `former` is the version's state from before the revision. The rows since the restored

@@ -1,11 +1,12 @@
 """What a model's config does to its calibrator."""
 
 from calwatch.core.findings import Finding
+from calwatch.core.times import Instant
 from calwatch.decisions.model_state import ModelState, Occasion
 from calwatch.errors import ConfigError, InputError
 
 
-def take_configured(state: ModelState, now: int) -> None:
+def take_configured(state: ModelState, now: Instant) -> None:
     """Put the configured calibrator in force, unless it has been before."""
     model = state.model
     if model.calibrator is None:
@@ -24,7 +25,7 @@ def take_configured(state: ModelState, now: int) -> None:
         state.impose(version, given.calibrator, "import", why, Occasion(now, now, "config"))
 
 
-def drop_forbidden_offsets(state: ModelState, now: int) -> None:
+def drop_forbidden_offsets(state: ModelState, now: Instant) -> None:
     """Once a column is out of `repair_segments`, no repair may price by it any longer."""
     for version in dict.fromkeys(entry.version for entry in state.entries):
         line = state.line_of(version)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from calwatch.certificates import ledger
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
-from calwatch.core.times import iso
+from calwatch.core.times import Instant, iso
 from calwatch.core.wording import count
 from calwatch.decisions import failures
 from calwatch.decisions.records import Summary
@@ -49,7 +49,7 @@ class ModelStatus:
 
 
 def status(
-    connection: Connection, config: Config, now: int, only: str | None = None
+    connection: Connection, config: Config, now: Instant, only: str | None = None
 ) -> dict[str, ModelStatus]:
     records = models.every(connection)
     incidents = events.open_incidents(connection, only)

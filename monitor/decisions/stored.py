@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from calwatch.certificates import ledger
 from calwatch.config import Model, Route
+from calwatch.core.times import Instant
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.model_state import ModelState
 from calwatch.engine.calibrator import Calibrator
@@ -22,7 +23,7 @@ _HANDED_OVER = 10_000
 class StoredLedger:
     connection: Connection
     model: str
-    now: int
+    now: Instant
 
     def impact(self, version: str, calibrator: Calibrator) -> ledger.Impact | None:
         impact = ledger.impact(self.connection, self.model, version, calibrator, self.now)
@@ -34,7 +35,7 @@ class StoredLedger:
 
 
 def load(
-    connection: Connection, model: Model, record: ModelRecord, now: int, retired: bool = False
+    connection: Connection, model: Model, record: ModelRecord, now: Instant, retired: bool = False
 ) -> ModelState:
     """Retired lines are left out unless they are asked for, so that they cost a cycle nothing."""
     return ModelState(
@@ -55,7 +56,7 @@ def former_lines(connection: Connection, record: ModelRecord) -> list[LineState]
     return _lines(connection, record, current=False)
 
 
-def save(connection: Connection, state: ModelState, routes: Sequence[Route], now: int) -> None:
+def save(connection: Connection, state: ModelState, routes: Sequence[Route], now: Instant) -> None:
     name = state.model.name
     for entry in state.entries[registry.count(connection, name) :]:
         registry.append(connection, entry)

@@ -79,7 +79,7 @@ def _silent(judge: "Judge", line: "LineState") -> str | None:
 
 
 def _overdue(
-    judge: "Judge", periods: Sequence[int], latest: int, now: int, pause: float = 0
+    judge: "Judge", periods: Sequence[int], latest: int, closed: int, pause: float = 0
 ) -> bool:
     """Whether a feed has been silent for clearly longer than its recent pauses.
 
@@ -88,7 +88,7 @@ def _overdue(
     gaps = np.sort(np.diff([period for period in periods if period <= latest][-_GAPS_REMEMBERED:]))
     gaps = gaps[gaps <= max(YEAR // judge.state.model.period.length, 2)]
     usual = gaps[-2] if len(gaps) >= _GAPS_REMEMBERED // 4 else max(gaps, default=1)
-    return bool(now - latest > _CLEARLY * max(usual, pause + 1) + 1)
+    return bool(closed - latest > _CLEARLY * max(usual, pause + 1) + 1)
 
 
 def _of(line: "LineState") -> str:

@@ -6,6 +6,7 @@ from functools import partial
 
 from calwatch.config import Config, Database, Model
 from calwatch.core.events import Event
+from calwatch.core.times import Instant
 from calwatch.ingest import first_rows
 from calwatch.ingest.notices import tell, tell_set_aside
 from calwatch.ingest.rebuilding import open_model
@@ -20,7 +21,7 @@ from calwatch.tables.columns import Table
 
 
 def collect(
-    store: Store, config: Config, model: Model, source: DataSource, now: int
+    store: Store, config: Config, model: Model, source: DataSource, now: Instant
 ) -> list[Event]:
     """Store what is new, its events and the marks of how far it goes, in one transaction."""
     with Poll(model, now, store) as poll:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
+from calwatch.core.times import Instant
 from calwatch.errors import RefusedError
 from calwatch.ingest.intake import Intake
 from calwatch.ingest.rebuilding import open_model
@@ -15,7 +16,7 @@ MANY_ROWS = 10_000
 """Up to this many predictions are stored in about a second, however many periods they touch."""
 
 
-def prepare(store: Store, intake: Intake, now: int) -> Callable[[Connection], None] | None:
+def prepare(store: Store, intake: Intake, now: Instant) -> Callable[[Connection], None] | None:
     """Save the intake in a draft, and return the write that copies it in. None if it needs none."""
     (rows,) = first_row(intake.db, "SELECT count(*) FROM arrived_predictions")
     if store.engine.dialect.name != "sqlite" or rows <= MANY_ROWS:

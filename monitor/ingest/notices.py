@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from calwatch.config import Config, Model
 from calwatch.core.events import Event, event_from
 from calwatch.core.findings import Finding
+from calwatch.core.times import EPOCH, Instant
 from calwatch.store import events, set_aside
 
 
@@ -19,10 +20,12 @@ class Notice:
 
 
 def tell(
-    connection: Connection, config: Config, model: Model, notices: Iterable[Notice], now: int
+    connection: Connection, config: Config, model: Model, notices: Iterable[Notice], now: Instant
 ) -> list[Event]:
     """Record those that were never told before."""
-    timeless = (event_from(n.finding, model.name, "", model.period, 0, n.occasion) for n in notices)
+    timeless = (
+        event_from(n.finding, model.name, "", model.period, EPOCH, n.occasion) for n in notices
+    )
     new: dict[str, Event] = {}
     for event in timeless:
         if not events.find(connection, event.id):
@@ -31,7 +34,9 @@ def tell(
     return list(new.values())
 
 
-def tell_set_aside(connection: Connection, config: Config, model: Model, now: int) -> list[Event]:
+def tell_set_aside(
+    connection: Connection, config: Config, model: Model, now: Instant
+) -> list[Event]:
     """One event for each source whose rows have been newly set aside."""
     notices = []
     for news in set_aside.announce(connection, model.name):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sqlalchemy import Connection
 
 from calwatch.config import Model
+from calwatch.core.times import Instant
 from calwatch.engine.logodds import Floats, Ints
 from calwatch.ingest.intake import MEMORY, Intake
 from calwatch.store import bulk, models
@@ -33,7 +34,7 @@ class Pairs:
 
 
 def stored_pairs(
-    connection: Connection, model: Model, first: str, second: str, until: int
+    connection: Connection, model: Model, first: str, second: str, until: Instant
 ) -> Iterator[Pairs]:
     """Those in the store that were due by a time, a batch at a time."""
     if (record := models.find(connection, model.name)) is None:
@@ -46,7 +47,7 @@ def stored_pairs(
             intake.clear()
 
 
-def shared_rows(intake: Intake, until: int) -> pa.Table:
+def shared_rows(intake: Intake, until: Instant) -> pa.Table:
     """The merged rows that share their id, were due by a time, and have an outcome."""
     excluded = "".join(f" AND (ts < {a} OR ts >= {b})" for a, b in intake.layout.excluded)
     return intake.db.sql(f"""
@@ -70,12 +71,12 @@ def pairs_among(shared: pa.Table, first: str, second: str) -> Iterator[Pairs]:
             yield Pairs(*arrays)
 
 
-def events(intake: Intake, until: int) -> str:
+def events(intake: Intake, until: Instant) -> str:
     """SQL for how many of a merged row's trials were positive, or NULL if that is unknown."""
     negative = intake.model.unlabelled == "negative"
     silence = f"CASE WHEN {_is_due(intake, until)} THEN 0 END" if negative else "NULL"
     return f"if(observable, coalesce(if(label < 0, -label, label * trials), {silence}), NULL)"
 
 
-def _is_due(intake: Intake, until: int) -> str:
+def _is_due(intake: Intake, until: Instant) -> str:
     return f"{'anchor' if intake.layout.anchor else 'ts'} + {intake.layout.maturity} <= {until}"

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from calwatch.config import Config, Model
 from calwatch.core.events import Event
 from calwatch.core.findings import Finding
+from calwatch.core.times import Instant
 from calwatch.errors import RefusedError
 from calwatch.ingest.counts import LINE_ID
 from calwatch.ingest.delta import apply_delta, recounted, spill
@@ -122,7 +123,7 @@ def drop_misnamed(
 
 
 def rebuild_on_request(
-    store: Store, config: Config, model: Model, drop_history: bool, reread: bool, now: int
+    store: Store, config: Config, model: Model, drop_history: bool, reread: bool, now: Instant
 ) -> list[Event]:
     """A rebuild that a person asks for, which alone may give up history."""
     with store.write(model.name) as connection:

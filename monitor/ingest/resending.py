@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sqlalchemy import Connection
 
 from calwatch.config import Model
+from calwatch.core.times import Instant
 from calwatch.errors import InputError, RefusedError
 from calwatch.ingest.intake import MEMORY, Intake
 from calwatch.ingest.rebuilding import open_model
@@ -54,7 +55,7 @@ def export(
         return int(first_row(db, "SELECT count(*) FROM exported")[0])
 
 
-def resend(store: Store, model: Model, path: Path, now: int) -> Resent:
+def resend(store: Store, model: Model, path: Path, now: Instant) -> Resent:
     """Take a mended export. Rows that now pass leave the list, and the others stay as they are."""
     if model.warehouse:
         raise RefusedError(f"{model.name} is in warehouse mode; mend the rows in their table")

@@ -6,7 +6,7 @@ import pyarrow as pa
 from sqlalchemy import Connection
 
 from calwatch.config import Model
-from calwatch.core.times import DAY, SECOND
+from calwatch.core.times import DAY, SECOND, Instant
 from calwatch.ingest.intake import LABEL, Intake
 from calwatch.ingest.merge_rule import SAME_TIME
 from calwatch.store import Store, bulk, marks, models, retention, rollups
@@ -19,13 +19,13 @@ _REUSED = "its id was already used by a prediction with another timestamp, which
 
 
 class RetentionMark(NamedTuple):
-    before: int
+    before: Instant
     """The removed predictions were made before this time."""
     day: int
     """When rows were last removed, in days since 1970."""
 
 
-def expire(store: Store, model: Model, now: int) -> None:
+def expire(store: Store, model: Model, now: Instant) -> None:
     """Remove old rows once a day, in short transactions that leave room for others."""
     if model.retention is None:
         return
@@ -37,7 +37,7 @@ def expire(store: Store, model: Model, now: int) -> None:
     if record is None or latest is None:
         return
     # Age counts back from the latest prediction, so a clock that jumps ahead removes nothing.
-    oldest = (min(now, period.end(latest)) - model.retention) // DAY * DAY
+    oldest = Instant((min(now, period.end(latest)) - model.retention) // DAY * DAY)
     mark = RetentionMark(period.start(period.containing(oldest)), now // DAY)
     after: str | None = None if done == mark else ""
     while after is not None:

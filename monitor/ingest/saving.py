@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from sqlalchemy import Connection
 
+from calwatch.core.times import Instant
 from calwatch.ingest import label_feed
 from calwatch.ingest.delta import delta, recounted, spill
 from calwatch.ingest.intake import Intake
@@ -38,12 +39,12 @@ class Receipt:
     set_aside: int = 0
 
 
-def save(connection: Connection, intake: Intake, record: ModelRecord, now: int) -> Receipt:
+def save(connection: Connection, intake: Intake, record: ModelRecord, now: Instant) -> Receipt:
     receipt = save_rows(connection, intake, record, now)
     return replace(receipt, set_aside=save_refused(connection, intake, now))
 
 
-def save_rows(connection: Connection, intake: Intake, record: ModelRecord, now: int) -> Receipt:
+def save_rows(connection: Connection, intake: Intake, record: ModelRecord, now: Instant) -> Receipt:
     """All but the rows that were set aside."""
     readings = Readings.of(record, intake.model.reading)
     record = drop_misnamed(connection, intake, record, readings)
@@ -69,7 +70,7 @@ def save_rows(connection: Connection, intake: Intake, record: ModelRecord, now: 
     return Receipt(*added, corrections)
 
 
-def save_refused(connection: Connection, intake: Intake, now: int) -> int:
+def save_refused(connection: Connection, intake: Intake, now: Instant) -> int:
     """Bring the set-aside list up to date, and say how many rows are new to it."""
     model = intake.model.name
     new = set_aside.add(connection, model, intake.set_aside(), now)
@@ -82,7 +83,7 @@ def save_refused(connection: Connection, intake: Intake, now: int) -> int:
 
 
 def _sum_up(
-    intake: Intake, record: ModelRecord, more: bool, now: int
+    intake: Intake, record: ModelRecord, more: bool, now: Instant
 ) -> tuple[ModelRecord, Iterator[Piece]]:
     """The record after a slice. The last slice brings the roll-ups of them all."""
     record = replace(
@@ -98,7 +99,7 @@ def _sum_up(
     return replace(record, vocabulary=vocabulary), chain(ready, pieces)
 
 
-def _new_label_times(intake: Intake, now: int) -> list[int]:
+def _new_label_times(intake: Intake, now: Instant) -> list[Instant]:
     """The latest few. A label with no time of its own stands for its prediction's due time."""
     query = f"""
         SELECT coalesce(labelled_at, coalesce(anchor, ts) + {intake.layout.maturity}), trials

@@ -7,6 +7,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from calwatch.core.events import Event
+from calwatch.core.times import Instant
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.measures.segments import Region
@@ -40,7 +41,12 @@ def reliability(axes: Axes, rates: Rates, scale: Scale, region: Region | None, l
 
 
 def over_time(
-    axes: Axes, edges: Ints, rates: Rates, events: Sequence[Event], onset: int | None, ticks: int
+    axes: Axes,
+    edges: Ints,
+    rates: Rates,
+    events: Sequence[Event],
+    onset: Instant | None,
+    ticks: int,
 ) -> None:
     x, (low, high) = days(edges[:-1] + np.diff(edges) / 2), rates.interval
     # A span with a handful of rows must not flatten the rest.

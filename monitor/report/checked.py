@@ -7,7 +7,7 @@ import numpy as np
 
 from calwatch.analysis.checking import Check
 from calwatch.analysis.gating import Gate
-from calwatch.core.times import DAY, HOUR, Period
+from calwatch.core.times import DAY, HOUR, Instant, Period
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats
 from calwatch.engine.outcomes import quantiles
@@ -43,11 +43,13 @@ class Checked:
         return [finding for finding in self.check.verdict.findings if not finding.startswith(said)]
 
     @cached_property
-    def span(self) -> tuple[int, int] | None:
+    def span(self) -> tuple[Instant, Instant] | None:
         """The first and last timestamp of the measured rows."""
         times = self.check.rows.timestamp
         known = None if times is None else times[times >= 0]
-        return (int(known.min()), int(known.max())) if known is not None and len(known) else None
+        if known is None or not len(known):
+            return None
+        return Instant(int(known.min())), Instant(int(known.max()))
 
     @cached_property
     def timeline(self) -> Timeline | None:

@@ -13,7 +13,7 @@ from calwatch.analysis.checking.verdict import PRECISION, RISK
 from calwatch.analysis.replaying.results import ModelReplay
 from calwatch.config import Model
 from calwatch.core.events import Event
-from calwatch.core.times import DAY, SECOND
+from calwatch.core.times import DAY, SECOND, Instant
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.records import LabelFigures, Summary, WaitingChallenger
@@ -129,7 +129,9 @@ class Monitored:
         """The rows that the diagrams show: a replay's whole history, or else the recent ones."""
         if self.replayed and self.timeline:
             edges = self.timeline.grid.edges
-            return DueOutcomes(int(edges[0]), int(edges[-1]), self.timeline.outcomes)
+            return DueOutcomes(
+                Instant(int(edges[0])), Instant(int(edges[-1])), self.timeline.outcomes
+            )
         return self._recent
 
     @cached_property

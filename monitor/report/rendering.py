@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from calwatch.analysis.checking import versions
 from calwatch.analysis.checking.parts import part_name
-from calwatch.core.times import DAY, as_datetime, clock, spell
+from calwatch.core.times import DAY, Instant, as_datetime, clock, spell
 from calwatch.core.wording import count, percent, segment_name
 from calwatch.decisions.records import details_of
 from calwatch.decisions.wording.drift import left_alone
@@ -41,15 +41,15 @@ def fixed(value: float | None, form: str = ",") -> str:
     return text.lstrip("+-") if not text.strip("+-0.") else text.replace("-", "\N{MINUS SIGN}")
 
 
-def moment(at: int | None) -> str:
+def moment(at: Instant | None) -> str:
     """A day, with the time if it is not midnight."""
     if at is None:
         return _DASH
-    when = as_datetime(int(at))
+    when = as_datetime(Instant(int(at)))
     return f"{when.day} {when:%b %Y}" + (f", {when:%H:%M}" if at % DAY else "")
 
 
-def last_moment(end: int) -> str:
+def last_moment(end: Instant) -> str:
     """For the end of a span: midnight belongs to the day before."""
     return moment(end if end % DAY else end - DAY)
 

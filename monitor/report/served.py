@@ -9,6 +9,7 @@ from operator import itemgetter
 import numpy as np
 
 from calwatch.core.events import Event
+from calwatch.core.times import EPOCH, Instant
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.money import staked
@@ -27,12 +28,12 @@ _REACH = 90
 class DueOutcomes:
     """The outcomes that came due from one instant to another."""
 
-    start: int
-    end: int
+    start: Instant
+    end: Instant
     outcomes: Outcomes
 
 
-def _evidence_start(event: Event) -> int | None:
+def _evidence_start(event: Event) -> Instant | None:
     """When the first rows came due that led to a promotion or an alarm."""
     details = details_of(event)
     fitted = details.fitted_on if event.kind == "promoted" else None
@@ -78,12 +79,14 @@ def as_served(
     found.sort(key=itemgetter(0, 1))
     grid = Grid.over(period, found[0][0], found[-1][0], totals.min())
     spans = groupby(found, lambda each: grid.edges[grid.edges <= period.start(each[0])][-1])
-    parts = [part for start, members in spans for part in _of_span(judge, members, int(start))]
+    parts = [
+        part for start, members in spans for part in _of_span(judge, members, Instant(int(start)))
+    ]
     return grid, Outcomes.concatenate(parts)
 
 
 def _of_span(
-    judge: Judge, members: Iterable[tuple[int, int, LineState]], start: int
+    judge: Judge, members: Iterable[tuple[int, int, LineState]], start: Instant
 ) -> list[Outcomes]:
     pieces: defaultdict[Calibrator, list[Tally]] = defaultdict(list)
     for _, number, line in members:
@@ -98,7 +101,9 @@ def _judged(judge: Judge, line: LineState, first: int, last: int) -> list[int]:
     return [period for period in periods if not line.labels.distrusts(period)]
 
 
-def _under(judge: Judge, calibrator: Calibrator, due: Sequence[Tally], time: int = 0) -> Outcomes:
+def _under(
+    judge: Judge, calibrator: Calibrator, due: Sequence[Tally], time: Instant = EPOCH
+) -> Outcomes:
     outcomes = staked(judge.history, add(due)).under(calibrator)
     return replace(outcomes, timestamp=np.full(len(outcomes), time))
 

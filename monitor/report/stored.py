@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from calwatch.certificates import ledger
 from calwatch.config import Config, Model
+from calwatch.core.times import Instant
 from calwatch.decisions import failures, stored
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.status import status
@@ -21,7 +22,7 @@ class NotJudgedError(InputError):
 
 
 def load(
-    connection: Connection, config: Config, model: Model, now: int, periods: int = NEVER
+    connection: Connection, config: Config, model: Model, now: Instant, periods: int = NEVER
 ) -> Monitored:
     """It reads through the connection, so render it within the transaction."""
     standing = status(connection, config, now, model.name)[model.name]

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from calwatch.core.events import Event
-from calwatch.core.times import DAY, HOUR, SECOND, Period
+from calwatch.core.times import DAY, HOUR, SECOND, Instant, Period
 from calwatch.core.wording import count, segment_name
 from calwatch.engine.logodds import Ints
 from calwatch.engine.outcomes import Outcomes, Segment
@@ -58,7 +58,7 @@ class Timeline:
     outcomes: Outcomes
     events: Sequence[Event] = ()
 
-    def charts(self, segments: Sequence[Segment], onset: int | None = None) -> list[Chart]:
+    def charts(self, segments: Sequence[Segment], onset: Instant | None = None) -> list[Chart]:
         """As wide as the page, but for a pair after the first."""
         assert self.outcomes.timestamp is not None
         edges = self.grid.edges

@@ -20,7 +20,7 @@ from typing import Literal, Self
 import numpy as np
 
 from calwatch.config import Model
-from calwatch.core.times import DAY, Period
+from calwatch.core.times import DAY, Instant, Period
 from calwatch.engine.outcomes import Column
 from calwatch.engine.tally import Tally
 from calwatch.rollups.weights import SAMPLING_SUMS
@@ -63,7 +63,7 @@ class Layout:
     maturity: int
     stakes: bool
     """Whether `stake` bins rows by amount, which only a money rule on that column needs."""
-    excluded: tuple[tuple[int, int], ...]
+    excluded: tuple[tuple[Instant, Instant], ...]
     """Spans in which predictions count as not observable."""
     warehouse: bool
     """Whether the roll-ups come from a warehouse, and not from the stored rows."""

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from calwatch.config import Config
 from calwatch.config.values import Secret
-from calwatch.core.times import SECOND, iso
+from calwatch.core.times import SECOND, Instant, iso
 
 TOKEN_VARIABLE, READ_TOKEN_VARIABLE = TOKEN_VARIABLES = "CALWATCH_TOKEN", "CALWATCH_READ_TOKEN"
 
@@ -73,7 +73,7 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         fields: dict[str, Any] = {
-            "time": iso(round(record.created * SECOND)),
+            "time": iso(Instant(round(record.created * SECOND))),
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),

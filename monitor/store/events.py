@@ -6,6 +6,7 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from calwatch.config import Route
 from calwatch.core.events import Event
+from calwatch.core.times import Instant
 from calwatch.store import outbox
 from calwatch.store.schema import events, incidents
 
@@ -16,7 +17,9 @@ _WITH_CAUSE = (
 )
 
 
-def record(connection: Connection, new: Iterable[Event], routes: Sequence[Route], now: int) -> None:
+def record(
+    connection: Connection, new: Iterable[Event], routes: Sequence[Route], now: Instant
+) -> None:
     """Store events and queue their alerts, in the transaction of the change that they tell of."""
     for event in new:
         if connection.scalar(select(events.c.id).where(events.c.id == event.id)):
@@ -24,9 +27,7 @@ def record(connection: Connection, new: Iterable[Event], routes: Sequence[Route]
         columns = {"id": event.id, "model": event.model, "kind": event.kind, "time": event.time}
         connection.execute(events.insert(), columns | {"recorded": now, "body": event.to_dict()})
         if event.kind == "resolved":
-            connection.execute(
-                incidents.delete().where(incidents.c.event == event.details["resolves"])
-            )
+            connection.execute(incidents.delete().where(incidents.c.event == event.resolves))
         elif event.incident:
             connection.execute(incidents.insert(), {"event": event.id, "model": event.model})
         outbox.queue(connection, event, routes)
@@ -36,7 +37,7 @@ def search(
     connection: Connection,
     model: str | None = None,
     kinds: Collection[str] = (),
-    since: int | None = None,
+    since: Instant | None = None,
     limit: int | None = None,
 ) -> list[Event]:
     """The latest matching events, oldest first."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from calwatch.core.times import HOUR
+from calwatch.core.times import HOUR, Instant
 from calwatch.rollups.layout import StoredLayout
 from calwatch.store.database import lock
 from calwatch.store.marks import INBOX
@@ -26,27 +26,27 @@ class ModelRecord:
     labels: int = 0
     unmatched: int = 0
     set_aside: int = 0
-    labels_to: int | None = None
+    labels_to: Instant | None = None
     version: str | None = None
     paused: bool = False
     settings: str | None = None
-    judged_at: int | None = None
+    judged_at: Instant | None = None
     closed: int | None = None
     weight: int = 0
-    wake_at: int | None = None
+    wake_at: Instant | None = None
     summary: dict[str, Any] | None = None
     readings: Sequence[Mapping[str, str]] = ()
-    latest_labels: Sequence[int] = ()
+    latest_labels: Sequence[Instant] = ()
 
     @property
     def has_rows(self) -> bool:
         return bool(self.predictions or self.labels)
 
-    def is_idle(self, settings: str, now: int) -> bool:
+    def is_idle(self, settings: str, now: Instant) -> bool:
         """Whether nothing has come, changed or fallen due since the model was last judged."""
         return Checkpoint(self.settings, self.judged_at, self.wake_at).is_idle(settings, now)
 
-    def is_overdue(self, every: int, now: int) -> bool:
+    def is_overdue(self, every: int, now: Instant) -> bool:
         """Whether a cycle should have judged it again by now, so that its state may be stale."""
         return self.wake_at is not None and now > self.wake_at + 2 * every + HOUR
 
@@ -55,15 +55,15 @@ class Checkpoint(NamedTuple):
     """Where the last cycle left a model: all that it takes to tell whether the next has work."""
 
     settings: str | None = None
-    judged_at: int | None = None
-    wake_at: int | None = None
+    judged_at: Instant | None = None
+    wake_at: Instant | None = None
     inbox: str | None = None
     """The digest of its files when they were last read."""
     version: str | None = None
     calibrator: str | None = None
     """The fingerprint of the one in force."""
 
-    def is_idle(self, settings: str, now: int) -> bool:
+    def is_idle(self, settings: str, now: Instant) -> bool:
         if self.judged_at is None or self.wake_at is None:
             return False
         return self.settings == settings and self.judged_at <= now < self.wake_at

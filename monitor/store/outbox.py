@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, select
 
 from calwatch.config import Route
 from calwatch.core.events import Event
+from calwatch.core.times import Instant
 from calwatch.store.schema import audiences, events, outbox
 
 _WITH_EVENTS = outbox.join(events, events.c.id == outbox.c.event)
@@ -23,7 +24,7 @@ class Alert:
 @dataclass(frozen=True)
 class Backlog:
     alerts: int
-    oldest: int
+    oldest: Instant
     """When the first of them was queued."""
     newest: int
     """The number of the last one's event."""
@@ -33,7 +34,7 @@ def queue(connection: Connection, event: Event, routes: Sequence[Route]) -> None
     """Queue a new event for the routes that want it."""
     keys = _wanting(event, routes)
     if event.kind == "resolved":
-        opening = audiences.c.event == event.details["resolves"]
+        opening = audiences.c.event == event.resolves
         told = connection.scalars(select(audiences.c.route).where(opening))
         keys |= {*told} & {route.key for route in routes}
         connection.execute(audiences.delete().where(opening))
@@ -58,7 +59,7 @@ def waiting(connection: Connection, route: str | None = None) -> list[Alert]:
 def backlogs(connection: Connection) -> dict[str, Backlog]:
     figures = func.count(), func.min(events.c.recorded), func.max(events.c.number)
     query = select(outbox.c.route, *figures).select_from(_WITH_EVENTS).group_by(outbox.c.route)
-    return {route: Backlog(*rest) for route, *rest in connection.execute(query)}
+    return {row.route: Backlog(*row[1:]) for row in connection.execute(query)}
 
 
 def remove(connection: Connection, route: str, event_id: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, Row, Select, func, select
 
 from calwatch.calibrators import Versioned
-from calwatch.core.times import iso
+from calwatch.core.times import Instant, iso
 from calwatch.engine.calibrator import Calibrator
 from calwatch.store.schema import calibrators, models
 
@@ -21,7 +21,7 @@ class Entry:
 
     model: str
     version: str
-    since: int
+    since: Instant
     calibrator: Calibrator
     origin: Origin
     actor: str = "calwatch"
@@ -77,7 +77,7 @@ def count(connection: Connection, model: str) -> int:
 
 
 def in_force(
-    connection: Connection, model: str, version: str | None = None, at: int | None = None
+    connection: Connection, model: str, version: str | None = None, at: Instant | None = None
 ) -> Entry | None:
     """The calibrator of a version (by default the current one), now or at a past time."""
     query = _of(model, current_version(connection, model, at) if version is None else version, at)
@@ -85,20 +85,20 @@ def in_force(
     return _entry(row) if row else None
 
 
-def current_version(connection: Connection, model: str, at: int | None = None) -> str:
+def current_version(connection: Connection, model: str, at: Instant | None = None) -> str:
     """The version that made the latest predictions or, failing that, became known last."""
     known = versions(connection, model, at)
     serving = connection.scalar(select(models.c.version).where(models.c.name == model))
     return serving if serving in known else next(reversed(known), "")
 
 
-def versions(connection: Connection, model: str, at: int | None = None) -> list[str]:
+def versions(connection: Connection, model: str, at: Instant | None = None) -> list[str]:
     """A model's versions, in the order in which they became known."""
     query = _of(model, None, at).with_only_columns(calibrators.c.version)
     return list(dict.fromkeys(connection.scalars(query.order_by(calibrators.c.number))))
 
 
-def _of(model: str, version: str | None, at: int | None = None) -> Select[Any]:
+def _of(model: str, version: str | None, at: Instant | None = None) -> Select[Any]:
     query = select(calibrators).where(calibrators.c.model == model)
     if version is not None:
         query = query.where(calibrators.c.version == version)

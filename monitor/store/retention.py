@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, case, exists, func, or_, select
 
-from calwatch.core.times import SECOND
+from calwatch.core.times import SECOND, Instant
 from calwatch.store import bulk
 from calwatch.store.schema import other_versions, predictions, retired
 
@@ -23,14 +23,14 @@ class Retired(NamedTuple):
 
     id: str
     label: int | None
-    corrected_at: int | None
+    corrected_at: Instant | None
     time_check: int | None
     """None if several versions had scored the id, or the first release removed it."""
     positives: int | None
 
 
 def retire(
-    connection: Connection, model: int, maturity: int, before: int, after: str
+    connection: Connection, model: int, maturity: int, before: Instant, after: str
 ) -> str | None:
     """Remove a batch of the rows that were due and labelled before a time, from the id `after` on.
 

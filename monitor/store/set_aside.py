@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from calwatch.core.times import iso
+from calwatch.core.times import EPOCH, Instant, iso
 from calwatch.store.schema import models, set_aside
 
 _c = set_aside.c
@@ -27,7 +27,7 @@ class SetAsideRow:
     line: int
     reason: str
     content: str
-    recorded: int = 0
+    recorded: Instant = EPOCH
 
     @property
     def cells(self) -> dict[str, str | None]:
@@ -56,7 +56,7 @@ class Unannounced:
     """That of the first row."""
 
 
-def add(connection: Connection, model: str, rows: Iterable[SetAsideRow], now: int) -> int:
+def add(connection: Connection, model: str, rows: Iterable[SetAsideRow], now: Instant) -> int:
     """List the rows that were never here, and say how many those were."""
     added, fresh = 0, {"model": model, "recorded": now, "state": "new"}
     for batch in batched(rows):

@@ -9,6 +9,7 @@ from calwatch.analysis.checking.joining import Joined
 from calwatch.analysis.checking.misreads import SetAside
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
+from calwatch.core.times import Instant
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class RowCounts:
     repeated_labels: int
     unmatched_labels: int
     paired_by_position: bool
-    now: int | None
+    now: Instant | None
     set_aside: tuple[SetAside, ...]
     champion: str | None
     """The version in service, if versions share ids."""

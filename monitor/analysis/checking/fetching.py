@@ -7,7 +7,7 @@ import numpy as np
 
 from calwatch.analysis.checking.rows import UNKNOWN, JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
-from calwatch.core.times import DAY
+from calwatch.core.times import DAY, Instant
 from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
 from calwatch.tables import Staged, literal
@@ -38,7 +38,7 @@ def fetch(
     db: Workspace,
     staged: Mapping[str, Staged],
     settings: AnalysisSettings,
-    now: int | None,
+    now: Instant | None,
     name: str,
     more: Collection[str],
 ) -> tuple[dict[str, Any], dict[str, tuple[str, tuple[str, ...]]]]:

@@ -14,7 +14,7 @@ from calwatch.analysis.checking.misreads import SetAside
 from calwatch.analysis.checking.order import refuse_disorder
 from calwatch.analysis.checking.rows import UNKNOWN, JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
-from calwatch.core.times import DAY, clock
+from calwatch.core.times import DAY, Instant, clock
 from calwatch.engine.outcomes import Column
 from calwatch.errors import InputError
 from calwatch.ingest.merge_rule import contradicts, dated, timeline
@@ -34,7 +34,7 @@ class Joined:
     rows: JoinedOutcomes
     due: NDArray[np.bool_]
     observable: NDArray[np.bool_]
-    now: int | None
+    now: Instant | None
     """The time up to which rows count as due, under a maturity."""
     repeated_predictions: int
     rescored: int
@@ -161,14 +161,14 @@ def _pair_by_position(db: Workspace, allowed: bool, names: Mapping[str, str]) ->
             WHERE n.line = {table}.line""")
 
 
-def _cut_at_now(db: Workspace, settings: AnalysisSettings) -> int | None:
+def _cut_at_now(db: Workspace, settings: AnalysisSettings) -> Instant | None:
     """Labels have come only as far as the data show, however late it is by the clock."""
     if settings.now is not None:
         db.execute("; ".join(f"DELETE FROM {table} WHERE ts > {settings.now}" for table in "pl"))
     if settings.now is not None or settings.maturity is None:
         return settings.now
     (latest,) = first_row(db, "SELECT greatest((SELECT max(ts) FROM p), (SELECT max(ts) FROM l))")
-    return clock() if latest is None else min(int(latest), clock())
+    return clock() if latest is None else min(Instant(int(latest)), clock())
 
 
 def _repeats(db: Workspace, table: str) -> bool:

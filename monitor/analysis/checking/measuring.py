@@ -14,7 +14,7 @@ from calwatch.analysis.checking.result import Check, Result
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.analysis.checking.verdict import PRECISION, RISK, conclude
-from calwatch.core.times import Period
+from calwatch.core.times import Instant, Period
 from calwatch.engine.measures import Measured, measure_sums
 from calwatch.engine.measures.grades import backtest
 from calwatch.engine.measures.shifts import Part, judge
@@ -127,5 +127,5 @@ def _limit(columns: dict[str, Column], crossings: Sequence[Sequence[str]], rows:
 def _result(measured: Measured) -> Result:
     segment, period = measured.segment, None
     if segment and segment[0][0] == _PERIOD:
-        segment, period = segment[1:], int(segment[0][1])
+        segment, period = segment[1:], Instant(int(segment[0][1]))
     return Result(segment, measured.figures, measured.region, period)

@@ -13,7 +13,7 @@ from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
 from calwatch.analysis.checking.verdict import Verdict
 from calwatch.core.events import segment_dict
-from calwatch.core.times import Period, iso
+from calwatch.core.times import Instant, Period, iso
 from calwatch.core.wording import segment_name
 from calwatch.engine.measures import Figures, Measured
 from calwatch.engine.measures.grades import Grade
@@ -32,7 +32,7 @@ _Record = Mapping[str, object]
 class Result(Measured):
     """The figures of one segment in one period."""
 
-    period: int | None = None
+    period: Instant | None = None
     """The period's start, or None for the whole span."""
 
     def to_dict(self) -> dict[str, object]:
@@ -127,7 +127,7 @@ def _bucket_records(figures: Figures) -> list[_Record]:
     return [{"bucket": n, **bucket._asdict()} for n, bucket in enumerate(figures.buckets, 1)]
 
 
-def _time(at: int | None) -> str | None:
+def _time(at: Instant | None) -> str | None:
     return None if at is None else iso(at)
 
 

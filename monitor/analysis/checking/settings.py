@@ -8,7 +8,7 @@ from pydantic import PlainValidator
 
 from calwatch import config
 from calwatch.config.settings import Settings, Word
-from calwatch.config.values import Instant, PeriodGrid
+from calwatch.config.values import PeriodGrid, Time
 from calwatch.engine.calibrator import Calibrator
 
 
@@ -28,7 +28,7 @@ def _calibrator(source: object) -> Calibrator:
 
 
 class AnalysisSettings(Settings):
-    now: Instant | None = None
+    now: Time | None = None
     champion: Word | None = None
     calibrator: Annotated[Calibrator, PlainValidator(_calibrator)] | None = None
 

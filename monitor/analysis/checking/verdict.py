@@ -11,7 +11,7 @@ from calwatch.analysis.checking.coverage import RowCounts
 from calwatch.analysis.checking.parts import describe, rates
 from calwatch.analysis.checking.rows import JoinedOutcomes
 from calwatch.analysis.checking.settings import AnalysisSettings
-from calwatch.core.times import iso
+from calwatch.core.times import Instant, iso
 from calwatch.core.wording import count, percent, period_name, segment_name, spelt_twice
 from calwatch.engine.measures import Figures
 from calwatch.engine.measures.shifts import ShiftTest
@@ -50,7 +50,7 @@ class Verdict:
 
 def conclude(
     shifts: Sequence[ShiftTest],
-    periods: Mapping[int, ShiftTest],
+    periods: Mapping[Instant, ShiftTest],
     unlabelled: JoinedOutcomes,
     coverage: RowCounts,
     settings: AnalysisSettings,
@@ -216,7 +216,7 @@ def _opposite_error(worst: ShiftTest, shifts: Sequence[ShiftTest]) -> Iterator[s
         )
 
 
-def _over_time(periods: Mapping[int, ShiftTest]) -> Iterator[str]:
+def _over_time(periods: Mapping[Instant, ShiftTest]) -> Iterator[str]:
     if len(periods) > 1 and (off := [start for start, shift in periods.items() if shift.shown]):
         worst = max(off, key=lambda start: periods[start].least)
         yield (

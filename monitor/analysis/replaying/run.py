@@ -11,6 +11,7 @@ from calwatch import config as configuration
 from calwatch.analysis.replaying.results import ModelReplay, Replay
 from calwatch.analysis.replaying.scoring import score_bins, score_rows
 from calwatch.config import Config, Files, Model
+from calwatch.core.times import EPOCH, Instant
 from calwatch.decisions.judge import Judge
 from calwatch.decisions.model_state import ModelState
 from calwatch.decisions.start import take_configured
@@ -51,7 +52,7 @@ def replay(
     given: dict[Table, Source | None] = {"predictions": predictions, "labels": labels}
     state = ModelState(model)
     if isinstance(calibrator, Calibrator):
-        state.begin("", calibrator, 0)
+        state.begin("", calibrator, EPOCH)
     with workspace() as db:
         intake = Intake(db, model, numbering=labels is None and model.labels is None)
         for table, rows in given.items():
@@ -71,7 +72,7 @@ def replay_config(
 def _of_sources(config: Config, model: Model, progress: Progress | None) -> ModelReplay:
     if model.warehouse:
         return _of_warehouse(ModelState(model), progress)
-    with Poll(model, now=0) as poll:
+    with Poll(model, now=EPOCH) as poll:
         ModelSources(inbox := Folders(config).inbox(model)).read(poll)
         state = ModelState(model)
         for finding in (notice.finding for notice in poll.notices):
@@ -101,7 +102,7 @@ def _of_rows(state: ModelState, intake: Intake, progress: Progress | None) -> Mo
 
 def _of_warehouse(state: ModelState, progress: Progress | None) -> ModelReplay:
     with TemporaryDirectory(prefix="calwatch-") as scratch, workspace(MEMORY) as db:
-        _, news = query_changes(state.model, {}, {}, 0, None, Path(scratch))
+        _, news = query_changes(state.model, {}, {}, EPOCH, None, Path(scratch))
         assert news
         entries = Entries(db, news.entries, Layout.of(state.model))
         judge, until = _walk(state, entries.pieces(), progress)
@@ -110,10 +111,10 @@ def _of_warehouse(state: ModelState, progress: Progress | None) -> ModelReplay:
 
 def _walk(
     state: ModelState, rollups: Iterable[Piece], progress: Progress | None
-) -> tuple[Judge, int]:
+) -> tuple[Judge, Instant]:
     """Close every period. Returns the end of the last one too."""
     model = state.model
-    take_configured(state, 0)
+    take_configured(state, EPOCH)
     history = History.in_memory(model, rollups)
     if not history.periods("scores"):
         raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from calwatch.core.arrays import codes
+from calwatch.core.times import Instant
 from calwatch.decisions.model_state import ModelState
 from calwatch.engine.logodds import Floats
 from calwatch.engine.outcomes import Column, Outcomes
@@ -40,7 +41,7 @@ class Scored:
         return None if self.keys is None else self.keys["id"]
 
 
-def score_rows(intake: Intake, state: ModelState, until: int) -> Scored:
+def score_rows(intake: Intake, state: ModelState, until: Instant) -> Scored:
     cell = _priced(intake.layout, state)
     plain = "SELECT bool_and(trials = 1), bool_and(sample_weight = 1) FROM merged"
     single, unweighted = first_row(intake.db, plain)
@@ -61,7 +62,7 @@ def score_rows(intake: Intake, state: ModelState, until: int) -> Scored:
     return Scored(known, keys, every.probability, predictions, labels - unmatched, shared)
 
 
-def score_bins(entries: Entries, state: ModelState, until: int) -> Scored:
+def score_bins(entries: Entries, state: ModelState, until: Instant) -> Scored:
     """Calibrators change only between slots, so all rows of an entry were served under one."""
     period, totals = entries.layout.period, entries.totals()
     cell = _priced(entries.layout, state)

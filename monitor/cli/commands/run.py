@@ -8,6 +8,7 @@ from calwatch.cli.app import AsJson, Now, app, time_if_given
 from calwatch.cli.deployment import Deployment
 from calwatch.cli.events import print_events
 from calwatch.cli.output import print_json, say
+from calwatch.core.times import Instant
 from calwatch.errors import CalwatchError, InputError
 
 Listen = Annotated[
@@ -57,7 +58,7 @@ def _run_daemon(deployment: Deployment, listen: str | None) -> None:
         signal.signal(signal.SIGTERM, before)
 
 
-def _run_once(deployment: Deployment, now: int | None, as_json: bool) -> None:
+def _run_once(deployment: Deployment, now: Instant | None, as_json: bool) -> None:
     from calwatch.cycle import run_cycle
     from calwatch.service import logs
     from calwatch.service.alerts.dispatcher import dispatchers

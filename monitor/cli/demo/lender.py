@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from calwatch.core.times import DAY
+from calwatch.core.times import DAY, Instant
 from calwatch.engine.logodds import Floats, Ints, expit
 
 DAYS = 300
@@ -49,9 +49,9 @@ class Portfolio:
     labels: Path
     certificates: Path
     loans: int
-    start: int
-    shifted_from: int
-    end: int
+    start: Instant
+    shifted_from: Instant
+    end: Instant
 
 
 def applicants(count: int, random: np.random.Generator) -> Applicants:
@@ -64,7 +64,7 @@ def applicants(count: int, random: np.random.Generator) -> Applicants:
     return Applicants(features, risk, _draw(CHANNELS, count, random), _draw(REGIONS, count, random))
 
 
-def write(folder: Path, end: int, seed: int = 0) -> Portfolio:
+def write(folder: Path, end: Instant, seed: int = 0) -> Portfolio:
     """Write the loans of the `DAYS` days up to `end`, the labels known by then, and the plans."""
     random = np.random.default_rng(seed)
     start, count = end - DAYS * DAY, DAYS * LOANS_A_DAY

@@ -11,7 +11,7 @@ from calwatch.certificates.checking import CheckedCertificate
 from calwatch.cli.demo import lender
 from calwatch.config import Config, load
 from calwatch.core.events import Event
-from calwatch.core.times import DAY
+from calwatch.core.times import DAY, Instant
 from calwatch.cycle import run_cycle
 from calwatch.engine.measures import Figures, measure_sums
 from calwatch.engine.tally import add
@@ -45,7 +45,7 @@ class Demo:
     """Both on the due loans that were made after the last repair."""
 
 
-def stage(folder: Path, now: int, progress: Callable[[int, int], None]) -> Demo:
+def stage(folder: Path, now: Instant, progress: Callable[[int, int], None]) -> Demo:
     """Simulate ten months up to today, and let the daemon's cycle live through them."""
     _clear(folder)
     today = now - now % DAY
@@ -72,7 +72,7 @@ def stage(folder: Path, now: int, progress: Callable[[int, int], None]) -> Demo:
             return Demo(config, portfolio, events.search(connection), plans, raw, repaired)
 
 
-def _since_repair(connection: Connection, config: Config, today: int) -> list[Figures]:
+def _since_repair(connection: Connection, config: Config, today: Instant) -> list[Figures]:
     model = config.model(MODEL)
     history, latest = rollups.history(connection, model), registry.entries(connection, MODEL)[-1]
     last = model.period.containing(today) - 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from calwatch.certificates.checking import CheckedCertificate
 from calwatch.cli.demo import lender
 from calwatch.cli.demo.staging import Demo
-from calwatch.core.times import DAY, as_datetime
+from calwatch.core.times import DAY, Instant, as_datetime
 from calwatch.core.wording import segment_name
 
 
@@ -67,5 +67,5 @@ def plans_by_buffer(plans: list[CheckedCertificate]) -> list[list[object]]:
     return rows
 
 
-def _day(at: int) -> str:
+def _day(at: Instant) -> str:
     return f"{as_datetime(at - at % DAY):%Y-%m-%d}"

@@ -10,6 +10,7 @@ from typing import Protocol
 from sqlalchemy import Connection
 
 from calwatch.config import Model
+from calwatch.core.times import Instant
 from calwatch.ingest.intake import MEMORY, Intake
 from calwatch.ingest.notices import Notice
 from calwatch.store import Store
@@ -23,7 +24,7 @@ class Poll(ExitStack):
     A replay has no store, and so no marks: its sources bring everything.
     """
 
-    def __init__(self, model: Model, now: int, store: Store | None = None) -> None:
+    def __init__(self, model: Model, now: Instant, store: Store | None = None) -> None:
         super().__init__()
         self.model, self.now, self.store = model, now, store
         self.marks = Marks(store, model.name)

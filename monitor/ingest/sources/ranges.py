@@ -27,7 +27,7 @@ from sqlalchemy import (
     true,
 )
 
-from calwatch.core.times import DAY, as_datetime, instant
+from calwatch.core.times import DAY, EPOCH, Instant, as_datetime, instant
 from calwatch.ingest.sources.database import (
     SERVERS,
     Relation,
@@ -51,7 +51,7 @@ Checksums = dict[str, tuple[int, int | str]]
 @dataclass(frozen=True)
 class RangesMark:
     ranges: Checksums
-    swept: int
+    swept: Instant
     """When the whole table was last checked."""
 
 
@@ -81,13 +81,13 @@ class Ranges:
         self._width = 6 if str(self.sample)[:9].isdigit() else 13
 
     def survey(
-        self, mark: RangesMark | None, now: int, recheck: int, floor: int | None = None
+        self, mark: RangesMark | None, now: Instant, recheck: int, floor: Instant | None = None
     ) -> Survey:
         """Compare with the last survey's mark. Nothing before `floor` is looked at."""
         before, swept = (mark.ranges, mark.swept) if mark else ({}, now)
         small = sum(count for count, _ in before.values()) <= _SMALL
         whole = small or not self.dated or not 0 <= now - swept < recheck
-        since = floor if whole else max(min(now, swept) - _RECENT, floor or 0)
+        since = floor if whole else max(min(now, swept) - _RECENT, floor or EPOCH)
         first = _day(since) if since is not None and self.dated else ""
         found = self._checksums(self.since(since))
         ranges = {key: value for key, value in before.items() if "" < key < first}
@@ -99,13 +99,13 @@ class Ranges:
         swept = now if whole and (changed or not small) else swept
         return Survey(changed, shrunk, whole, RangesMark(ranges, swept))
 
-    def since(self, at: int | None) -> Sql:
+    def since(self, at: Instant | None) -> Sql:
         """A condition that an index or a partition can serve. It spares a day, for time zones."""
         if at is None or not self.dated:
             return true()
         return or_(self.column >= self._midnight(at - DAY), self.column.is_(None))
 
-    def before(self, at: int) -> Sql:
+    def before(self, at: Instant) -> Sql:
         return self.column < self._midnight(at + 2 * DAY) if self.dated else true()
 
     def among(self, keys: Collection[str]) -> Sql:
@@ -174,7 +174,7 @@ class Ranges:
     def _place(self) -> int:
         return list(self.relation.columns).index("ts" if self.by_time else "id")
 
-    def _midnight(self, at: int) -> Sql:
+    def _midnight(self, at: Instant) -> Sql:
         if self.on_server and isinstance(self.sample, date):
             return cast(literal(_day(at)), DateTime)
         return midnight(_day(at), self.sample)
@@ -192,11 +192,11 @@ def midnight(day: str, sample: object) -> Sql:
     return literal(start.replace(tzinfo=UTC), TIMESTAMP(timezone=True))
 
 
-def _day(at: int) -> str:
-    return as_datetime(max(at, 0)).date().isoformat()
+def _day(at: Instant) -> str:
+    return as_datetime(max(at, EPOCH)).date().isoformat()
 
 
-def _start(key: str) -> int | None:
+def _start(key: str) -> Instant | None:
     try:
         return at if (at := instant(key[:10])) > 2 * DAY else None
     except ValueError:

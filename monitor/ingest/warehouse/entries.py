@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from calwatch.core.times import Instant
 from calwatch.rollups.layout import SUMS, Layout
 from calwatch.rollups.pieces import ENTRIES_PER_BATCH, Piece, pieces
 from calwatch.rollups.query import ALL_SUMS, TOTALS, all_keys
@@ -23,7 +24,7 @@ MEMORY = "64MB"
 class EntryTotals:
     predictions: int
     labels: int
-    labels_to: int | None
+    labels_to: Instant | None
     first_slot: int | None
 
 

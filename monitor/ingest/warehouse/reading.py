@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from calwatch.config import Database, Model
+from calwatch.core.times import Instant
 from calwatch.errors import SourceError
 from calwatch.ingest.sources.database import SERVERS, connect, fetch, relation, spool, url_of
 from calwatch.ingest.sources.ranges import RangesMark, Survey
@@ -40,8 +41,8 @@ def query_changes(
     model: Model,
     marks: Mapping[str, RangesMark],
     vocabulary: Vocabulary,
-    now: int,
-    floor: int | None,
+    now: Instant,
+    floor: Instant | None,
     scratch: Path,
 ) -> tuple[dict[str, RangesMark], WarehouseChanges | None]:
     """Roll up what has changed since `marks`, each table's last survey, and return new ones."""

@@ -28,6 +28,7 @@ from sqlalchemy import (
 )
 
 from calwatch.config import Model
+from calwatch.core.times import EPOCH, Instant
 from calwatch.ingest.merge_rule import CONTRADICTED, OTHER_TRIALS, SAME_SCORE, SAME_TIME
 from calwatch.ingest.sources.database import Query, Relation, Sql
 from calwatch.ingest.sources.ranges import Ranges
@@ -85,7 +86,7 @@ class WarehouseJoin:
     predictions: WarehouseTable
     labels: WarehouseTable | None
     layout: Layout
-    floor: int | None
+    floor: Instant | None
 
     def touched_slots(self, changed: dict[Table, Collection[str]]) -> Query:
         """The slots of the predictions whose ids are in the changed ranges of either table.
@@ -226,7 +227,7 @@ class WarehouseJoin:
     def _with_counted(self) -> Subquery:
         """All `_firsts`, from far enough back to see each window whole, and whether they count."""
         whole = self.floor is None or self.layout.anchor
-        floor = None if whole else max((self.floor or 0) - self.layout.maturity, 0)
+        floor = None if whole else max((self.floor or EPOCH) - self.layout.maturity, EPOCH)
         c = (rows := replace(self, floor=floor)._firsts(None)).c
         dialect = self.predictions.relation.connection.dialect.name
         claim = c.subject, c.version, window(rows, self.layout, dialect), competes(rows)

@@ -6,6 +6,7 @@ from duckdb import DuckDBPyConnection
 from sqlalchemy import Connection
 
 from calwatch.config import Model
+from calwatch.core.times import EPOCH, Instant
 from calwatch.errors import RefusedError
 from calwatch.ingest import label_feed
 from calwatch.ingest.rebuilding import REBUILD, open_model, rebuild
@@ -27,7 +28,7 @@ _MARK = "warehouse"
 class WarehouseMark:
     how: list[str]
     """Each table's `how_read`."""
-    looked: int
+    looked: Instant
     """When the warehouse was last asked."""
     tables: dict[str, RangesMark]
 
@@ -60,15 +61,15 @@ class WarehouseSource:
         poll.writes.append(write)
 
 
-def _floor(model: Model, mark: WarehouseMark | None, now: int) -> int | None:
+def _floor(model: Model, mark: WarehouseMark | None, now: Instant) -> Instant | None:
     """Where the final predictions end. It counts from the mark, so an outage skips nothing."""
     if not (mark and model.warehouse) or model.warehouse.final_after is None:
         return None
     oldest, period = min(now, mark.looked) - model.warehouse.final_after, model.period
-    return max(oldest - (oldest - period.origin) % period.step, 0)
+    return max(oldest - (oldest - period.origin) % period.step, EPOCH)
 
 
-def _save(connection: Connection, model: Model, changes: WarehouseChanges, now: int) -> None:
+def _save(connection: Connection, model: Model, changes: WarehouseChanges, now: Instant) -> None:
     with workspace(MEMORY) as db:
         entries = Entries(db, changes.entries, Layout.of(model))
         fresh = entries.totals()
@@ -95,7 +96,9 @@ def _save(connection: Connection, model: Model, changes: WarehouseChanges, now: 
     )
 
 
-def _labels_to(db: DuckDBPyConnection, model: Model, record: ModelRecord, now: int) -> int | None:
+def _labels_to(
+    db: DuckDBPyConnection, model: Model, record: ModelRecord, now: Instant
+) -> Instant | None:
     """Each fresh entry has the time of its latest label, or its due time if labels have none."""
     dated = first_row(db, "FROM fresh WHERE kind = 'arrivals' AND stamped = 1 LIMIT 1")
     credible = now + label_feed.CLOCK_SKEW + (0 if dated else model.maturity.plus)

@@ -1,14 +1,14 @@
 """An event as an alert of Alertmanager's API v2."""
 
 from calwatch.core.events import segment_label
-from calwatch.core.times import HOUR, SECOND, YEAR, iso
+from calwatch.core.times import HOUR, SECOND, YEAR, Instant, iso
 from calwatch.service.alerts.messages import Message
 
 _NOTICE_LIFETIME = HOUR // 4
 """How long an event that opens no incident shows: over Alertmanager's usual group interval."""
 
 
-def alert(message: Message, now: int) -> dict[str, object]:
+def alert(message: Message, now: Instant) -> dict[str, object]:
     """Alertmanager would end an alert that has no end time by itself, within minutes.
 
     So an incident ends a year on, until its resolution repeats its labels with an end in the past.

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from calwatch.config import Config
 from calwatch.core.events import Event
 from calwatch.core.times import SECOND
-from calwatch.decisions.records import details_of
 from calwatch.errors import ConfigError
 from calwatch.service.alerts.messages import Message, message
 from calwatch.service.alerts.receivers import Alertmanager, DeliveryError, receiver_of
@@ -74,7 +73,7 @@ class Dispatcher:
         waiting, failed = {alert.event.id for alert in queue}, False
         while queue and leading():
             alert = queue.pop(0)
-            if details_of(alert.event).resolves in waiting:
+            if alert.event.resolves in waiting:
                 continue
             if self._offer(store, alert):
                 waiting.remove(alert.event.id)
@@ -117,7 +116,7 @@ class Dispatcher:
 
     def _message(self, store: Store, event: Event) -> Message:
         opening = None
-        if opening_id := details_of(event).resolves:
+        if opening_id := event.resolves:
             with store.read() as connection:
                 opening = events.find(connection, opening_id)
         return message(event, self._config, opening)

@@ -7,7 +7,7 @@ from typing import Literal
 from calwatch.config import Config
 from calwatch.core.events import Event, segment_label
 from calwatch.core.findings import Kind
-from calwatch.core.times import as_datetime
+from calwatch.core.times import Instant, as_datetime
 from calwatch.decisions.records import details_of
 from calwatch.decisions.wording.drift import left_alone
 
@@ -138,5 +138,5 @@ def message(event: Event, config: Config, opening: Event | None = None) -> Messa
     return Message(event, opening, severity, title, "\n".join(body), link)
 
 
-def _moment(at: int) -> str:
+def _moment(at: Instant) -> str:
     return f"{as_datetime(at):%Y-%m-%d %H:%M} UTC"

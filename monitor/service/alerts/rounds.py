@@ -8,7 +8,7 @@ from contextlib import suppress
 from calwatch.config import Config
 from calwatch.core.events import event_from
 from calwatch.core.findings import Finding
-from calwatch.core.times import DAY, SECOND, Period
+from calwatch.core.times import DAY, SECOND, Instant, Period
 from calwatch.errors import StoreError
 from calwatch.service.alerts.dispatcher import Dispatcher, forward_stranded
 from calwatch.service.alerts.messages import Message
@@ -41,7 +41,7 @@ def deliver_once(store: Store, config: Config, dispatchers: Sequence[Dispatcher]
 
 
 def try_routes(
-    config: Config, dispatchers: Sequence[Dispatcher], now: int
+    config: Config, dispatchers: Sequence[Dispatcher], now: Instant
 ) -> dict[str, str | None]:
     """Send each receiver a test event, past the store. Gives each one's error, or None."""
     summary = "This is a test from `calwatch alerts test`. Nothing is wrong."

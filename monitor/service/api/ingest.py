@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request
 from sqlalchemy import Connection
 
 from calwatch.config import Model
-from calwatch.core.times import HOUR, clock
+from calwatch.core.times import HOUR, Instant, clock
 from calwatch.decisions.records import details_of
 from calwatch.errors import RefusedError
 from calwatch.ingest.intake import MEMORY, Intake
@@ -108,7 +108,7 @@ def _store(context: Context, model: Model, table: Table, file: Path) -> Acknowle
     return Acknowledgement(**counts, reasons=[BadRow(row.line, row.reason) for row in bad])
 
 
-def _reported_lately(connection: Connection, model: Model, now: int) -> bool:
+def _reported_lately(connection: Connection, model: Model, now: Instant) -> bool:
     """Batches can come every second, so their bad rows make at most one event an hour."""
     lately = events.search(connection, model.name, ["data_quality"], now - HOUR)
     return any(details_of(e).source == batches.NAME and e.time <= now for e in lately)

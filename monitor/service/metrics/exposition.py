@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, func, select
 
 from calwatch.config import Config
-from calwatch.core.times import SECOND
+from calwatch.core.times import SECOND, Instant
 from calwatch.decisions.status import ModelStatus, status
 from calwatch.decisions.summary import stored_figures
 from calwatch.service.metrics.models import calibration, routed, standing
@@ -61,7 +61,7 @@ class Exposition:
         """It reads nothing from the store, and so works while that is down."""
         return self._text.followed_by(health, gzipped)
 
-    def refresh(self, store: Store, now: int) -> None:
+    def refresh(self, store: Store, now: Instant) -> None:
         """Render again the models that have changed, whichever process changed them."""
         with self._refreshing, store.read() as connection:
             stamp = _stamp(connection, now)
@@ -99,7 +99,7 @@ def _judgement(model: ModelStatus) -> object:
     return model.record.judged_at, model.record.settings, model.summary, model.incidents
 
 
-def _stamp(connection: Connection, now: int) -> object:
+def _stamp(connection: Connection, now: Instant) -> object:
     """Cheap to read, and different whenever a metric may be."""
     logs = (schema.events, certificate_changes)
     latest = [connection.scalar(select(func.max(table.c.number))) for table in logs]

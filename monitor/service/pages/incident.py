@@ -25,7 +25,7 @@ class IncidentView:
 
     @cached_property
     def resolution(self) -> Event | None:
-        closing = (e for e in self.view.events if details_of(e).resolves == self.event.id)
+        closing = (e for e in self.view.events if e.resolves == self.event.id)
         return next(closing, None)
 
     @property

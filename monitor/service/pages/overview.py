@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from calwatch.config import Config
 from calwatch.core.events import Event
+from calwatch.core.times import Instant
 from calwatch.core.wording import count
 from calwatch.decisions.status import ModelStatus, status
 from calwatch.decisions.summary import stored_figures
@@ -42,7 +43,7 @@ class Overview:
     events: list[Event]
 
     @classmethod
-    def load(cls, connection: Connection, config: Config, now: int) -> Self:
+    def load(cls, connection: Connection, config: Config, now: Instant) -> Self:
         rows = []
         for name, model in status(connection, config, now).items():
             drifting = [event.version or None for event in model.incidents if event.kind == "drift"]
