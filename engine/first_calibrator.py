@@ -13,6 +13,7 @@ from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.logodds import Floats, Ints, logit
 from calwatch.engine.measures.variance import design_effect
 from calwatch.engine.outcomes import SCORE_FLOOR, Outcomes, pool
+from calwatch.engine.periods import PERIOD_ZERO
 
 FOLDS = 5
 
@@ -64,6 +65,8 @@ def first_calibrator(outcomes: Outcomes, score: Floats, fold: Ints) -> Fitted:
 
 def _selected(parts: list[Outcomes]) -> Calibrator:
     sums, identity = pool(parts, ()), Calibrator()
-    pooled = PooledPeriods(sums, 1.0, first=0, last=0, rows=int(sums.rows.sum()))
+    pooled = PooledPeriods(
+        sums, 1.0, first=PERIOD_ZERO, last=PERIOD_ZERO, rows=int(sums.rows.sum())
+    )
     found = select(pooled, Policy(periods_per_year=1.0), Shocks(), identity, identity)
     return identity if isinstance(found, NoFit) else found.calibrator

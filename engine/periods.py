@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 else:
     PeriodNumber = NewType("PeriodNumber", int)
 
+PERIOD_ZERO = PeriodNumber(0)
+"""The first period of 1970, which stands for a period before any data."""
+
 
 def period_range(first: PeriodNumber, stop: PeriodNumber) -> Sequence[PeriodNumber]:
     """The periods from `first` up to, but not including, `stop`."""

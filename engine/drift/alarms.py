@@ -12,6 +12,7 @@ from calwatch.engine.drift.findings import Alarm, Decision, LeftAlone, Resolutio
 from calwatch.engine.drift.incidents import RECOVERED, Incident, repairable
 from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.drift.state import DriftState
+from calwatch.engine.periods import PeriodNumber
 
 _NEAR_ALARM = 0.05  # Of an alarm's wealth. With more, an incident that closed would soon reopen.
 _LONGEST_WAIT = 6  # Periods for which an alarm is held while its cause is unclear.
@@ -79,7 +80,7 @@ def answer_alarm(state: DriftState, now: DuePeriod, basis: Basis) -> _Answer:
     return Decision(state, (*alarms, *left)), request
 
 
-def _alarms(diagnosis: Diagnosis, now: DuePeriod, onset: int) -> list[Alarm]:
+def _alarms(diagnosis: Diagnosis, now: DuePeriod, onset: PeriodNumber) -> list[Alarm]:
     sample, alarms = diagnosis.sample, []
     if (segment := diagnosis.inverted) is not None:
         incident = Incident("inverted", "scores_inverted", segment, now.number, onset, (), False)

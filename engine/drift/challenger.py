@@ -9,6 +9,7 @@ from calwatch.engine.drift.selection import Challenger, NoFit, select
 from calwatch.engine.drift.state import DriftState
 from calwatch.engine.drift.trial import Trial
 from calwatch.engine.drift.window import coarse
+from calwatch.engine.periods import PeriodNumber
 
 _HALF_LIFE = 30.0  # Periods. Older rows count for less, as the error may have moved on.
 _PATIENCE = 6  # Periods without a winner before that is reported; most trials take two or three.
@@ -19,7 +20,7 @@ _AHEAD = 2  # Periods. A calibrator stays in force for a while, so it aims this 
 class RepairRequest:
     """What an alarm hands to the repair."""
 
-    onset: int
+    onset: PeriodNumber
     families: frozenset[str] = frozenset({"base_rate", "shape"})
     """Those of the directions that are evidently wrong."""
     new: bool = True
@@ -41,7 +42,7 @@ def open_trial(state: DriftState, now: DuePeriod, request: RepairRequest) -> Tri
 
 
 def fit(
-    state: DriftState, now: DuePeriod, periods: list[int], families: tuple[str, ...]
+    state: DriftState, now: DuePeriod, periods: list[PeriodNumber], families: tuple[str, ...]
 ) -> Challenger | NoFit:
     """The best calibrator on these periods, with its level drawn towards the forecast.
 

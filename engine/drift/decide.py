@@ -18,12 +18,13 @@ from calwatch.engine.drift.sampling import effective, normalised
 from calwatch.engine.drift.state import DriftState
 from calwatch.engine.drift.window import MEMORY, Evidence
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 
 _CHANGE_HALF_LIFE = 0.5  # Years after which a change of calibrator counts as half a recent one.
 _USUAL_PERIODS = 30  # Over which a period's usual rows are averaged: longer than most lulls.
 
 
-def decide(state: DriftState, period: int, evidence: Evidence, policy: Policy) -> Decision:
+def decide(state: DriftState, period: PeriodNumber, evidence: Evidence, policy: Policy) -> Decision:
     """Take in one more period. Periods must come in rising order, but may skip."""
     if not len(evidence(period)):
         return Decision(state)
@@ -52,7 +53,9 @@ def decide(state: DriftState, period: int, evidence: Evidence, policy: Policy) -
     return replace(decision, findings=findings + decision.findings)
 
 
-def due_period(state: DriftState, period: int, evidence: Evidence, policy: Policy) -> DuePeriod:
+def due_period(
+    state: DriftState, period: PeriodNumber, evidence: Evidence, policy: Policy
+) -> DuePeriod:
     shocks = state.contrasts.shocks(*state.level.shock(policy.periods_per_year), families(policy))
     plain = evidence
     if state.weighted:
@@ -69,7 +72,7 @@ def trusted(state: DriftState, now: DuePeriod) -> DuePeriod:
     return replace(now, evidence=sifted(now.evidence), logged=sifted(now.logged), seen=state.seen)
 
 
-def _advance(state: DriftState, period: int, sums: Outcomes, policy: Policy) -> DriftState:
+def _advance(state: DriftState, period: PeriodNumber, sums: Outcomes, policy: Policy) -> DriftState:
     level = state.level
     if state.level_of is not None:
         new = state.calibrator.log_odds(sums.logit, sums.columns)

@@ -15,6 +15,7 @@ from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.logodds import Floats, expit
 from calwatch.engine.outcomes import Outcomes, Segment
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.stored import StoredFloats
 
 BEYOND = np.array([0.05, 0.22, 0.42, 0.7, 1.6])
@@ -51,13 +52,13 @@ class Detector:
     def alarmed(self, policy: Policy) -> bool:
         return bool(self.wealth >= np.exp(policy.alarm_level))
 
-    def leader(self, basis: Basis) -> tuple[Direction, int]:
+    def leader(self, basis: Basis) -> tuple[Direction, PeriodNumber]:
         """The direction that has won most, and the period since which it has."""
         direction = max(basis.directions, key=lambda d: self.bets[d.key].wealth.sum())
         bets = self.bets[direction.key]
-        return direction, int(bets.since[bets.wealth.argmax()])
+        return direction, PeriodNumber(int(bets.since[bets.wealth.argmax()]))
 
-    def observe(self, period: int, basis: Basis, ratios: Floats) -> "Detector":
+    def observe(self, period: PeriodNumber, basis: Basis, ratios: Floats) -> "Detector":
         """Stake one more unit, spread over all bets, and settle them at these log ratios."""
         stakes = np.outer(basis.priors, STAKES)
         fresh = Bets((), np.zeros(len(STAKES)), np.zeros(len(STAKES)))

@@ -15,6 +15,7 @@ from calwatch.engine.drift.ranking import RankTest, mirror_gain
 from calwatch.engine.drift.regression import ENTRY_PENALTY, Estimate, Regression
 from calwatch.engine.drift.window import coarse
 from calwatch.engine.outcomes import Segment
+from calwatch.engine.periods import PeriodNumber
 
 _BELIEVED = 4.0  # Nats, or odds of about 50 to 1, at which a segment is taken to be the cause.
 _ALIKE = 0.5  # Nats, or one standard error, within which two onsets fit alike.
@@ -37,8 +38,12 @@ class Diagnosis:
 
 
 def find_onset(
-    now: DuePeriod, calibrator: Calibrator, known: tuple[Term, ...], leader: Direction, since: int
-) -> int:
+    now: DuePeriod,
+    calibrator: Calibrator,
+    known: tuple[Term, ...],
+    leader: Direction,
+    since: PeriodNumber,
+) -> PeriodNumber:
     """The period from which an error of one size is likeliest, in `leader` or in the base rate.
 
     A bet can owe its lead to old luck, when what raised the alarm is a later general change.
@@ -66,7 +71,7 @@ def diagnose(
     incidents: tuple[Incident, ...],
     pooled: list[Direction],
     leader: Direction,
-    onset: int,
+    onset: PeriodNumber,
 ) -> Diagnosis:
     sample = Sample.of(now, now.since(onset), calibrator)
     regression = regression_on(now, now.since(onset), calibrator, pooled)
@@ -92,7 +97,7 @@ def diagnose(
 
 
 def regression_on(
-    now: DuePeriod, periods: list[int], calibrator: Calibrator, directions: list[Direction]
+    now: DuePeriod, periods: list[PeriodNumber], calibrator: Calibrator, directions: list[Direction]
 ) -> Regression:
     pooled = now.pooled(periods, now.columns)
     log_odds = calibrator.log_odds(pooled.sums.logit, pooled.sums.columns)

@@ -12,6 +12,7 @@ from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.ranking import RankTest, mirror_gain
 from calwatch.engine.outcomes import Outcomes, Segment
+from calwatch.engine.periods import PeriodNumber
 
 RECOVERED = 4.0  # Nats that end an incident: odds of about 50 to 1.
 _MOST_PER_PERIOD = 3.0  # Nats, so that it takes two periods.
@@ -27,8 +28,8 @@ class Incident:
     kind: Literal["drift", "limit", "inverted"]
     cause: str
     segment: Segment
-    opened: int
-    onset: int
+    opened: PeriodNumber
+    onset: PeriodNumber
     fault: tuple[Term, ...] = ()
     repairable: bool = True
     recovery: float = 0.0
@@ -41,7 +42,7 @@ class Incident:
     def watched(self, policy: Policy) -> bool:
         return not self.segment or tuple(column for column, _ in self.segment) in policy.watched
 
-    def acted_on(self, changed: int | None) -> bool:
+    def acted_on(self, changed: PeriodNumber | None) -> bool:
         """Whether a calibrator that came into force after period `changed` is newer than this."""
         return changed is not None and changed >= self.opened
 
@@ -52,7 +53,11 @@ class Incident:
         return replace(self, repairable=may) if self.kind == "drift" else self
 
     def followed(
-        self, now: DuePeriod, calibrator: Calibrator, changed: int | None, known: tuple[Term, ...]
+        self,
+        now: DuePeriod,
+        calibrator: Calibrator,
+        changed: PeriodNumber | None,
+        known: tuple[Term, ...],
     ) -> Self:
         """After one more period under `calibrator`, which came into force after `changed`."""
         if self.kind == "inverted":

@@ -15,6 +15,7 @@ import numpy as np
 from calwatch.engine.drift.likelihood import likeliest_shock, residuals
 from calwatch.engine.logodds import Floats
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.stored import StoredFloats
 
 # A filter's state is (level, swing, pace of the swing, shock); a reading sees all but the pace.
@@ -95,7 +96,7 @@ class Level:
     weights: StoredFloats
     means: StoredFloats
     covariances: StoredFloats
-    period: int | None = None
+    period: PeriodNumber | None = None
     readings: int = 0
 
     @classmethod
@@ -147,7 +148,9 @@ class Level:
         """The same knowledge about probabilities that were moved by `offset`."""
         return replace(self, means=self.means - [offset, 0.0, 0.0, 0.0])
 
-    def observe(self, period: int, sums: Outcomes, log_odds: Floats, per_year: float) -> "Level":
+    def observe(
+        self, period: PeriodNumber, sums: Outcomes, log_odds: Floats, per_year: float
+    ) -> "Level":
         years = (1 if self.period is None else period - self.period) / per_year
         transition, noise = _dynamics(years)
         means = (transition @ self.means[:, :, None])[:, :, 0]

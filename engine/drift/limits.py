@@ -7,6 +7,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift.period import DuePeriod
 from calwatch.engine.measures import measure_sums
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 
 _CLEAR = 0.8  # Of its limit. A figure above this may only be hovering.
 _IF_CLEAR, _IF_HOVERING = 3, 8  # Windows of `min_rows` within the limit that end a breach.
@@ -18,19 +19,21 @@ class LimitReading:
     value: float
     limit: float
     rows: int
-    first_period: int
+    first_period: PeriodNumber
 
     @property
     def share(self) -> float:
         return abs(self.value) / max(self.limit, 1e-12)
 
 
-def breach(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> LimitReading | None:
+def breach(
+    now: DuePeriod, calibrator: Calibrator, changed: PeriodNumber | None
+) -> LimitReading | None:
     reading = _worst(now, calibrator, changed)
     return reading if reading and reading.share > 1.0 else None
 
 
-def recovery(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> float:
+def recovery(now: DuePeriod, calibrator: Calibrator, changed: PeriodNumber | None) -> float:
     """How far this period goes towards ending a breach: 1 is all the way."""
     reading = _worst(now, calibrator, changed)
     if reading is None:
@@ -42,7 +45,9 @@ def recovery(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> flo
     return new / (_IF_CLEAR if reading.share < _CLEAR else _IF_HOVERING)
 
 
-def _worst(now: DuePeriod, calibrator: Calibrator, changed: int | None) -> LimitReading | None:
+def _worst(
+    now: DuePeriod, calibrator: Calibrator, changed: PeriodNumber | None
+) -> LimitReading | None:
     """The figure nearest to its limit, on the fewest whole periods that have enough rows."""
     limits = now.policy.limits
     if limits is None:

@@ -22,6 +22,7 @@ from calwatch.engine.measures import Figures, measure_sums
 from calwatch.engine.measures.intervals import Z95
 from calwatch.engine.measures.variance import design_effect
 from calwatch.engine.outcomes import Outcomes, Segment, pool
+from calwatch.engine.periods import PeriodNumber
 
 _RIDGE = 0.01  # Per squared log-odds: just enough to keep a size finite with outcomes all alike.
 _CLEAR_ERRORS = 3.0  # Standard errors beyond the tolerance at which a segment is plainly wrong.
@@ -34,8 +35,8 @@ class Measurement:
     errors: tuple[Estimate, ...]
     """The most evident first, then any others whose intervals exclude 0."""
     figures: Figures
-    first_period: int
-    last_period: int
+    first_period: PeriodNumber
+    last_period: PeriodNumber
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Sample:
     tolerance: float
 
     @classmethod
-    def of(cls, now: DuePeriod, periods: list[int], calibrator: Calibrator) -> "Sample":
+    def of(cls, now: DuePeriod, periods: list[PeriodNumber], calibrator: Calibrator) -> "Sample":
         pooled = replace(now, shocks=Shocks()).pooled(periods, now.columns)
         population = pool([coarse(now.logged(each), now.columns) for each in periods], now.columns)
         population = normalised(population)

@@ -10,6 +10,7 @@ from calwatch.engine.drift.shocks import Shocks
 from calwatch.engine.drift.window import Evidence, coarse
 from calwatch.engine.logodds import Floats
 from calwatch.engine.outcomes import Outcomes, pool
+from calwatch.engine.periods import PeriodNumber
 
 
 @dataclass(frozen=True)
@@ -19,20 +20,20 @@ class PooledPeriods:
     sums: Outcomes
     effective_periods: float
     """How many periods of equal weight would average out shocks as well."""
-    first: int
-    last: int
+    first: PeriodNumber
+    last: PeriodNumber
     rows: int
     """Those that were logged."""
 
 
 @dataclass(frozen=True)
 class DuePeriod:
-    number: int
+    number: PeriodNumber
     evidence: Evidence
     """In effective rows, which tests and fits can treat as plain ones."""
     logged: Evidence
     """With their sample weights, from which the figures that are reported come."""
-    seen: tuple[int, ...]
+    seen: tuple[PeriodNumber, ...]
     """The periods that may be looked back on, in order, ending with this one."""
     shocks: Shocks
     policy: Policy
@@ -49,12 +50,12 @@ class DuePeriod:
     def columns(self) -> tuple[str, ...]:
         return tuple(sorted(self.sums.columns))
 
-    def since(self, first: int) -> list[int]:
+    def since(self, first: PeriodNumber) -> list[PeriodNumber]:
         """The periods from `first` on that have rows."""
         return [period for period in self.seen if period >= first and len(self.evidence(period))]
 
     def pooled(
-        self, periods: list[int], columns: tuple[str, ...], half_life: float = np.inf
+        self, periods: list[PeriodNumber], columns: tuple[str, ...], half_life: float = np.inf
     ) -> PooledPeriods:
         """A busy period counts for less than its rows, since all of them share its shock."""
         parts = [coarse(self.evidence(period), columns) for period in periods]

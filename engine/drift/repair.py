@@ -13,6 +13,7 @@ from calwatch.engine.drift.selection import Challenger, NoFit
 from calwatch.engine.drift.state import DriftState
 from calwatch.engine.drift.trial import HoldOut, Proposal, Trial, TrialRecord
 from calwatch.engine.drift.window import coarse
+from calwatch.engine.periods import PeriodNumber
 
 _WIN = 0.5  # Nats, or one standard error. Little, as an alarm has shown the baseline wrong.
 _LEAST_MOVE = 0.04  # Log-odds. A smaller refinement is not worth a change of calibrator.
@@ -70,7 +71,7 @@ def refreshed(state: DriftState, now: DuePeriod) -> DriftState:
     return _proposed(plain, now, refit, record)
 
 
-def _hold_outs(state: DriftState, now: DuePeriod, periods: list[int]) -> list[HoldOut]:
+def _hold_outs(state: DriftState, now: DuePeriod, periods: list[PeriodNumber]) -> list[HoldOut]:
     columns, calibrators = repair_columns(state, now), (state.baseline, state.calibrator)
     return [
         HoldOut(replace(now, number=period), coarse(now.evidence(period), columns), *calibrators)

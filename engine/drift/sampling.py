@@ -16,6 +16,7 @@ from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift.window import Evidence
 from calwatch.engine.logodds import Floats, Ints
 from calwatch.engine.outcomes import Outcomes, add_up, number
+from calwatch.engine.periods import PeriodNumber
 
 _PERIODS = 30  # From which the usual weights are learnt, so that no one period sways them.
 _BANDS_PER_LOGIT = 2.0  # Narrow enough to find a threshold, and wide enough to hold positives.
@@ -25,17 +26,17 @@ _Crossings = Sequence[tuple[str, ...]]
 
 
 def effective(
-    logged: Evidence, seen: Sequence[int], calibrator: Calibrator, crossings: _Crossings
+    logged: Evidence, seen: Sequence[PeriodNumber], calibrator: Calibrator, crossings: _Crossings
 ) -> Evidence:
     """Each period that was seen, in effective rows."""
 
     @cache
-    def block(age: int) -> dict[int, Outcomes]:
+    def block(age: int) -> dict[PeriodNumber, Outcomes]:
         periods = seen[::-1][age * _PERIODS : (age + 1) * _PERIODS]
         parts = {period: sums for period in periods if len(sums := logged(period))}
         return dict(zip(parts, plain_rows([*parts.values()], calibrator, crossings), strict=True))
 
-    def of(period: int) -> Outcomes:
+    def of(period: PeriodNumber) -> Outcomes:
         sums = logged(period)
         if not len(sums):
             return sums

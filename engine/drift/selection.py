@@ -12,6 +12,7 @@ from calwatch.engine.drift.period import PooledPeriods
 from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.ranking import separated
 from calwatch.engine.drift.shocks import Shocks
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.stored import StoredCalibrator
 
 
@@ -19,8 +20,8 @@ from calwatch.engine.stored import StoredCalibrator
 class Challenger:
     calibrator: StoredCalibrator
     method: str
-    first_period: int | None = None
-    last_period: int | None = None
+    first_period: PeriodNumber | None = None
+    last_period: PeriodNumber | None = None
     rows: int = 0
     passed_over: Mapping[str, PassedOver | str] = field(default_factory=dict)
     """The other methods, each with the reason. That is text in a state stored under schema 1."""

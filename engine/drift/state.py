@@ -14,6 +14,7 @@ from calwatch.engine.drift.policy import Policy
 from calwatch.engine.drift.shocks import Contrasts
 from calwatch.engine.drift.trial import Proposal, Trial, TrialRecord
 from calwatch.engine.outcomes import Segment
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.stored import StoredCalibrator
 
 _REMEMBERED = 3  # Former repairs. Each is one more chance for noise to look like a return.
@@ -31,11 +32,11 @@ class DriftState:
     """The latest repairs that gave way to the origin. A fault that has passed may come back."""
     proposal: Proposal | None = None
     trial: Trial | None = None
-    changed: int | None = None
+    changed: PeriodNumber | None = None
     """The last period before the calibrator came into force."""
     recent_changes: float = 0.0
     """Of calibrator; each counts for less as it ages."""
-    seen: tuple[int, ...] = ()
+    seen: tuple[PeriodNumber, ...] = ()
     usual_rows: float = 0.0
     """The rows that a period has lately had."""
     weighted: bool = False
@@ -78,7 +79,7 @@ class DriftState:
             shares |= {key: max(shares.get(key, 0.0), 1.0) for key in (None, incident.segment)}
         return shares
 
-    def repaired(self, calibrator: Calibrator, period: int) -> Self:
+    def repaired(self, calibrator: Calibrator, period: PeriodNumber) -> Self:
         """With the proposal, or the rollback that was asked for, in force after this period."""
         state = replace(self._changed(calibrator, period), recent_changes=self.recent_changes + 1)
         if calibrator == self.origin:
@@ -86,12 +87,12 @@ class DriftState:
             return replace(state.adopted(calibrator, period), former=former)
         return replace(state, previous=self.calibrator, trial=self.trial and self.trial.won())
 
-    def adopted(self, calibrator: Calibrator, period: int) -> Self:
+    def adopted(self, calibrator: Calibrator, period: PeriodNumber) -> Self:
         """With a person's choice in force after this period. Only a new alarm leads away."""
         state = self._changed(calibrator, period)
         return replace(state, origin=calibrator, previous=None, former=(), trial=None, saved=0.0)
 
-    def inherited(self, incident: Incident, period: int) -> Self:
+    def inherited(self, incident: Incident, period: PeriodNumber) -> Self:
         """With an incident that was open when the calibrator changed, after this period."""
         kept = replace(incident, opened=period, onset=period, recovery=0.0)
         return replace(self, incidents=(*self.incidents, kept), changed=period)
@@ -111,7 +112,7 @@ class DriftState:
             return replace(state, previous=self.origin)
         return state
 
-    def _changed(self, calibrator: Calibrator, period: int) -> Self:
+    def _changed(self, calibrator: Calibrator, period: PeriodNumber) -> Self:
         lasting = {incident.segment for incident in self.incidents if not incident.repairable}
         return replace(
             self,

@@ -14,6 +14,7 @@ from calwatch.engine.drift.selection import Challenger
 from calwatch.engine.drift.window import coarse
 from calwatch.engine.logodds import Floats, logit
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PERIOD_ZERO, PeriodNumber
 
 _REGION_SLACK = 0.5  # Nats. A smaller loss in the decision region is noise.
 _MOST_PER_PERIOD = 0.8  # Of the alarm level, as in the detector: twice that for a long, calm one.
@@ -29,8 +30,8 @@ class TrialRecord:
     loss: float = 0.0
     loss_in_force: float = 0.0
     rows: float = 0.0
-    first_period: int = 0
-    last_period: int = 0
+    first_period: PeriodNumber = PERIOD_ZERO
+    last_period: PeriodNumber = PERIOD_ZERO
 
     @property
     def lost_in_region(self) -> bool:
@@ -44,7 +45,7 @@ class TrialRecord:
 class Trial:
     """Each period's challenger is fitted on the rows since `onset` and judged on the next."""
 
-    onset: int
+    onset: PeriodNumber
     families: tuple[str, ...] = ()
     """Those of the directions that alarms have named."""
     challenger: Challenger | None = None

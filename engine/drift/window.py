@@ -4,8 +4,9 @@ import weakref
 from collections.abc import Callable
 
 from calwatch.engine.outcomes import Outcomes, pool
+from calwatch.engine.periods import PeriodNumber
 
-Evidence = Callable[[int], Outcomes]
+Evidence = Callable[[PeriodNumber], Outcomes]
 """A due period's rows, with the labels known so far."""
 
 MEMORY = 120  # Periods. No decision looks back further, which bounds its time.

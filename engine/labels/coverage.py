@@ -9,6 +9,7 @@ import numpy as np
 from calwatch.engine.drift.sampling import usual_weight
 from calwatch.engine.logodds import Floats, expit, logit
 from calwatch.engine.outcomes import Outcomes, add_up, deciles
+from calwatch.engine.periods import PERIOD_ZERO, PeriodNumber
 from calwatch.engine.stored import StoredFloats
 
 _MEMORY = 100.0
@@ -68,7 +69,7 @@ class CoverageTest:
     """The weighted squares of the changes in the unlabelled log-odds, and the weights."""
     last: LabelCounts | None = None
     run: LabelCounts = LabelCounts()
-    since: int = 0
+    since: PeriodNumber = PERIOD_ZERO
     low: int = 0
     """Periods in the run, which lacked labels."""
     fine: int = 0
@@ -93,7 +94,7 @@ class CoverageTest:
             now.unlabelled > bound * now.rows and evidence > (_CONTINUES if self.low else _BEGINS)
         )
 
-    def lacked(self, period: int, now: LabelCounts) -> Self:
+    def lacked(self, period: PeriodNumber, now: LabelCounts) -> Self:
         """A lasting fall in coverage that leaves the observed rate alone becomes the usual."""
         run = self.run.plus(now, 1.0 - 1.0 / _SETTLED)
         if self.low >= _SETTLED and run.labelled and self._unbiased(run):

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from calwatch.engine.labels.view import YEAR, RollupView
+from calwatch.engine.periods import PERIOD_ZERO, PeriodNumber
 
 _OWED_BY_A_DEAD_FEED = 20.0
 """Labels. That none of so many comes is no chance, even at a quarter of the expected rate."""
@@ -27,11 +28,11 @@ _LONG_WEEKEND, _TWO_WEEKENDS = timedelta(days=4), timedelta(days=15)
 class Deliveries:
     """When the feed has brought labels, and what its pauses have been."""
 
-    first: int = 0
+    first: PeriodNumber = PERIOD_ZERO
     """The first period reviewed."""
-    heard: int = 0
+    heard: PeriodNumber = PERIOD_ZERO
     """Every label up to this period has been taken in."""
-    latest: int | None = None
+    latest: PeriodNumber | None = None
     """The period of the latest label, of any version."""
     count: int = 0
     """The periods that have brought labels."""
@@ -44,7 +45,7 @@ class Deliveries:
     backdated: bool = False
     """Whether labels come stamped with periods that have been reviewed already."""
 
-    def news(self, view: RollupView) -> Sequence[int]:
+    def news(self, view: RollupView) -> Sequence[PeriodNumber]:
         """The periods whose labels can now be taken in.
 
         Where a delivery ends before the present, it may have stopped in the middle of its last
@@ -53,7 +54,7 @@ class Deliveries:
         periods = view.rollups.periods("arrivals", self.heard + 1, view.period)
         return periods if view.period in periods[-1:] else periods[:-1]
 
-    def after(self, view: RollupView, news: Sequence[int]) -> Self:
+    def after(self, view: RollupView, news: Sequence[PeriodNumber]) -> Self:
         """Note a delivery, if there is one. The longest pause fades by half in a year."""
         latest = view.rollups.periods("arrivals", self.heard + 1, view.period)[-1:]
         if not latest or latest[0] == self.latest:
@@ -83,7 +84,7 @@ class Deliveries:
             return False
         return self.owed >= _OWED_BY_A_DEAD_FEED and not self._allows(view, self.silence(view))
 
-    def filled_by(self, view: RollupView, news: Sequence[int]) -> bool:
+    def filled_by(self, view: RollupView, news: Sequence[PeriodNumber]) -> bool:
         """Whether the labels' own times show no silence: only their delivery was held up."""
         if not (self.owed and news):
             return False
@@ -92,7 +93,7 @@ class Deliveries:
         return self._allows(view, int(np.diff([self.latest, *news]).max()) - 1)
 
     @property
-    def through(self) -> int:
+    def through(self) -> PeriodNumber:
         """The latest period that the feed has passed. A batch is cut in the middle of its own."""
         batch = min(self.gap, round(self.pause)) >= _BATCH_GAP
         return self.heard - (batch and self.heard == self.latest)

@@ -12,6 +12,7 @@ from calwatch.engine.labels.outage import Outage
 from calwatch.engine.labels.thinning import Dip, Windows
 from calwatch.engine.labels.view import RollupView
 from calwatch.engine.logodds import Floats
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.stored import StoredFloats
 
 _REREAD_AT = (1, 2, 4, 8, 16, 32)
@@ -52,7 +53,7 @@ class Flow:
         whole = self.curve is not None and len(self.curve) > self.cohorts.maturity
         return self.curve if whole else None
 
-    def read(self, view: RollupView, news: Sequence[int]) -> Self:
+    def read(self, view: RollupView, news: Sequence[PeriodNumber]) -> Self:
         """Take in the labels of some periods, and the predictions of the steps now whole."""
         cohorts, stamped = self.cohorts.at(view.period // view.step), self.stamped
         for period in news:

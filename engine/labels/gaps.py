@@ -43,7 +43,7 @@ class LabelGaps:
     ) -> Self:
         """Add an outage that has ended. `curve` reaches the maturity, if there is one."""
         gaps, first = self, outage.start - cohorts.maturity
-        span = outage.start * view.step, view.due_span(first, outage.end)[1]
+        span = view.start_of(outage.start), view.due_span(first, outage.end)[1]
         if not view.settings.silence_is_negative:
             gaps = replace(self, suspect=joined(self.suspect, span))
             if outage.cause != "thin":
@@ -72,10 +72,10 @@ class LabelGaps:
         came, usual = got[-1] + cohorts.overdue[-1], outage.level * owed[-gap:].sum()
         if came > _BURST * usual + _BURST_SIGMAS * np.sqrt(usual):
             shortfall = replace(shortfall, bursts=shortfall.bursts + float(came - usual))
-        last = (outage.end + 1) * view.step - 1
+        last = view.start_of(outage.end + 1) - 1
         told = sum(
             float(rollups.arrivals(period)["positives"].sum()) / view.unit
-            for period in rollups.periods("arrivals", outage.start * view.step, last)
+            for period in rollups.periods("arrivals", view.start_of(outage.start), last)
         )
         made_up = told + shortfall.bursts >= outage.owed_by_end * (1.0 - MADE_UP * outage.lost)
         return replace(self, shortfall=None if made_up else shortfall)

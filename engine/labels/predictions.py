@@ -13,6 +13,7 @@ from calwatch.engine.labels.scores import Histogram
 from calwatch.engine.labels.served import Mismatch, mismatch
 from calwatch.engine.labels.stuck import StuckScores
 from calwatch.engine.labels.view import YEAR, RollupView, ScoreSums
+from calwatch.engine.periods import PERIOD_ZERO, PeriodNumber
 from calwatch.engine.spelling import look_alikes
 
 _REFERENCE_TIME, _REFERENCE_ROWS = timedelta(days=7), 2000
@@ -33,7 +34,7 @@ _PAUSES_TIME, _PAUSES_PERIODS = 2 * YEAR, 14
 
 @dataclass(frozen=True)
 class PredictionChecks:
-    read: int = 0
+    read: PeriodNumber = PERIOD_ZERO
     """The latest period whose predictions have been taken in."""
     fingerprint: str = ""
     reference: Histogram = field(default_factory=Histogram)
@@ -46,10 +47,10 @@ class PredictionChecks:
     spellings: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The columns that have had one value spelt in two ways, each with the two."""
     stuck: StuckScores = field(default_factory=StuckScores)
-    stopped: int | None = None
+    stopped: PeriodNumber | None = None
     """The period of the last prediction, once it is clear that they have stopped."""
 
-    def after(self, view: RollupView, first: int) -> Self:
+    def after(self, view: RollupView, first: PeriodNumber) -> Self:
         state = self
         if (fingerprint := view.calibrator.fingerprint()) != self.fingerprint:
             reference = self.recent if self.recent.size else self.reference
@@ -62,7 +63,7 @@ class PredictionChecks:
                 state = replace(state, stuck=state.stuck.after(view, period, scores))
         return state
 
-    def silent_since(self, view: RollupView, latest: int | None, live: bool) -> Self:
+    def silent_since(self, view: RollupView, latest: PeriodNumber | None, live: bool) -> Self:
         """Note whether the version in service, last heard in the period `latest`, has stopped."""
         stopped = latest is not None and (
             self.stopped == latest or (live and _just_stopped(view, latest))
@@ -101,7 +102,7 @@ class PredictionChecks:
         return replace(self, served=total, misserved=wrong)
 
 
-def _just_stopped(view: RollupView, last: int) -> bool:
+def _just_stopped(view: RollupView, last: PeriodNumber) -> bool:
     """Whether this is the period in which the predictions' silence became too long."""
     silence = view.period - last
     if silence < _SPARE_PERIODS:

@@ -19,6 +19,7 @@ from calwatch.engine.labels.vanishing import VanishingTest, backwards
 from calwatch.engine.labels.view import RollupView
 from calwatch.engine.logodds import Floats
 from calwatch.engine.outcomes import Outcomes, pool
+from calwatch.engine.periods import PERIOD_ZERO, PeriodNumber
 
 _ONE_CLASS_SUSPECT, _ONE_CLASS = 5.0, 20.0
 """Expected labels of a class that has none: judging waits at the first, a fault is the second."""
@@ -44,9 +45,9 @@ _LOOKS = (1, 2, 4, 16)
 class Readiness:
     """How far the due periods may be judged, and the faults that their labels have shown."""
 
-    examined: int = 0
+    examined: PeriodNumber = PERIOD_ZERO
     """The latest due period whose labels have been looked at."""
-    ready: int = 0
+    ready: PeriodNumber = PERIOD_ZERO
     """The latest that may be judged."""
     distrusted: tuple[Span, ...] = ()
     coverage: CoverageTest = field(default_factory=CoverageTest)
@@ -55,7 +56,7 @@ class Readiness:
     separation: Separation = field(default_factory=Separation)
     too_short: bool = False
     one_class: bool = False
-    began: int | None = None
+    began: PeriodNumber | None = None
     """When the first due period was examined."""
     proven: bool = False
     """Whether the first due rows have shown that the maturity is long enough."""
@@ -66,7 +67,7 @@ class Readiness:
             self.too_short or self.one_class or self.vanishing.ceiling or self.separation.found
         )
 
-    def missed(self, view: RollupView, news: Sequence[int], flow: Flow) -> Self:
+    def missed(self, view: RollupView, news: Sequence[PeriodNumber], flow: Flow) -> Self:
         """Count the labels that came for due periods already examined."""
         if self.began is None or flow.outage:
             return self
@@ -112,7 +113,9 @@ class Readiness:
             return float(_expected(due)[0] * (lateness.on_time[0] + 1) / (lateness.expected[0] + 1))
         return float(due.rows.sum()) / usual_weight(due) * (usual.share if usual.rows else 1.0)
 
-    def _examine(self, view: RollupView, deliveries: Deliveries, flow: Flow, period: int) -> Self:
+    def _examine(
+        self, view: RollupView, deliveries: Deliveries, flow: Flow, period: PeriodNumber
+    ) -> Self:
         if view.settings.silence_is_negative and not _reached(view, deliveries, flow, period):
             return self
         due, labelled = view.due(period)
@@ -137,7 +140,12 @@ class Readiness:
         return done._observe(view, period, due, labelled, count)
 
     def _observe(
-        self, view: RollupView, period: int, due: Outcomes, labelled: Outcomes, count: LabelCounts
+        self,
+        view: RollupView,
+        period: PeriodNumber,
+        due: Outcomes,
+        labelled: Outcomes,
+        count: LabelCounts,
     ) -> Self:
         memory = max(2 * view.waits[1], view.periods_in(_MEMORY_TIME), _MEMORY_PERIODS)
         positives = labelled.positives.sum()
@@ -224,7 +232,7 @@ class Readiness:
         told = usual.labelled - usual.positives
         return not view.settings.silence_is_negative or told > 0.5 * (usual.rows - usual.positives)
 
-    def _distrust(self, first: int, last: int) -> Self:
+    def _distrust(self, first: PeriodNumber, last: PeriodNumber) -> Self:
         if first > last:
             return self
         return replace(self, distrusted=joined(self.distrusted, (first, last)))
@@ -241,7 +249,7 @@ def _most_bias(view: RollupView) -> float:
     return max(_LEAST_BIAS, _OF_TOLERANCE * view.settings.tolerance)
 
 
-def _inverted(view: RollupView, period: int) -> bool:
+def _inverted(view: RollupView, period: PeriodNumber) -> bool:
     """Where scores rank backwards, the safest rows get the highest ones and look blocked."""
     latest = view.rollups.periods("due", last=period)[-max(_LOOKS) :]
     parts = [view.plain(view.rollups.evidence(each, view.period)) for each in latest]
@@ -256,10 +264,10 @@ def _inverted(view: RollupView, period: int) -> bool:
     return False
 
 
-def _reached(view: RollupView, deliveries: Deliveries, flow: Flow, period: int) -> bool:
+def _reached(view: RollupView, deliveries: Deliveries, flow: Flow, period: PeriodNumber) -> bool:
     """Whether the feed has passed a due period, or had brought all but a harmless few."""
     through = (
-        min(deliveries.through, flow.doubt.start * view.step - 1)
+        min(deliveries.through, view.start_of(flow.doubt.start) - 1)
         if flow.doubt
         else deliveries.through
     )

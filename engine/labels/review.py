@@ -10,13 +10,14 @@ from calwatch.engine.labels.predictions import PredictionChecks
 from calwatch.engine.labels.readiness import Readiness
 from calwatch.engine.labels.state import LabelState
 from calwatch.engine.labels.view import RollupView
+from calwatch.engine.periods import PeriodNumber, period_range
 
 _FULLY_LABELLED = 0.8
 """Below this share of rows with a label, a change in who gets one would look like drift."""
 
 
 def review(
-    state: LabelState, view: RollupView, latest: int | None = None, *, live: bool = False
+    state: LabelState, view: RollupView, latest: PeriodNumber | None = None, *, live: bool = False
 ) -> LabelState:
     """Look at the labels as they stood at the end of the view's period.
 
@@ -84,17 +85,18 @@ def _young_rows_usable(flow: Flow, readiness: Readiness, coverage: float) -> boo
     return not doubted and readiness.proven and coverage >= _FULLY_LABELLED
 
 
-def _sound_from(state: LabelState, view: RollupView, flow: Flow) -> int:
+def _sound_from(state: LabelState, view: RollupView, flow: Flow) -> PeriodNumber:
     steps, known = flow.cohorts.steps, state.sound_from
     touched = steps[flow.cohorts.sound == 0.0]
     if known is not None and not len(touched):
         return known
-    return max((int(touched.max(initial=steps[0] - 1)) + 1) * view.step, state.deliveries.first)
+    return max(view.start_of(int(touched.max(initial=steps[0] - 1)) + 1), state.deliveries.first)
 
 
 def _retraced(state: LabelState, view: RollupView) -> LabelState:
     """The state before a period that comes again, after a wrong clock was put right."""
     again = LabelState()
-    for period in range(max(state.deliveries.first, view.period - LENGTH * view.step), view.period):
+    first = max(state.deliveries.first, view.period - LENGTH * view.step)
+    for period in period_range(first, view.period):
         again = _advance(again, replace(view, period=period))
     return again

@@ -7,6 +7,7 @@ import numpy as np
 
 from calwatch.engine.logodds import expit
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 
 _BEYOND = 20.0
 """Log-odds that no score reaches."""
@@ -20,7 +21,7 @@ _SUSPECT_MISSES, _CERTAIN_MISSES = 3.0, 10.0
 class Separation:
     """The latest run of due periods in which no negative scored above a positive."""
 
-    since: int | None = None
+    since: PeriodNumber | None = None
     top_negative: float = -_BEYOND
     bottom_positive: float = _BEYOND
     positives: float = 0.0
@@ -38,12 +39,12 @@ class Separation:
     def threshold(self) -> float:
         return float(expit((self.top_negative + self.bottom_positive) / 2.0))
 
-    def observe(self, period: int, rows: Outcomes) -> Self:
+    def observe(self, period: PeriodNumber, rows: Outcomes) -> Self:
         """Take in a due period. One whose own rows overlap ends the fault."""
         afresh = type(self)(found=self.found)
         return self._with(period, rows) or afresh._with(period, rows) or type(self)()
 
-    def _with(self, period: int, rows: Outcomes) -> Self | None:
+    def _with(self, period: PeriodNumber, rows: Outcomes) -> Self | None:
         negatives, logit = rows.rows - rows.positives, rows.logit
         top = float(logit[negatives > 0.0].max(initial=self.top_negative))
         bottom = float(logit[rows.positives > 0.0].min(initial=self.bottom_positive))

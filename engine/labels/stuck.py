@@ -14,6 +14,7 @@ from calwatch.engine.labels.spikes import ScoreCounts
 from calwatch.engine.labels.view import RollupView, ScoreSums
 from calwatch.engine.logodds import Ints
 from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, Segment
+from calwatch.engine.periods import PeriodNumber
 
 _USUAL = 0.25
 """Where one bin holds less than this share of the rows, the scores are spread out."""
@@ -29,7 +30,7 @@ class StuckSpell:
     score_bin: int
     share: float
     """Of the segment's rows, when it began."""
-    first: int
+    first: PeriodNumber
     due: Span
     """It reaches a period further each way, as a spell begins and ends in the middle of one."""
     over: bool = False
@@ -43,7 +44,7 @@ class StuckScores:
     def ongoing(self) -> list[StuckSpell]:
         return [spell for spell in self.spells if not spell.over]
 
-    def after(self, view: RollupView, period: int, scores: ScoreSums) -> Self:
+    def after(self, view: RollupView, period: PeriodNumber, scores: ScoreSums) -> Self:
         spells = [_followed(spell, view, period, scores) for spell in self.spells]
         for segment, score_bin, share in _spikes(scores):
             known = any(spell.score_bin == score_bin and not spell.over for spell in spells)
@@ -52,13 +53,15 @@ class StuckScores:
                 spells.append(StuckSpell(segment, score_bin, share, period, due))
         return type(self)(tuple(spells[-_REMEMBERED:]))
 
-    def without(self, sums: Outcomes, due: int) -> Outcomes:
+    def without(self, sums: Outcomes, due: PeriodNumber) -> Outcomes:
         """The bin goes for every segment, which costs the others few rows and biases nothing."""
         bins = [spell.score_bin for spell in self.spells if spell.due[0] <= due <= spell.due[1]]
         return sums.where(~np.isin(np.floor(sums.logit * BINS_PER_LOGIT), bins)) if bins else sums
 
 
-def _followed(spell: StuckSpell, view: RollupView, period: int, scores: ScoreSums) -> StuckSpell:
+def _followed(
+    spell: StuckSpell, view: RollupView, period: PeriodNumber, scores: ScoreSums
+) -> StuckSpell:
     if spell.over:
         return spell
     share = _share(scores, spell.segment, spell.score_bin)
@@ -78,7 +81,7 @@ def _spikes(scores: ScoreSums) -> Iterator[tuple[Segment, int, float]]:
             yield segments[number], score_bin, profile.share(number) or 0.0
 
 
-def _was_spread(view: RollupView, period: int, segment: Segment) -> bool:
+def _was_spread(view: RollupView, period: PeriodNumber, segment: Segment) -> bool:
     """A scorecard's few scores, or a segment's fixed one, are the model's own."""
     earlier = view.rollups.periods("scores", last=period - 1)[-_LOOK_BACK:]
     past = map(view.rollups.scores, earlier)

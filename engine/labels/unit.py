@@ -6,6 +6,7 @@ from typing import Self
 
 from calwatch.engine.drift.sampling import usual_weight
 from calwatch.engine.labels.view import RollupView
+from calwatch.engine.periods import PeriodNumber
 
 _KEPT = 0.97
 """The share of the sums that outlasts a delivery: a memory of about 30."""
@@ -18,7 +19,7 @@ class Unit:
     positives: float = 0.0
     squares: float = 0.0
 
-    def after(self, view: RollupView, news: Sequence[int]) -> Self:
+    def after(self, view: RollupView, news: Sequence[PeriodNumber]) -> Self:
         positives, squares = self.positives, self.squares
         for tally in map(view.rollups.arrivals, news):
             positives = _KEPT * positives + float(tally["positives"].clip(0).sum())

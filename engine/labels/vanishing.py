@@ -12,6 +12,7 @@ import numpy as np
 from calwatch.engine.drift.ranking import RankTest, mirror_gain
 from calwatch.engine.logodds import Floats, Ints, expit
 from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, quantiles
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.stored import StoredFloats
 
 _LEAK = 0.1
@@ -43,7 +44,7 @@ class Cutoff:
     """The score above which outcomes vanish, with the due rows above it since a period."""
 
     score: float
-    since: int
+    since: PeriodNumber
     rows: float
     positives: float
     expected: float
@@ -60,7 +61,7 @@ class VanishingTest:
         """Whether the drift alarm might fire before the proof is in."""
         return bool((self.cuts[_SUSPICION::7] > _SUSPECT).any())
 
-    def observe(self, period: int, due: Outcomes) -> Self:
+    def observe(self, period: PeriodNumber, due: Outcomes) -> Self:
         """Take in a due period's rows."""
         bins = np.floor(due.logit * BINS_PER_LOGIT).astype(np.int64)
         # From the highest score down, so that running sums are the rows at or above each cut.
@@ -92,7 +93,7 @@ class VanishingTest:
         if best[_PROOF] < _FOUND:
             return None
         score = float(expit((_REACH - best[_CUT]) / BINS_PER_LOGIT))
-        return Cutoff(score, int(best[_SINCE]), *best[_ROWS:].tolist())
+        return Cutoff(score, PeriodNumber(int(best[_SINCE])), *best[_ROWS:].tolist())
 
 
 def backwards(sums: Outcomes) -> bool:

@@ -18,6 +18,7 @@ from calwatch.engine.drift.sampling import plain_rows
 from calwatch.engine.labels.cohorts import MOST_AGES
 from calwatch.engine.logodds import Floats, Ints, expit
 from calwatch.engine.outcomes import BINS_PER_LOGIT, Outcomes, add_up
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally
 
 YEAR = timedelta(days=365.25)
@@ -58,23 +59,26 @@ class Rollups(Protocol):
     """One model version's sums, by period."""
 
     def periods(
-        self, kind: Literal["due", "scores", "arrivals"], first: int = ..., last: int = ...
-    ) -> Sequence[int]:
+        self,
+        kind: Literal["due", "scores", "arrivals"],
+        first: PeriodNumber = ...,
+        last: PeriodNumber = ...,
+    ) -> Sequence[PeriodNumber]:
         """Those in which any version had due rows, predictions or labels."""
 
-    def scores(self, period: int) -> ScoreSums: ...
+    def scores(self, period: PeriodNumber) -> ScoreSums: ...
 
-    def arrivals(self, period: int) -> Tally:
+    def arrivals(self, period: PeriodNumber) -> Tally:
         """The `rows`, `positives` and `late` rows of the labels that came in a period, by the
         period in which they were `predicted` and by whether they are `stamped` with a time."""
 
-    def due(self, period: int) -> Tally:
+    def due(self, period: PeriodNumber) -> Tally:
         """The `rows` and `positives` due in a period, by `bin` and by when they became `known`."""
 
-    def evidence(self, period: int, as_of: int) -> Outcomes:
+    def evidence(self, period: PeriodNumber, as_of: PeriodNumber) -> Outcomes:
         """The due rows as the drift test sees them, with their segments."""
 
-    def servable(self, period: int) -> Sequence[Calibrator]:
+    def servable(self, period: PeriodNumber) -> Sequence[Calibrator]:
         """The calibrators that a server could rightly have used in a period, oldest first."""
 
 
@@ -84,7 +88,7 @@ class RollupView:
 
     rollups: Rollups
     settings: LabelSettings
-    period: int
+    period: PeriodNumber
     calibrator: Calibrator
     unit: float = 1.0
     """The sample weight that counts as one row in `due` and `cohort`."""
@@ -111,15 +115,19 @@ class RollupView:
         """Rounded up."""
         return -(-duration // self.settings.period)
 
-    def last_step_by(self, period: int) -> int:
+    def last_step_by(self, period: PeriodNumber) -> int:
         """The latest step that is whole at the end of a period."""
         return (period + 1) // self.step - 1
 
-    def due_span(self, first: int, last: int) -> tuple[int, int]:
-        """The periods in which the predictions of these steps come due."""
-        return first * self.step + self.waits[0], (last + 1) * self.step - 1 + self.waits[1]
+    def start_of(self, step: int) -> PeriodNumber:
+        """A step's first period."""
+        return PeriodNumber(step * self.step)
 
-    def due(self, period: int) -> tuple[Outcomes, Outcomes]:
+    def due_span(self, first: int, last: int) -> tuple[PeriodNumber, PeriodNumber]:
+        """The periods in which the predictions of these steps come due."""
+        return self.start_of(first) + self.waits[0], self.start_of(last + 1) - 1 + self.waits[1]
+
+    def due(self, period: PeriodNumber) -> tuple[Outcomes, Outcomes]:
         """All the rows due in a period, and those with a label, in the same bins of the score."""
         tally = self.rollups.due(period)
         bins, which = np.unique(tally["bin"], return_inverse=True)
@@ -151,8 +159,8 @@ class RollupView:
     def cohort(self, step: int) -> Floats:
         """A step's observable rows, and the positives that their raw scores expect."""
         size = np.zeros(2)
-        last = min((step + 1) * self.step - 1, self.period)
-        for period in self.rollups.periods("scores", step * self.step, last):
+        last = min(self.start_of(step + 1) - 1, self.period)
+        for period in self.rollups.periods("scores", self.start_of(step), last):
             scores = self.rollups.scores(period)
             rows = scores.rows * (scores.observable > 0) / self.unit
             size += rows.sum(), rows @ scores.score

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 from calwatch.certificates.columns import ServingCalibrators
 from calwatch.certificates.provenance import KnownCalibrators
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.periods import PeriodNumber
 from calwatch.errors import InputError
 from calwatch.store import registry
 from calwatch.store.schema import certificate_versions, tracks
@@ -86,13 +87,13 @@ def makers(connection: Connection, model: "Model", *more: Calibrator) -> KnownCa
     return KnownCalibrators([*(known or [model.starting_calibrator().calibrator]), *more])
 
 
-def last_periods(connection: Connection, model: str) -> dict[str, int]:
+def last_periods(connection: Connection, model: str) -> dict[str, PeriodNumber]:
     """The latest period in which each version made predictions."""
     line = tracks.c.track
     query = select(
         tracks.c.version, line["last"].as_integer(), line["since"].as_integer(), line["earlier"]
     )
-    periods: dict[str, int] = {}
+    periods: dict[str, PeriodNumber] = {}
     for version, last, since, earlier in connection.execute(
         query.where(tracks.c.model == model).order_by(tracks.c.generation)
     ):

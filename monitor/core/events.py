@@ -9,6 +9,7 @@ from typing import Any, Self
 from calwatch.core.findings import Finding, Kind
 from calwatch.core.times import Instant, Period, instant, iso
 from calwatch.engine.outcomes import Segment
+from calwatch.engine.periods import PeriodNumber
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def dated(details: Any, period: Period) -> Any:
     result = {}
     for key, value in details.items():
         if key.endswith("_period") and type(value) is int:
-            result[key.removesuffix("_period")] = iso(period.start(value))
+            result[key.removesuffix("_period")] = iso(period.start(PeriodNumber(value)))
         else:
             result[key] = dated(value, period)
     return result

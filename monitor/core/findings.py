@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from calwatch.engine.outcomes import Segment
+from calwatch.engine.periods import PeriodNumber
 
 Kind = Literal[
     "drift",
@@ -33,7 +34,7 @@ class Finding:
     segment: Segment = ()
     incident: str | None = None
     """A finding with this key opens an incident, and a `resolved` with the same key closes it."""
-    onset: int | None = None
+    onset: PeriodNumber | None = None
     """The period in which it began."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Finite JSON. At any depth, the monitor turns a period number under a key `x_period`

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, NewType, Self, overload
 
+from calwatch.engine.periods import PeriodNumber
+
 if TYPE_CHECKING:
 
     class Instant(int):
@@ -113,20 +115,20 @@ class Period:
         """The mean length of a period."""
         return self.months * YEAR // 12 or self.step
 
-    def of_slot(self, slot: int) -> int:
+    def of_slot(self, slot: int) -> PeriodNumber:
         if not self.months:
-            return slot
+            return PeriodNumber(slot)
         day = as_datetime(Instant(slot * DAY))
-        return ((day.year - 1970) * 12 + day.month - 1) // self.months
+        return PeriodNumber(((day.year - 1970) * 12 + day.month - 1) // self.months)
 
-    def containing(self, at: Instant) -> int:
+    def containing(self, at: Instant) -> PeriodNumber:
         return self.of_slot((at - self.origin) // self.step)
 
-    def start(self, number: int) -> Instant:
+    def start(self, number: PeriodNumber) -> Instant:
         if not self.months:
             return self.origin + number * self.step
         years, month = divmod(number * self.months, 12)
         return instant(date(1970 + years, month + 1, 1))
 
-    def end(self, number: int) -> Instant:
+    def end(self, number: PeriodNumber) -> Instant:
         return self.start(number + 1)

@@ -14,6 +14,7 @@ from calwatch.decisions.line_state import LineState
 from calwatch.decisions.start import drop_forbidden_offsets, take_configured
 from calwatch.decisions.summary import recent_figures, summarise
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.periods import PERIOD_ZERO, PeriodNumber
 from calwatch.ingest.rebuilding import open_model
 from calwatch.store import Store, models, registry, rollups
 from calwatch.store.models import ModelRecord
@@ -122,7 +123,12 @@ class _Step:
         return Judge(state, rollups.history(connection, self.model), self.now, self.live)
 
     def _record(
-        self, connection: Connection, judge: Judge, last: int, weight: int, wake_at: Instant | None
+        self,
+        connection: Connection,
+        judge: Judge,
+        last: PeriodNumber,
+        weight: int,
+        wake_at: Instant | None,
     ) -> None:
         if not judge.state.entries:
             judge.state.begin("", Calibrator(), self.now)
@@ -137,7 +143,7 @@ class _Step:
             weight=weight,
         )
 
-    def _last_closed(self, judge: Judge, opened: ModelRecord) -> tuple[int, Instant]:
+    def _last_closed(self, judge: Judge, opened: ModelRecord) -> tuple[PeriodNumber, Instant]:
         """The latest period that can be closed, and the time at which that next changes by itself.
 
         A period's rows are often delivered some hours after its end. So it is closed once it has
@@ -146,7 +152,7 @@ class _Step:
         """
         period, patience = self.model.period, self.model.patience if self.live else 0
         present = period.containing(self.now)
-        predicted = max(judge.history.periods("scores", last=present)[-1:], default=0)
+        predicted = max(judge.history.periods("scores", last=present)[-1:], default=PERIOD_ZERO)
         labelled = period.containing((opened.labels_to or EPOCH) + period.length // 10) - 1
         waited = period.containing(self.now - patience) - 1
         last = min(present - 1, max(min(predicted, labelled), waited))

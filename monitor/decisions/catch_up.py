@@ -10,21 +10,23 @@ from calwatch.decisions.line_state import LineState
 from calwatch.decisions.model_state import ModelState, Occasion
 from calwatch.decisions.young_rows import MOST_AGES, longest_recent_wait
 from calwatch.engine.drift import DriftState
+from calwatch.engine.periods import PERIOD_ZERO, PeriodNumber
 
 _YOUNG_LOOKS = 4
 """Young rows speak only of the present, so they are looked at in this many last steps."""
 
 
-def walk(judge: Judge, periods: Sequence[int], former: Sequence[LineState]) -> None:
+def walk(judge: Judge, periods: Sequence[PeriodNumber], former: Sequence[LineState]) -> None:
     """Close old periods with repairs held back, and drop the events that are over and done.
 
     `former` are the lines from when this history was last judged. It writes to no store.
     """
     state = judge.state
     step = -(
-        -longest_recent_wait(judge.history, state.version, max(periods, default=0)) // MOST_AGES
+        -longest_recent_wait(judge.history, state.version, max(periods, default=PERIOD_ZERO))
+        // MOST_AGES
     )
-    young_from = max(periods, default=0) - _YOUNG_LOOKS * max(step, 1)
+    young_from = max(periods, default=PERIOD_ZERO) - _YOUNG_LOOKS * max(step, 1)
     unmet = list(former)
     for period in periods:
         judge.close(period, repair=False, young=period >= young_from)
@@ -93,7 +95,9 @@ def _resume_calibrator(judge: Judge, former: LineState) -> None:
         line.drift = DriftState.start(in_force)
 
 
-def _inherit_incidents(judge: Judge, line: LineState, former: LineState, spared: int) -> None:
+def _inherit_incidents(
+    judge: Judge, line: LineState, former: LineState, spared: PeriodNumber
+) -> None:
     """The spared rows cannot bear out an incident that they opened. Only later ones can end it."""
     changed = former.drift.changed
     for incident in (each for each in former.drift.incidents if each.watched(judge.policy)):

@@ -22,8 +22,9 @@ from calwatch.decisions.wording import young as young_words
 from calwatch.engine import drift
 from calwatch.engine.labels.review import review
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber, period_range
 from calwatch.rollups.history import History
-from calwatch.rollups.layout import NEVER, SUMS, WAIT_UNIT
+from calwatch.rollups.layout import EARLIEST, SUMS, WAIT_UNIT
 from calwatch.store.registry import Origin
 
 _RECENT = 30 * DAY
@@ -58,26 +59,26 @@ class Judge:
         fewest, most = _RECENT_PERIODS
         return min(max(_RECENT // self.state.model.period.length, fewest), most)
 
-    def pending(self, last: int) -> list[int]:
+    def pending(self, last: PeriodNumber) -> list[PeriodNumber]:
         """The periods up to `last` that have yet to be closed, leaving out long silences."""
-        first = min((line.closed + 1 for line in self.watched()), default=-NEVER)
-        periods: list[int] = []
+        first = min((line.closed + 1 for line in self.watched()), default=EARLIEST)
+        periods: list[PeriodNumber] = []
         busy = {p for kind in SUMS for p in self.history.periods(kind, first - _SILENCE, last)}
         for period in sorted(busy):
             since = max(period, periods[-1] + 1 if periods else first)
-            periods.extend(range(since, min(period + _SILENCE, last) + 1))
+            periods.extend(period_range(since, min(period + _SILENCE, last) + 1))
         if first <= last and last not in periods[-1:] and (periods or self.state.lines):
             periods.append(last)
         if periods:
             self.history.check_sampling(periods[0])
         return periods
 
-    def close(self, period: int, *, repair: bool = True, young: bool = True) -> None:
+    def close(self, period: PeriodNumber, *, repair: bool = True, young: bool = True) -> None:
         """Take a period's decisions, on what was known by its end."""
         end = self.state.model.period.end(period)
         when = Occasion(end, end if self.now is None else self.now, repairs=repair)
         for line in VersionSorter(self.state, self.history, period, when).sort():
-            for missed in range(line.first, period):
+            for missed in period_range(line.first, period):
                 self._close(line, missed, when, young=False)
         for line in [each for each in self.watched() if each.closed < period]:
             self._close(line, period, when, young)
@@ -136,20 +137,22 @@ class Judge:
     def watched(self) -> list[LineState]:
         return [line for line in self.state.lines.values() if not line.retired]
 
-    def evidence(self, line: LineState) -> Callable[[int], Outcomes]:
+    def evidence(self, line: LineState) -> Callable[[PeriodNumber], Outcomes]:
         """Each due period's rows, with the labels known by the line's last closed period."""
 
         @cache
-        def of(period: int) -> Outcomes:
+        def of(period: PeriodNumber) -> Outcomes:
             trusted = period <= line.closed and not line.labels.distrusts(period)
-            sums = self.history.evidence(line.version, period if trusted else -NEVER, line.closed)
+            sums = self.history.evidence(line.version, period if trusted else EARLIEST, line.closed)
             return line.nowcast.unexplained(
                 line.labels.sifted(sums, period), period, line.drift.calibrator
             )
 
         return of
 
-    def in_hindsight(self, line: LineState, due: Outcomes, periods: Sequence[int]) -> Outcomes:
+    def in_hindsight(
+        self, line: LineState, due: Outcomes, periods: Sequence[PeriodNumber]
+    ) -> Outcomes:
         """Some due periods' rows under the calibrator in force, as it applies to their time.
 
         A repair from young rows is about later predictions than these. In its place they get the
@@ -163,7 +166,7 @@ class Judge:
         )
         return replace(due, calibrated=replace(due, raw=moved).under(base).calibrated)
 
-    def recent(self, line: LineState) -> list[int]:
+    def recent(self, line: LineState) -> list[PeriodNumber]:
         """About the last month of evidence, without what led to the calibrator in force."""
         if line.evidence_to is None:
             return []
@@ -175,7 +178,7 @@ class Judge:
         periods = self.history.periods("due", first, line.evidence_to)
         return [period for period in periods if not line.labels.distrusts(period)]
 
-    def _close(self, line: LineState, period: int, when: Occasion, young: bool) -> None:
+    def _close(self, line: LineState, period: PeriodNumber, when: Occasion, young: bool) -> None:
         line.closed = period
         if self._is_over(line):
             line.retired = True
@@ -205,7 +208,7 @@ class Judge:
             and not self.history.rows_of("due", line.version, period)
         )
 
-    def _ready(self, line: LineState, period: int, when: Occasion) -> list[int]:
+    def _ready(self, line: LineState, period: PeriodNumber, when: Occasion) -> list[PeriodNumber]:
         """Review the labels, and give the due periods that can now be judged."""
         entries = self.state.lineage(line)
         model = self.state.model
@@ -218,7 +221,7 @@ class Judge:
         ready = min(line.labels.readiness.ready, period)
         return list(self.history.periods("due", line.judged + 1, ready))
 
-    def _decide(self, line: LineState, due: int, when: Occasion) -> None:
+    def _decide(self, line: LineState, due: PeriodNumber, when: Occasion) -> None:
         nowcaster = self._nowcaster(line)
         nowcaster.note_due(due, self.predicted(line, due))
         evidence = self.evidence(line)
@@ -239,7 +242,7 @@ class Judge:
                 self.state.install(line.version, served, "rollback", words.rolled_back(back), when)
                 line.drift, line.nowcast = line.drift.repaired(back.calibrator, due), nowcast
 
-    def predicted(self, line: LineState, due: int) -> int:
+    def predicted(self, line: LineState, due: PeriodNumber) -> PeriodNumber:
         """The period in which a due period's rows were predicted, on average."""
         period, rows = self.state.model.period, self.history.tally("due", line.version, due)
         wait = int(WAIT_UNIT * (rows["wait"].sum() / (rows["rows"].sum() or 1)))

@@ -11,16 +11,19 @@ from calwatch.core.times import DAY
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.labels.view import LabelSettings, RollupView, ScoreSums
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally
 from calwatch.rollups.history import History
-from calwatch.rollups.layout import LOGIT_UNIT, NEVER, OTHER, Kind
+from calwatch.rollups.layout import EARLIEST, LATEST, LOGIT_UNIT, OTHER, Kind
 from calwatch.store.registry import Entry
 
 PICK_UP = DAY
 """How long servers may take to load a new calibrator."""
 
 
-def label_view(history: History, version: str, period: int, entries: Sequence[Entry]) -> RollupView:
+def label_view(
+    history: History, version: str, period: PeriodNumber, entries: Sequence[Entry]
+) -> RollupView:
     """`entries` are the version's calibrators so far, the last of which is in force."""
     model = history.model
     settings = LabelSettings(
@@ -41,10 +44,12 @@ class _VersionRollups:
     version: str
     entries: Sequence[Entry]
 
-    def periods(self, kind: Kind, first: int = -NEVER, last: int = NEVER) -> Sequence[int]:
+    def periods(
+        self, kind: Kind, first: PeriodNumber = EARLIEST, last: PeriodNumber = LATEST
+    ) -> Sequence[PeriodNumber]:
         return self.history.periods(kind, first, last)
 
-    def scores(self, period: int) -> ScoreSums:
+    def scores(self, period: PeriodNumber) -> ScoreSums:
         tally = self.history.tally("scores", self.version, period)
         tally = tally.where(tally["rows"] > 0)
         rows, served, columns = tally["rows"], tally["served"], self.history.layout.columns(tally)
@@ -64,16 +69,16 @@ class _VersionRollups:
             crowded=tuple(name for name, column in columns.items() if OTHER in column.values),
         )
 
-    def arrivals(self, period: int) -> Tally:
+    def arrivals(self, period: PeriodNumber) -> Tally:
         return self.history.tally("arrivals", self.version, period)
 
-    def due(self, period: int) -> Tally:
+    def due(self, period: PeriodNumber) -> Tally:
         return self.history.tally("due", self.version, period)
 
-    def evidence(self, period: int, as_of: int) -> Outcomes:
+    def evidence(self, period: PeriodNumber, as_of: PeriodNumber) -> Outcomes:
         return self.history.evidence(self.version, period, as_of)
 
-    def servable(self, period: int) -> list[Calibrator]:
+    def servable(self, period: PeriodNumber) -> list[Calibrator]:
         grid = self.history.model.period
         start, end = grid.start(period) - PICK_UP, grid.end(period)
         # The first calibrator also stands for the time before the monitor knew the model.

@@ -12,13 +12,14 @@ from calwatch.engine.drift import DriftState, storage
 from calwatch.engine.labels import storage as label_storage
 from calwatch.engine.labels.state import LabelState
 from calwatch.engine.nowcast.state import Nowcast
+from calwatch.engine.periods import PeriodNumber
 
 
 class Totals(NamedTuple):
     """A due period's rows and positives, with the labels known by the end of the period `as_of`."""
 
-    period: int
-    as_of: int
+    period: PeriodNumber
+    as_of: PeriodNumber
     rows: int
     positives: int
 
@@ -28,17 +29,17 @@ class LineState:
     version: str
     """The one that serves now."""
     drift: DriftState
-    first: int
+    first: PeriodNumber
     """The period of the line's first prediction."""
-    since: int
+    since: PeriodNumber
     """The period from which `version` has served."""
-    last: int
+    last: PeriodNumber
     """The latest period in which it made predictions."""
-    closed: int
+    closed: PeriodNumber
     """The latest period whose end has been dealt with."""
-    judged: int
+    judged: PeriodNumber
     """The latest due period that has been judged, or passed over for good."""
-    evidence_to: int | None = None
+    evidence_to: PeriodNumber | None = None
     """The latest due period that held evidence."""
     changed: Instant | None = None
     """The due time up to which rows had been judged when the calibrator last changed."""

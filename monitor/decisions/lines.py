@@ -15,6 +15,7 @@ from calwatch.decisions.model_state import ModelState, Occasion
 from calwatch.decisions.young_rows import longest_recent_wait
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.drift import DriftState
+from calwatch.engine.periods import PeriodNumber
 from calwatch.rollups.history import History
 
 _ROUTINE = 35 * DAY
@@ -25,7 +26,7 @@ _PART_OF_A_PERIOD = 0.2
 """With under this share of its first period's rows, a new version may be only a canary."""
 
 
-def is_routine(state: ModelState, history: History, period: int) -> bool:
+def is_routine(state: ModelState, history: History, period: PeriodNumber) -> bool:
     """Whether a version that replaced the one in service now would join its line."""
     line = state.current
     if line is None or not line.version:
@@ -42,7 +43,7 @@ def is_routine(state: ModelState, history: History, period: int) -> bool:
 class VersionSorter:
     state: ModelState
     history: History
-    period: int
+    period: PeriodNumber
     when: Occasion
 
     def sort(self) -> list[LineState]:
@@ -68,7 +69,7 @@ class VersionSorter:
             self._note_version_in_service()
         return [line for line in state.lines.values() if line not in known]
 
-    def _place(self, version: str, last: int) -> LineState | None:
+    def _place(self, version: str, last: PeriodNumber) -> LineState | None:
         """Its line; None while it may be either a routine replacement or a canary."""
         state, history = self.state, self.history
         earlier = reversed(history.periods("scores", last=last))
@@ -88,7 +89,9 @@ class VersionSorter:
         state.hand_over(line, version, first, self.when)
         return line
 
-    def _has_replaced(self, line: LineState, version: str, first: int, latest: int) -> bool:
+    def _has_replaced(
+        self, line: LineState, version: str, first: PeriodNumber, latest: PeriodNumber
+    ) -> bool:
         """Whether a version has taken over, in a period in which the line's still has rows."""
         rows = self.history.rows("scores", latest)
         old, new = rows[line.version], rows.get(version, 0)
@@ -98,7 +101,7 @@ class VersionSorter:
             return new > versions.MAJORITY * old
         return bool(line.earlier) and new >= _PART_OF_A_PERIOD * (old + new)
 
-    def _start(self, version: str, first: int, last: int) -> LineState:
+    def _start(self, version: str, first: PeriodNumber, last: PeriodNumber) -> LineState:
         """A line of its own, which never takes over another's calibrator."""
         state = self.state
         is_first, own = not state.lines, state.in_force(version)
@@ -120,7 +123,7 @@ class VersionSorter:
             state.tell(version, Finding("data_quality", "new_version", summary), self.when.time)
         return line
 
-    def _follow_return(self, line: LineState, latest: int) -> None:
+    def _follow_return(self, line: LineState, latest: PeriodNumber) -> None:
         """A release may be taken back, so that an earlier version of the line serves again."""
         rows = self.history.rows("scores", latest)
         back = [version for version in rows if self.state.line_of(version) is line]

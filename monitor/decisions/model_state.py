@@ -9,6 +9,7 @@ from calwatch.core.findings import Finding
 from calwatch.core.times import Instant
 from calwatch.decisions.line_state import LineState
 from calwatch.engine.calibrator import Calibrator
+from calwatch.engine.periods import PeriodNumber
 from calwatch.errors import InputError
 from calwatch.store.registry import Entry, Origin
 
@@ -101,7 +102,7 @@ class ModelState:
         self._admit(calibrator)
         self.entries.append(Entry(self.model.name, version, since, calibrator, "start"))
 
-    def hand_over(self, line: LineState, version: str, since: int, when: Occasion) -> None:
+    def hand_over(self, line: LineState, version: str, since: PeriodNumber, when: Occasion) -> None:
         """Have another version serve for a line, with the calibrator that the line has reached."""
         old, calibrator = line.version, self.in_force(line.version)
         line.earlier = tuple(each for each in line.versions if each != version)

@@ -10,6 +10,7 @@ from calwatch.engine import money
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.measures.segments import Region
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally, add
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import AMOUNT_UNIT, LOGIT_UNIT
@@ -28,8 +29,8 @@ def decision_region(model: Model) -> Region | None:
 def effect(
     history: History,
     version: str,
-    periods: Iterable[int],
-    as_of: int,
+    periods: Iterable[PeriodNumber],
+    as_of: PeriodNumber,
     before: Calibrator,
     after: Calibrator,
 ) -> dict[str, object] | None:

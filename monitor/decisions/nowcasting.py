@@ -18,6 +18,7 @@ from calwatch.engine.nowcast.episodes import SMALLEST
 from calwatch.engine.nowcast.objections import objection
 from calwatch.engine.nowcast.state import YoungRows
 from calwatch.engine.outcomes import Segment
+from calwatch.engine.periods import PERIOD_ZERO, PeriodNumber
 from calwatch.rollups.history import History
 
 _FEWEST_AGES = 3
@@ -70,7 +71,7 @@ class Nowcaster:
             self._young_rows(base) if self.line.earlier else None
         )
 
-    def note_due(self, due: int, predicted: int) -> None:
+    def note_due(self, due: PeriodNumber, predicted: PeriodNumber) -> None:
         if size := self.line.nowcast.step_length // self.state.model.period.length:
             self.line.nowcast = self.line.nowcast.with_due(due, predicted // size)
 
@@ -92,7 +93,7 @@ class Nowcaster:
         if self._reader is None or self._reader.late_joins != self.history.late_joins:
             self._reader = TriangleReader(self.history, line.version, size, self.history.late_joins)
         first, wait = (
-            max(labels.sound_from or 0, line.first),
+            max(labels.sound_from or PERIOD_ZERO, line.first),
             self.state.model.maturity.plus // length,
         )
         stuck = [(each.first - 1, each.due[1] - wait) for each in labels.predictions.stuck.spells]
@@ -115,7 +116,9 @@ class Nowcaster:
     def _is_repaired(self, calibrator: Calibrator) -> bool:
         """Whether it differs in level from the last calibrator that a person chose."""
         chosen = [e for e in self.state.lineage(self.line) if not e.automatic][-1].calibrator
-        due = self.history.evidence(self.line.version, self.line.evidence_to or 0, self.line.closed)
+        due = self.history.evidence(
+            self.line.version, self.line.evidence_to or PERIOD_ZERO, self.line.closed
+        )
         moved = calibrator.log_odds(due.logit, due.columns) - chosen.log_odds(
             due.logit, due.columns
         )

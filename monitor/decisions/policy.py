@@ -20,6 +20,7 @@ from calwatch.engine.logodds import expit
 from calwatch.engine.measures import measure_sums
 from calwatch.engine.nowcast.episodes import SMALLEST
 from calwatch.engine.outcomes import BINS_PER_LOGIT, Segment, pool
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally, add
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import UNKNOWN_HORIZON, longest_wait
@@ -124,7 +125,7 @@ def _never_calibrated(state: ModelState, history: History, line: LineState) -> f
     return now if abs(now) > _NEVER_RIGHT and first / now > 0.5 else None
 
 
-def _overall_error(history: History, line: LineState, periods: Sequence[int]) -> float:
+def _overall_error(history: History, line: LineState, periods: Sequence[PeriodNumber]) -> float:
     """The intercept of as many of these periods, from the first on, as it takes to measure it."""
     parts, rarer = [], 0.0
     for period in periods:

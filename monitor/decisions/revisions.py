@@ -9,6 +9,7 @@ from calwatch.decisions.line_state import LineState, Totals
 from calwatch.decisions.model_state import Occasion
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber, period_range
 
 _SHARE, _FEWEST = 0.1, 5
 """A revision matters if it changes this share of the rows, or of the positives, and this many."""
@@ -24,7 +25,7 @@ def note_totals(judge: Judge) -> None:
     """Remember what each lately judged period held, as it was first seen."""
     for line in judge.watched():
         known = {totals.period: totals for totals in line.totals}
-        periods = range(max(line.first, line.judged - judge.month + 1), line.judged + 1)
+        periods = period_range(max(line.first, line.judged - judge.month + 1), line.judged + 1)
         line.totals = tuple(
             known.get(period) or _totals(judge, line, period, line.closed) for period in periods
         )
@@ -81,7 +82,7 @@ def undo_unfounded(judge: Judge, former: LineState, now: Instant) -> None:
         former.changed = None if best is entries[0] else best.since
 
 
-def _totals(judge: Judge, line: LineState, period: int, as_of: int) -> Totals:
+def _totals(judge: Judge, line: LineState, period: PeriodNumber, as_of: PeriodNumber) -> Totals:
     due = judge.history.outcomes(line.version, period, as_of)
     logged, rate = int(due["count"].sum()), due["positives"].sum() / (due["rows"].sum() or 1)
     return Totals(period, as_of, logged, round(logged * rate))

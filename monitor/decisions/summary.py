@@ -19,6 +19,7 @@ from calwatch.decisions.repairs import Repair
 from calwatch.decisions.verdicts import ModelVerdict, verdict, worst
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.measures import Figures, Measured, measure_sums
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import add
 from calwatch.store import models
 
@@ -92,7 +93,7 @@ def recent_figures(judge: Judge) -> list[dict[str, object]]:
     return found
 
 
-def _measure(judge: Judge, line: LineState, periods: list[int]) -> list[Measured]:
+def _measure(judge: Judge, line: LineState, periods: list[PeriodNumber]) -> list[Measured]:
     """Some due periods together, overall and by segment, under the calibrator in force."""
     if not periods:
         return []

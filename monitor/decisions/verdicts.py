@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from calwatch.core.times import YEAR, iso
+from calwatch.engine.periods import PeriodNumber
 
 if TYPE_CHECKING:
     from calwatch.decisions.judge import Judge
@@ -79,7 +80,11 @@ def _silent(judge: "Judge", line: "LineState") -> str | None:
 
 
 def _overdue(
-    judge: "Judge", periods: Sequence[int], latest: int, closed: int, pause: float = 0
+    judge: "Judge",
+    periods: Sequence[PeriodNumber],
+    latest: PeriodNumber,
+    closed: PeriodNumber,
+    pause: float = 0,
 ) -> bool:
     """Whether a feed has been silent for clearly longer than its recent pauses.
 
@@ -95,5 +100,5 @@ def _of(line: "LineState") -> str:
     return f" of version {line.version!r}" if line.version else ""
 
 
-def _date(judge: "Judge", period: int) -> str:
+def _date(judge: "Judge", period: PeriodNumber) -> str:
     return iso(judge.state.model.period.start(period))[:10]

@@ -6,6 +6,7 @@ import numpy as np
 
 from calwatch.decisions.line_state import LineState
 from calwatch.decisions.model_state import ModelState
+from calwatch.engine.periods import PeriodNumber
 from calwatch.rollups.history import History
 
 LOOK_BACK = 4
@@ -19,14 +20,14 @@ _FULL_SIZE = 0.25
 """Under this share of the current version's rows, a canary is no replacement for a dead feed."""
 
 
-def in_service(history: History, state: ModelState, at: int) -> LineState:
+def in_service(history: History, state: ModelState, at: PeriodNumber) -> LineState:
     """The line in service at the end of a period."""
     champion, current = state.model.champion, state.current
     if champion is not None and (chosen := state.line_of(champion)):
         return chosen
     latest = history.periods("scores", last=at)[-LOOK_BACK:][::-1]
 
-    def rows(line: LineState, periods: Sequence[int]) -> list[int]:
+    def rows(line: LineState, periods: Sequence[PeriodNumber]) -> list[int]:
         return [history.rows_of("scores", line.version, period) for period in periods]
 
     def traffic(line: LineState) -> float:
@@ -49,12 +50,12 @@ def in_service(history: History, state: ModelState, at: int) -> LineState:
     return current if is_canary else rival
 
 
-def is_shadowed(history: History, version: str, period: int) -> bool:
+def is_shadowed(history: History, version: str, period: PeriodNumber) -> bool:
     """Whether most of a version's ids in a period were scored by another too."""
     return history.share_of("shared", version, period) > 1 / MAJORITY
 
 
-def likeliest_first(history: History, period: int) -> list[str]:
+def likeliest_first(history: History, period: PeriodNumber) -> list[str]:
     """A period's versions. Of several that begin together, the first is taken to be in service."""
     rows = history.rows("scores", period)
     if len(rows) < 2:

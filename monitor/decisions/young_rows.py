@@ -15,6 +15,7 @@ from calwatch.engine.nowcast.retraining import Retraining
 from calwatch.engine.nowcast.state import YoungRows
 from calwatch.engine.nowcast.triangle import Triangle
 from calwatch.engine.outcomes import Segment, add_up, number
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import LOGIT_UNIT, UNKNOWN_HORIZON, UNKNOWN_VALUE, Kind, longest_wait
@@ -40,11 +41,11 @@ class _Entries(NamedTuple):
 class LabelsKnown(NamedTuple):
     """What the review of the labels allows."""
 
-    first: int
+    first: PeriodNumber
     """The first period of prediction whose labels are whole."""
     skipped: Sequence[tuple[int, int]]
     """Spans of periods whose predictions are no evidence."""
-    through: int
+    through: PeriodNumber
     """The latest period whose labels have all been delivered."""
     coverage: float
     stamped: bool
@@ -190,7 +191,7 @@ class TriangleReader:
         return _Entries._make([*keys[:, member], np.array(added)])
 
     def _tallies(self, kind: Kind, step: int) -> Iterator[Tally]:
-        first = step * self.periods_a_step
+        first = PeriodNumber(step * self.periods_a_step)
         periods = self.history.periods(kind, first, first + self.periods_a_step - 1)
         return filter(len, (self.history.tally(kind, self.version, period) for period in periods))
 
@@ -210,7 +211,7 @@ class TriangleReader:
         return sums / LOGIT_UNIT, rows, frozenset(versions)
 
 
-def longest_recent_wait(history: History, version: str, period: int) -> int:
+def longest_recent_wait(history: History, version: str, period: PeriodNumber) -> int:
     """The periods within which all but a few of the latest predictions come due."""
     layout, rows = history.layout, Counter[int]()
     for latest in history.periods("scores", last=period)[-_FEWEST_DUE:] if layout.anchor else ():

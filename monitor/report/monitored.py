@@ -28,6 +28,7 @@ from calwatch.engine.measures.shifts import judge as test
 from calwatch.engine.measures.versions import VersionComparison
 from calwatch.engine.money import Effect, close_region
 from calwatch.engine.outcomes import Outcomes, Segment, quantiles
+from calwatch.engine.periods import PERIOD_ZERO
 from calwatch.report import charts, pricing, served, versions, wording
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
@@ -120,7 +121,7 @@ class Monitored:
     @cached_property
     def timeline(self) -> Timeline | None:
         lines = list(self.judge.state.lines.values())
-        last = max((line.judged for line in lines), default=0)
+        last = max((line.judged for line in lines), default=PERIOD_ZERO)
         found = served.as_served(self.judge, lines, last - self.periods + 1, last)
         return Timeline(*found, self.events) if found else None
 

@@ -16,6 +16,7 @@ from calwatch.decisions.money import staked
 from calwatch.decisions.records import details_of
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally, add
 from calwatch.report.timeline import Grid
 from calwatch.rollups.layout import WAIT_UNIT
@@ -61,7 +62,7 @@ def recent(judge: Judge, line: LineState, events: Sequence[Event]) -> DueOutcome
 
 
 def as_served(
-    judge: Judge, lines: Sequence[LineState], first: int, last: int
+    judge: Judge, lines: Sequence[LineState], first: PeriodNumber, last: PeriodNumber
 ) -> tuple[Grid, Outcomes] | None:
     """The judged due periods from first to last, by the spans of a grid of prediction times.
 
@@ -86,7 +87,7 @@ def as_served(
 
 
 def _of_span(
-    judge: Judge, members: Iterable[tuple[int, int, LineState]], start: Instant
+    judge: Judge, members: Iterable[tuple[PeriodNumber, PeriodNumber, LineState]], start: Instant
 ) -> list[Outcomes]:
     pieces: defaultdict[Calibrator, list[Tally]] = defaultdict(list)
     for _, number, line in members:
@@ -96,7 +97,9 @@ def _of_span(
     return [_under(judge, calibrator, due, start) for calibrator, due in pieces.items()]
 
 
-def _judged(judge: Judge, line: LineState, first: int, last: int) -> list[int]:
+def _judged(
+    judge: Judge, line: LineState, first: PeriodNumber, last: PeriodNumber
+) -> list[PeriodNumber]:
     periods = judge.history.periods("due", max(first, line.first), min(last, line.judged))
     return [period for period in periods if not line.labels.distrusts(period)]
 
@@ -109,7 +112,7 @@ def _under(
 
 
 def _by_calibrator(
-    judge: Judge, line: LineState, number: int, due: Tally
+    judge: Judge, line: LineState, number: PeriodNumber, due: Tally
 ) -> Iterator[tuple[Calibrator, Tally]]:
     """Roll-ups keep each entry's mean wait from prediction to due, which dates its rows."""
     entries, period = judge.state.lineage(line), judge.state.model.period

@@ -13,6 +13,7 @@ from calwatch.core.times import DAY, HOUR, SECOND, Instant, Period
 from calwatch.core.wording import count, segment_name
 from calwatch.engine.logodds import Ints
 from calwatch.engine.outcomes import Outcomes, Segment
+from calwatch.engine.periods import PeriodNumber
 from calwatch.report import charts
 from calwatch.report.drawing import HALF, WIDE, Chart
 from calwatch.report.rates import by_place
@@ -34,13 +35,13 @@ class Grid:
     edges: Ints
 
     @classmethod
-    def over(cls, period: Period, first: int, last: int, events: float) -> Self:
-        """As fine as the number of events allows. `first` and `last` are period numbers."""
+    def over(cls, period: Period, first: PeriodNumber, last: PeriodNumber, events: float) -> Self:
+        """As fine as the number of events allows."""
         points = np.clip(events / _EVENTS_PER_POINT, _FEWEST_POINTS, MOST_POINTS)
         each = math.ceil((last - first + 1) / points)
         each = next((n for n in _CYCLES.get(period.length, ()) if n >= each), each)
         starts = [first, *reversed(range(last + 1, first, -each))]
-        return cls(period, each, np.array([period.start(number) for number in starts]))
+        return cls(period, each, np.array([period.start(PeriodNumber(n)) for n in starts]))
 
     @property
     def span(self) -> str:

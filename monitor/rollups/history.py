@@ -12,8 +12,9 @@ import numpy as np
 from calwatch.config import Model
 from calwatch.core.times import DAY
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally
-from calwatch.rollups.layout import LOGIT_UNIT, NEVER, SUMS, Kind, Layout
+from calwatch.rollups.layout import EARLIEST, LATEST, LOGIT_UNIT, NEVER, SUMS, Kind, Layout
 from calwatch.rollups.pieces import Piece
 from calwatch.rollups.sampling import refuse_sampling_within_subjects
 from calwatch.rollups.weights import OPTIONAL_KEYS, SAMPLING_SUMS, logged, population
@@ -36,8 +37,8 @@ class History:
     def __init__(
         self,
         model: Model,
-        periods: Mapping[Kind, Sequence[int]],
-        read: Callable[[Kind, int], Tally],
+        periods: Mapping[Kind, Sequence[PeriodNumber]],
+        read: Callable[[Kind, PeriodNumber], Tally],
     ) -> None:
         self.model = model
         self.layout = Layout.of(model)
@@ -55,24 +56,26 @@ class History:
 
     @classmethod
     def in_memory(cls, model: Model, pieces: Iterable[Piece]) -> Self:
-        tallies: defaultdict[Kind, dict[int, Tally]] = defaultdict(dict)
+        tallies: defaultdict[Kind, dict[PeriodNumber, Tally]] = defaultdict(dict)
         for piece in pieces:
             tallies[piece.kind][piece.period] = piece.tally
         periods = {kind: list(by_period) for kind, by_period in tallies.items()}
         return cls(model, periods, lambda kind, period: tallies[kind][period])
 
-    def periods(self, kind: Kind, first: int = -NEVER, last: int = NEVER) -> Sequence[int]:
+    def periods(
+        self, kind: Kind, first: PeriodNumber = EARLIEST, last: PeriodNumber = LATEST
+    ) -> Sequence[PeriodNumber]:
         """The periods from first to last, inclusive, that have a tally."""
         periods = self._periods[kind]
         return periods[bisect_left(periods, first) : bisect_right(periods, last)]
 
     @property
-    def last(self) -> int:
+    def last(self) -> PeriodNumber:
         """The latest period with predictions or labels, stray times aside."""
         kinds: tuple[Kind, ...] = ("scores", "arrivals")
         return max(p for kind in kinds for p in self._sound(kind, self._periods[kind][::-1])[:1])
 
-    def check_sampling(self, first: int) -> None:
+    def check_sampling(self, first: PeriodNumber) -> None:
         """Raise if the counted rows are unfit to judge the periods from this one on."""
         latest = (self._read("scores", period) for period in self._periods["scores"][-2:])
         if any(OPTIONAL_KEYS.keys() <= tally.keys.keys() for tally in latest):
@@ -90,15 +93,15 @@ class History:
             for remembered in (self._tally, self._news, self._evidence):
                 remembered.cache_clear()
 
-    def tally(self, kind: Kind, version: str, period: int, every: bool = False) -> Tally:
+    def tally(self, kind: Kind, version: str, period: PeriodNumber, every: bool = False) -> Tally:
         return self._tally(kind, self._line(version), period, every)
 
-    def rows_of(self, kind: Kind, version: str, period: int) -> int:
+    def rows_of(self, kind: Kind, version: str, period: PeriodNumber) -> int:
         """The rows of a version's line in a period's tally."""
         line = self._line(version)
         return sum(n for each, n in self.rows(kind, period).items() if self._line(each) == line)
 
-    def share_of(self, name: str, version: str, period: int) -> float:
+    def share_of(self, name: str, version: str, period: PeriodNumber) -> float:
         """The share of one version's predictions in a period that are `shared`, or `served`."""
         if version not in self.rows("scores", period):
             return 0.0
@@ -106,14 +109,16 @@ class History:
         own = population(tally.where(tally.equals("version", version)), SUMS["scores"], True)
         return float(own[name].sum() / (own["rows"].sum() or 1))
 
-    def evidence(self, version: str, period: int, as_of: int) -> Outcomes:
+    def evidence(self, version: str, period: PeriodNumber, as_of: PeriodNumber) -> Outcomes:
         """The rows due in a period, with the labels known by the end of the period `as_of`."""
         version = self._line(version)
         news = self._news(version, period)
         seen = bisect_right(news, as_of)
         return self._evidence(version, period, news[seen - 1] if seen else period)
 
-    def outcomes(self, version: str, period: int, as_of: int, every: bool = False) -> Tally:
+    def outcomes(
+        self, version: str, period: PeriodNumber, as_of: PeriodNumber, every: bool = False
+    ) -> Tally:
         """The `due` tally, cut down to the rows whose outcome was known by the end of `as_of`."""
         due = self.tally("due", version, period, every)
         known = due["known"] <= as_of
@@ -145,7 +150,7 @@ class History:
         positive_squares = positive_squares.clip(0.0, squares)
         return replace(found, count=count, squares=squares, positive_squares=positive_squares)
 
-    def _sound(self, kind: Kind, periods: Sequence[int]) -> Sequence[int]:
+    def _sound(self, kind: Kind, periods: Sequence[PeriodNumber]) -> Sequence[PeriodNumber]:
         """Without the first ones, if they hold next to no rows and lie far from the rest."""
         far = max(_STRAY_TIME // self.model.period.length, _STRAY_PERIODS)
         gaps = np.flatnonzero(np.abs(np.diff(periods[:_MOST_STRAYS])) > far) + 1
@@ -158,7 +163,7 @@ class History:
                 return rest
         return periods
 
-    def _rows(self, kind: Kind, period: int) -> dict[str, int]:
+    def _rows(self, kind: Kind, period: PeriodNumber) -> dict[str, int]:
         """Each model version's rows in a period's tally: all that were logged, without weights."""
         if not self.periods(kind, period, period):
             return {}
@@ -169,7 +174,7 @@ class History:
     def _line(self, version: str) -> str:
         return self._lines.get(version, version)
 
-    def _tally_of(self, kind: Kind, line: str, period: int, every: bool) -> Tally:
+    def _tally_of(self, kind: Kind, line: str, period: PeriodNumber, every: bool) -> Tally:
         if self.periods(kind, period, period):
             tally = self.layout.padded(kind, self._read(kind, period))
             own = np.array([self._line(version) == line for version in tally.texts["version"]])
@@ -180,10 +185,10 @@ class History:
         keys = dict.fromkeys(self.layout.keys(kind), none)
         return Tally(keys, dict.fromkeys(SUMS[kind], none), dict.fromkeys(texts, ()))
 
-    def _news_of(self, version: str, period: int) -> list[int]:
+    def _news_of(self, version: str, period: PeriodNumber) -> list[PeriodNumber]:
         """The later periods in which a late or corrected label changed this one."""
         known = self.tally("due", version, period)["known"]
         return sorted(set(known[(known > period) & (known < NEVER)].tolist()))
 
-    def _evidence_of(self, version: str, period: int, as_of: int) -> Outcomes:
+    def _evidence_of(self, version: str, period: PeriodNumber, as_of: PeriodNumber) -> Outcomes:
         return self.sums(self.outcomes(version, period, as_of))

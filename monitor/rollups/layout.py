@@ -22,6 +22,7 @@ import numpy as np
 from calwatch.config import Model
 from calwatch.core.times import DAY, Instant, Period
 from calwatch.engine.outcomes import Column
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally
 from calwatch.rollups.weights import SAMPLING_SUMS
 
@@ -30,6 +31,8 @@ StoredLayout = Mapping[str, object]
 """A `Layout` as JSON, by which a later cycle tells whether the settings have changed."""
 
 NEVER = 2**62
+EARLIEST, LATEST = PeriodNumber(-NEVER), PeriodNumber(NEVER)
+"""The bounds of a span of periods that is open at that end."""
 LOGIT_UNIT = 2**20
 """Log-odds are summed as whole multiples of 1 / LOGIT_UNIT."""
 AMOUNT_UNIT = 1000

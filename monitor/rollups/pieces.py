@@ -11,6 +11,7 @@ import pyarrow as pa
 from calwatch.core.arrays import codes, integers
 from calwatch.core.times import Period
 from calwatch.engine.logodds import Ints
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally
 from calwatch.rollups.layout import NEVER, SUMS, Kind, Layout
 from calwatch.rollups.weights import OPTIONAL_KEYS, total, trimmed
@@ -24,7 +25,7 @@ class Piece:
     """All of a roll-up, or of a change to it, for one period."""
 
     kind: Kind
-    period: int
+    period: PeriodNumber
     tally: Tally
 
 
@@ -43,7 +44,7 @@ def _parts(batch: pa.RecordBatch, layout: Layout) -> Iterator[Piece]:
     for start, stop in zip([0, *changes], [*changes, len(batch)], strict=True):
         kind = cast(Kind, names[kinds[start]])
         tally = _tally(batch.slice(start, stop - start), kind, layout)
-        yield Piece(kind, int(periods[start]), tally)
+        yield Piece(kind, PeriodNumber(int(periods[start])), tally)
 
 
 def _tally(batch: pa.RecordBatch, kind: Kind, layout: Layout) -> Tally:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select
 
 from calwatch.core.times import HOUR, Instant
+from calwatch.engine.periods import PeriodNumber
 from calwatch.rollups.layout import StoredLayout
 from calwatch.store.database import lock
 from calwatch.store.marks import INBOX
@@ -31,7 +32,7 @@ class ModelRecord:
     paused: bool = False
     settings: str | None = None
     judged_at: Instant | None = None
-    closed: int | None = None
+    closed: PeriodNumber | None = None
     weight: int = 0
     wake_at: Instant | None = None
     summary: dict[str, Any] | None = None

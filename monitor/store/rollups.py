@@ -10,6 +10,7 @@ import pyarrow as pa
 from sqlalchemy import Connection, bindparam, func, select
 
 from calwatch.config import Model
+from calwatch.engine.periods import PeriodNumber
 from calwatch.engine.tally import Tally
 from calwatch.rollups.history import History
 from calwatch.rollups.layout import Kind
@@ -41,16 +42,16 @@ def add_delta(connection: Connection, model: str, delta: Iterable[Piece]) -> Non
             )
 
 
-def weight(connection: Connection, model: str, last: int) -> int:
+def weight(connection: Connection, model: str, last: PeriodNumber) -> int:
     """The predictions due up to a period, plus those of their labels that were stamped in time."""
     mine = rollups.c.model == model, rollups.c.kind == "due", rollups.c.period <= last
     return int(connection.scalar(select(func.sum(rollups.c.weight)).where(*mine)) or 0)
 
 
-def latest_scored(connection: Connection, model: str, last: int) -> int | None:
+def latest_scored(connection: Connection, model: str, last: PeriodNumber) -> PeriodNumber | None:
     """The latest period with predictions, up to `last`."""
     mine = rollups.c.model == model, rollups.c.kind == "scores", rollups.c.period <= last
-    latest: int | None = connection.scalar(select(func.max(rollups.c.period)).where(*mine))
+    latest: PeriodNumber | None = connection.scalar(select(func.max(rollups.c.period)).where(*mine))
     return latest
 
 
@@ -58,7 +59,7 @@ def clear(connection: Connection, model: str) -> None:
     connection.execute(rollups.delete().where(rollups.c.model == model))
 
 
-def _periods(connection: Connection, model: str) -> dict[Kind, list[int]]:
+def _periods(connection: Connection, model: str) -> dict[Kind, list[PeriodNumber]]:
     periods = defaultdict(list)
     query = select(rollups.c.kind, rollups.c.period).where(rollups.c.model == model)
     for kind, period in connection.execute(query):
@@ -66,7 +67,7 @@ def _periods(connection: Connection, model: str) -> dict[Kind, list[int]]:
     return periods
 
 
-def _read(connection: Connection, model: str, kind: Kind, period: int) -> Tally:
+def _read(connection: Connection, model: str, kind: Kind, period: PeriodNumber) -> Tally:
     row = connection.execute(_READ, {"model": model, "kind": kind, "period": period}).one()
     return _unpack(row.header, row.numbers)
 

@@ -19,6 +19,7 @@ from calwatch.engine.labels.vanishing import Cutoff
 from calwatch.engine.labels.view import RollupView
 from calwatch.engine.logodds import expit
 from calwatch.engine.outcomes import BINS_PER_LOGIT
+from calwatch.engine.periods import PeriodNumber
 from calwatch.rollups.layout import MAX_SEGMENT_VALUES, OTHER
 
 ASSUMPTION = (
@@ -128,13 +129,17 @@ def _crowded(column: str) -> Finding:
 
 
 def _fault(
-    cause: str, summary: str, onset: int | None = None, key: str | None = None, **details: Any
+    cause: str,
+    summary: str,
+    onset: PeriodNumber | None = None,
+    key: str | None = None,
+    **details: Any,
 ) -> Finding:
     return Finding("data_quality", cause, summary, (), key or cause, onset, details)
 
 
 def _outage(outage: Outage, state: LabelState, view: RollupView) -> Finding:
-    deliveries, onset = state.deliveries, outage.start * view.step
+    deliveries, onset = state.deliveries, view.start_of(outage.start)
     if outage.cause == "thin":
         summary = (
             f"Positive labels are arriving at {outage.share:.0%} of their usual rate, a fall that"
@@ -273,7 +278,7 @@ def _stuck(spell: StuckSpell) -> Finding:
     return replace(found, segment=spell.segment)
 
 
-def _stopped(last: int, view: RollupView) -> Finding:
+def _stopped(last: PeriodNumber, view: RollupView) -> Finding:
     silence = (view.period - last) * view.settings.period
     summary = (
         f"No prediction has arrived for {_time(silence)}, far longer than any earlier pause. Check"

@@ -9,6 +9,7 @@ from calwatch.engine.measures.intervals import Z95
 from calwatch.engine.nowcast.episodes import Episode, YoungReading
 from calwatch.engine.nowcast.state import Nowcast
 from calwatch.engine.outcomes import Segment
+from calwatch.engine.periods import PeriodNumber
 
 WARNING, DRIFT = "early_warning", "young_drift"
 """How the keys of these incidents begin."""
@@ -26,7 +27,8 @@ def incident(episode: Episode, periods_a_step: int, wait: int, may_move: bool) -
     if reading is None or not (episode.warning or episode.drifting):
         return None
     key = ":".join([DRIFT if episode.drifting else WARNING, *map("=".join, segment)])
-    cause, onset = "segment" if segment else "base_rate", episode.onset * periods_a_step
+    cause = "segment" if segment else "base_rate"
+    onset = PeriodNumber(episode.onset * periods_a_step)
     size, margin = reading.size, Z95 * reading.error
     summary = (
         f"Rows{_where(segment)} that are not yet due have {reading.positives:,.0f} positives where"

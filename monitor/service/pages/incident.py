@@ -8,6 +8,7 @@ from calwatch.decisions.line_state import LineState
 from calwatch.decisions.records import details_of
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.outcomes import Outcomes
+from calwatch.engine.periods import PeriodNumber
 from calwatch.report import served
 from calwatch.report.calibration import Calibration
 from calwatch.report.drawing import Chart
@@ -79,7 +80,7 @@ class IncidentView:
         return self.view.judge.state.line_of(self.event.version)
 
     @property
-    def _periods(self) -> tuple[int, int]:
+    def _periods(self) -> tuple[PeriodNumber, PeriodNumber]:
         period, event = self.view.model.period, self.event
         details = details_of(event)
         # An alarm on young rows is about rows that come due a maturity after it.
@@ -91,7 +92,7 @@ class IncidentView:
         last = period.containing(event.time + wait - 1)
         return min(period.containing(details.onset_due or event.time), last), last
 
-    def _served(self, first: int, last: int) -> tuple[Grid, Outcomes] | None:
+    def _served(self, first: PeriodNumber, last: PeriodNumber) -> tuple[Grid, Outcomes] | None:
         judge = self.view.judge
         line = self._line
         return served.as_served(judge, [line], first, last) if line else None
