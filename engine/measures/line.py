@@ -26,8 +26,6 @@ class Design:
     bounds: Ints
 
     def only(self, groups: NDArray[np.bool_]) -> Self:
-        if groups.all():
-            return self
         sizes = np.diff(self.bounds)
         keep = np.repeat(groups, sizes)
         return type(self)(self.z[keep], self.rows[keep], np.append(0, np.cumsum(sizes[groups])))
@@ -58,9 +56,10 @@ def fit(design: Design, observed: Floats, start: Floats, wanted: NDArray[np.bool
     With a second (the positives' summed log-odds) so is the slope.
     """
     result = np.full((2, len(start)), np.nan)
-    groups, design = np.flatnonzero(wanted), design.only(wanted)
-    line = np.array([start[groups], np.ones(len(groups))])
+    groups, line, going = np.arange(len(start)), np.array([start, np.ones(len(start))]), wanted
     for _ in range(_ROUNDS):
+        if np.diff(design.bounds)[going].sum() < _WORTH_COPYING * len(design.z):
+            groups, line, design = groups[going], line[:, going], design.only(going)
         if not len(groups):
             break
         step, variance = _newton(design, observed[:, groups], line)
@@ -69,11 +68,8 @@ def fit(design: Design, observed: Floats, start: Floats, wanted: NDArray[np.bool
         # A step that moves no log-odds by more than this is sure to raise the likelihood
         # (Bach, "Self-concordant analysis for logistic regression"), so no line search is needed.
         line += step * np.minimum(1.0, np.maximum(1.0, np.log1p(reach)) / reach)
-        done = reach < _SETTLED
+        done, going = wanted[groups] & (reach < _SETTLED), wanted[groups] & (reach >= _SETTLED)
         result[:, groups[done]] = line[len(observed) - 1, done], np.sqrt(variance[done])
-        going = reach >= _SETTLED
-        if np.diff(design.bounds)[going].sum() < _WORTH_COPYING * len(design.z):
-            groups, line, design = groups[going], line[:, going], design.only(going)
     return result
 
 

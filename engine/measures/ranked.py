@@ -82,7 +82,11 @@ def rank_sums(
     if (probability[1:] < probability[:-1]).any():
         rising = np.argsort(probability)
         order = rising[_by_group(None if group is None else group[rising], len(sums))[0]]
-    p, rows, positives = (_taken(each, order) for each in (probability, sums.rows, sums.positives))
+    p, rows = _taken(probability, order), _taken(sums.rows, order)
+    if weighting.single:  # a byte is far quicker to fetch than a float
+        positives = rows * _taken(sums.positives > 0, order)
+    else:
+        positives = _taken(sums.positives, order)
     ranked = _merge_ties(p, rows, positives := np.asarray(positives, dtype=np.float64), bounds)
     if sums.count is None and sums.subject is None:
         return ranked

@@ -60,7 +60,7 @@ def delta(
     `whole` is for a workspace with no limit on its memory: each period then comes as one piece.
     """
     layout, parts = intake.layout, [_signed(intake), *parts_of(intake.spilled)]
-    intake.db.execute(f"CREATE OR REPLACE VIEW signed AS {' UNION ALL '.join(parts)}")
+    _view_as_signed(intake, " UNION ALL ".join(parts))
     conditions = ", ".join(f"bool_and({condition})" for condition in _UNUSED.values())
     unused = compress(_UNUSED, first_row(intake.db, f"SELECT {conditions} FROM signed"))
     rows = as_table("signed", intake, without=set(unused))
@@ -85,14 +85,19 @@ def _in_spans(intake: Intake, parts: list[str], query: str, whole: bool) -> Iter
         yield from pieces(intake.stream(query, ENTRIES_PER_BATCH), intake.layout)
         return
     for span in filter(None, ranges(db, parts, "ts", bounds)):
-        db.execute(f"CREATE OR REPLACE VIEW signed AS {span}")
+        _view_as_signed(intake, span)
         yield from pieces(intake.stream(query, ENTRIES_PER_BATCH), intake.layout)
+
+
+def _view_as_signed(intake: Intake, rows: str) -> None:
+    absent = "".join(f", {c.absent}::{c.domain.sql_type} AS {c.target}" for c in intake.absent)
+    intake.db.execute(f"CREATE OR REPLACE VIEW signed AS SELECT *{absent} FROM ({rows})")
 
 
 def _signed(intake: Intake) -> str:
     """The change as the roll-up query takes it: a row for each label that a prediction has had."""
     prediction = ", ".join(
-        f"coalesce({c.target}, '') AS {c.target}" if c.segment else c.target for c in intake.columns
+        f"coalesce({c.target}, '') AS {c.target}" if c.segment else c.target for c in intake.present
     )
     prediction += ", place, subject IS NULL OR leads NOT NULL AS counted"
     return " UNION ALL ".join(

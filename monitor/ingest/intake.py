@@ -76,20 +76,34 @@ class Intake:
             column for column in staged if not column.in_labels or column.kind == "time"
         ]
         """Those of a prediction. Every list of a row's columns is made from this one."""
+        self.absent: list[ColumnSpec] = []
+        """Those that no row has, which large queries leave out; see `start_afresh`."""
+        self._staged = {"timestamp", "score", *self.layout.segments}
         self.texts = [column.target for column in self.columns if column.kind in ("text", "id")]
         self._segments = "".join(f"{literal(c.name)}, {c.target}, " for c in staged if c.segment)
         """The arguments that give json_object() the segments under the user's names."""
-        prediction = ", ".join(f"{c.target} {c.domain.sql_type}" for c in self.columns)
+        prediction = ", ".join(
+            f"{c.target} {c.domain.sql_type} DEFAULT {c.absent}" for c in self.columns
+        )
         row = f"""id VARCHAR, {prediction}, segments VARCHAR, reading SMALLINT,
             label BIGINT, labelled_at BIGINT, earlier BIGINT[][], label_reading SMALLINT,
             place INTEGER, leads BIGINT, becomes VARCHAR"""
-        db.execute(f"""
-            CREATE TABLE arrived_predictions (position BIGINT, id VARCHAR, {prediction});
-            CREATE TABLE arrived_labels (
+        self._tables = f"""
+            CREATE OR REPLACE TABLE arrived_predictions (position BIGINT, id VARCHAR, {prediction});
+            CREATE OR REPLACE TABLE arrived_labels (
                 position BIGINT, id VARCHAR, ts BIGINT, label BIGINT, beside BIGINT);
-            CREATE TABLE refused (feed VARCHAR, position BIGINT, reason VARCHAR, content VARCHAR);
-            CREATE TABLE stored ({row});
-            CREATE TABLE merged ({row}, was_stored BOOLEAN)""")
+            CREATE OR REPLACE TABLE stored ({row});
+            CREATE OR REPLACE TABLE merged ({row}, was_stored BOOLEAN)"""
+        db.execute(f"""{self._tables};
+            CREATE TABLE refused (feed TEXT, position BIGINT, reason TEXT, content TEXT)""")
+
+    def start_afresh(self) -> None:
+        """Note that all has arrived and nothing is stored, so what no source had is absent."""
+        self.absent = [c for c in self.columns if c.name not in self._staged]
+
+    @property
+    def present(self) -> list[ColumnSpec]:
+        return [column for column in self.columns if column not in self.absent]
 
     def add(self, table: Table, source: Source, name: str) -> None:
         """Take a file or batch. If it is refused with an InputError, nothing of it is taken."""
@@ -128,6 +142,7 @@ class Intake:
                 raise InputError(f"{error} {NEEDS_IDS}") from None
             if not {"label", "positives", "trials"} & staged.columns:
                 read(require=("label",))
+        self._staged |= staged.columns
         if table == "predictions" and "version" in staged.columns:
             self._refuse_false_versions(name, staged.rows)
         if table == "predictions" and not {"label", "positives"} & staged.columns:
@@ -244,7 +259,7 @@ class Intake:
 
     def write(self, connection: Connection, model: int) -> None:
         """Put the merged rows in the store, sorted so that they fill its index in order."""
-        own = (c for c in self.columns if not c.segment)
+        own = (c for c in self.present if not c.segment)
         prediction = ", ".join(f"nullif({c.target}, {c.absent}) AS {c.target}" for c in own)
         # Patching keeps the values of columns that are not watched at present.
         watched = f"json_object({self._segments})"
@@ -262,12 +277,11 @@ class Intake:
 
     def clear(self) -> None:
         """Make way for the next slice of ids. What was set aside or spilled stays."""
-        for name in ("arrived_predictions", "arrived_labels", "stored", "merged"):
-            self.db.execute(f"CREATE OR REPLACE TABLE {name} AS FROM {name} LIMIT 0")
+        self.db.execute(self._tables)
 
     def counts(self, table: str) -> tuple[int, int, int]:
         """The predictions and labels in `stored` or `merged`, and the labels with no prediction."""
-        counts = """coalesce(sum(trials), 0),
+        counts = """coalesce(sum(trials) FILTER (score NOT NULL), 0),
             coalesce(sum(if(label IS NULL OR place > 0, 0, coalesce(trials, 1))), 0),
             count(*) - count(score)"""
         return first_row(self.db, f"SELECT {counts} FROM {table}")

@@ -43,12 +43,27 @@ def merge(intake: Intake, readings: Readings = UNCHANGED) -> None:
         shared = "SELECT id FROM stored WHERE place = 0"
     db.execute(f"CREATE OR REPLACE TABLE shared AS {shared}")
     _settle_labels(intake, readings)
+    if not first_row(db, "FROM stored LIMIT 1"):
+        db.execute(f"""
+            INSERT INTO merged BY NAME
+            SELECT id, {", ".join(f"a.{column.target}" for column in intake.present)},
+                l.label, l.labelled_at, l.earlier, false AS was_stored,
+                if(a.id IS NULL, 0, {readings.present}) AS reading,
+                if(l.id IS NULL, 0, {readings.present}) AS label_reading
+            FROM arrived_predictions a FULL JOIN settled l USING (id)""")
+    else:
+        _merge_with_stored(intake, readings)
+    if first_row(db, "FROM shared LIMIT 1"):
+        place_versions(intake)
+
+
+def _merge_with_stored(intake: Intake, readings: Readings) -> None:
     values = {column.target: _merged_value(column, readings) for column in intake.columns}
     values |= {name: f"l.{name}" for name in ("label", "labelled_at", "earlier")}
     values["reading"] = f"if(a.id IS NULL, coalesce(s.reading, 0), {readings.present})"
     changed = " OR ".join(f"({sql}) IS DISTINCT FROM s.{name}" for name, sql in values.items())
     id_ = "coalesce(a.id, s.id, l.id)"
-    db.execute(f"""
+    intake.db.execute(f"""
         INSERT INTO merged BY NAME
         SELECT {id_} AS id, {", ".join(f"{sql} AS {name}" for name, sql in values.items())},
             s.segments, s.leads,
@@ -60,8 +75,6 @@ def merge(intake: Intake, readings: Readings = UNCHANGED) -> None:
         FULL JOIN settled l ON l.id = coalesce(a.id, s.id)
         WHERE s.id IS NULL OR {changed} OR s.id IN (FROM relabelled UNION ALL FROM shared);
         DELETE FROM stored WHERE id NOT IN (SELECT id FROM merged WHERE was_stored)""")
-    if first_row(db, "FROM shared LIMIT 1"):
-        place_versions(intake)
 
 
 def stored_labels(rows: str) -> str:

@@ -49,6 +49,8 @@ def save_rows(connection: Connection, intake: Intake, record: ModelRecord, now: 
     readings = Readings.of(record, intake.model.reading)
     record = drop_misnamed(connection, intake, record, readings)
     before = record = drop_restated(connection, intake, record, readings)
+    if not before.has_rows:
+        intake.start_afresh()
     corrections = 0
     for more in slices(intake):
         drop_retired(connection, intake, before)

@@ -26,11 +26,13 @@ def slices(intake: Intake) -> Iterator[bool]:
         intake.clear()
         for table, query in zip(_TABLES, queries, strict=True):
             if query:
-                db.execute(f"INSERT INTO {table} {query}")
+                db.execute(f"INSERT INTO {table} BY NAME {query}")
         yield number < len(bounds)
 
 
 def _parts(intake: Intake, table: str) -> Iterator[str]:
     (last,) = first_row(intake.db, f"SELECT coalesce(max(rowid), -1) FROM {table}")
+    absent = [column.target for column in intake.absent]
     for first in range(0, last + 1, PART_ROWS):
-        yield f"FROM {table} WHERE rowid >= {first} AND rowid < {first + PART_ROWS}"
+        yield f"""SELECT COLUMNS(lambda name: name NOT IN {absent}) FROM {table}
+            WHERE rowid >= {first} AND rowid < {first + PART_ROWS}"""

@@ -82,7 +82,8 @@ def put(connection: Connection, model: int, rows: pa.Table) -> None:
         delete(connection, model, first["id"].filter(first["was_stored"]).to_pylist())
     with closing(connection.connection.cursor()) as cursor:
         for table, own in zip(TABLES, (first, others), strict=True):
-            filled = own.select([name for name in SCHEMA.names if own[name].null_count < len(own)])
+            names = (name for name in own.schema.names if name in SCHEMA.names)
+            filled = own.select([name for name in names if own[name].null_count < len(own)])
             for batch in filled.to_batches() if len(own) else ():
                 (_insert if sqlite else _copy)(cursor, table, model, batch)
 

@@ -1,6 +1,7 @@
 """From the view `paired`, of predictions with their labels, to arrays."""
 
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def outcomes(arrays: dict[str, Any], columns: Mapping[str, Column]) -> JoinedOut
     if trials is None and weight is None:
         return rows
     if trials is None:
-        trials, events = np.ones(len(rows)), rows.positives
+        trials, events = np.broadcast_to(1.0, len(rows)), rows.positives
     return rows.counting(trials, events, weight)
 
 
@@ -74,6 +75,13 @@ def fetch(
     # Nearly every id has its match, so a filter built from one side would only cost time.
     db.execute("SET disabled_optimizers = 'join_filter_pushdown'")
     return _arrays(db, f"SELECT {columns} FROM paired"), values
+
+
+def sort_by_score(arrays: dict[str, Any]) -> None:
+    """Each array is freed as soon as its copy is made, which leaves its memory to the next."""
+    order = np.argsort(arrays["score"])
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda name: arrays.update({name: arrays[name].take(order)}), list(arrays)))
 
 
 def _arrays(db: Workspace, query: str) -> dict[str, Any]:

@@ -84,6 +84,8 @@ def join(
         set_aside = tuple(bad for t in staged if (bad := _set_aside(db, t, names[t])).rows)
         lost = sum(bad.rows for bad in set_aside) - staged["p"].unscored
         misreads.refuse_lost_outcomes(lost, set_aside, arrays, settings)
+    if {"sample_weight", "trials", "subject", "key"} & arrays.keys():
+        fetching.sort_by_score(arrays)
     everywhere = np.ones(len(arrays["score"]), dtype=bool)
     due, observable = (arrays.pop(name, everywhere).view(bool) for name in ("due", "observable"))
     columns = {name: Column(found, arrays.pop(key)) for key, (name, found) in values.items()}

@@ -82,8 +82,8 @@ def _results(
         crossings += [(_PERIOD, *names) for names in crossings]
     _limit(columns, crossings, len(rows))
     rows = replace(rows, columns=columns, timestamp=None, delay=None)
-    if rows.weight is not None or rows.subject is not None:  # one sort then serves every crossing
-        rows = rows.take(np.argsort(rows.probability))
+    if rows.calibrated is not None and (rows.weight is not None or rows.subject is not None):
+        rows = rows.take(np.argsort(rows.probability))  # `join` has sorted them by score alone
 
     def one(names: Sequence[str]) -> list[Measured]:
         return measure_sums(rows, rows.probability, [names], settings.decision_region)

@@ -93,6 +93,7 @@ def _of_sources(config: Config, model: Model, progress: Progress | None) -> Mode
 def _of_rows(state: ModelState, intake: Intake, progress: Progress | None) -> ModelReplay:
     intake.suspects.refuse()
     intake.number_rows()
+    intake.start_afresh()
     merge(intake)
     choose_counted(intake)
     judge, until = _walk(state, delta(intake, {}, whole=True)[1], progress)
