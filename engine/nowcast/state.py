@@ -16,6 +16,7 @@ from calwatch.engine.nowcast.retraining import Retraining
 from calwatch.engine.nowcast.tracking import OffsetEstimate, track
 from calwatch.engine.nowcast.triangle import Triangle
 from calwatch.engine.outcomes import Outcomes, Segment
+from calwatch.engine.periods import PeriodNumber
 
 _STEPS_A_LOOK, _FEWEST_LOOKS = 3, 12
 """Successive steps share most of their labels, so this many count as one chance of a false alarm;
@@ -53,7 +54,7 @@ class Nowcast:
     """The latest whose labels have been looked at."""
     step_length: int = 0
     """Fixed at the first look, in the monitor's unit of time. Steps of another do not compare."""
-    explained: tuple[tuple[int, Segment, float], ...] = ()
+    explained: tuple[tuple[PeriodNumber, Segment, float], ...] = ()
     """The offset that an episode found in each due period's rows."""
 
     def advanced(
@@ -140,7 +141,7 @@ class Nowcast:
         episodes = (each.promoted(step) if each in winners else each for each in self.episodes)
         return replace(self, episodes=tuple(episodes))
 
-    def with_due(self, period: int, cohort: int) -> Self:
+    def with_due(self, period: PeriodNumber, cohort: int) -> Self:
         """Note the offsets of a due period, whose rows were predicted in the step `cohort`."""
         age = max((self.step or 0) - cohort, 0)
         new = [
@@ -152,7 +153,7 @@ class Nowcast:
         kept = (each for each in self.explained if each[0] > period - _REMEMBERED)
         return replace(self, explained=(*kept, *new)) if new or self.explained else self
 
-    def unexplained(self, due: Outcomes, period: int, base: Calibrator) -> Outcomes:
+    def unexplained(self, due: Outcomes, period: PeriodNumber, base: Calibrator) -> Outcomes:
         """A due period's rows, with their scores moved by the offset that the episodes found."""
         found = sorted((segment, by) for number, segment, by in self.explained if number == period)
         if not found or not len(due):

@@ -70,7 +70,7 @@ class Monitored:
     events: Sequence[Event]
     counts: Mapping[str, int]
     """Of the rows taken in, by name."""
-    as_of: int
+    as_of: Instant
     replayed: ModelReplay | None = None
     """A replay has the rows, and so exact log losses and savings."""
     certificates: Certificates | None = None

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import count
 
 from calwatch.core.findings import Finding
-from calwatch.core.times import SECOND, clock
+from calwatch.core.times import SECOND, Instant, clock
 from calwatch.errors import InputError, SourceError
 from calwatch.ingest.notices import Notice
 from calwatch.ingest.readings import digest_of
@@ -36,7 +36,7 @@ class FileMark:
     stamp: tuple[int | str, ...] = ()
     parts: tuple[Prefix, ...] = ()
     """What has been read under its name, the latest last."""
-    since: int | None = None
+    since: Instant | None = None
     """While it is being retried: when it was first met with this stamp."""
     told: str | None = None
     """Why it is refused, once that has been reported."""
