@@ -167,8 +167,8 @@ def _lead_over_drift(cohorts: Cohorts, curve: Floats, widths: Ints) -> Floats:
     level = got.sum() / (owed.sum() + 1e-9)
 
     def gain(got_before: Floats, owed_before: Floats) -> Floats:
-        counts = np.array([got_before, got.sum() - got_before])
-        means = level * np.array([owed_before, owed.sum() - owed_before])
+        counts = np.array([got_before, got.sum() - got_before]).clip(0.0)
+        means = level * np.array([owed_before, owed.sum() - owed_before]).clip(0.0)
         fit = (counts * np.log((counts + 1e-6) / (means + 1e-6))).sum(axis=0)
         return np.asarray(fit * (counts[1] < means[1]))
 
