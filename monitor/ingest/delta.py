@@ -22,6 +22,8 @@ _ROWS_PER_SPAN = 200_000
 _UNUSED = {
     "sample_weight": "sample_weight = 1",
     "trials": "trials = 1",
+    "amount": "amount IS NULL",
+    "served": "served IS NULL",
     "counted": "counted",
     "place": "place IS NULL",
 }
@@ -100,17 +102,21 @@ def _signed(intake: Intake) -> str:
         f"coalesce({c.target}, '') AS {c.target}" if c.segment else c.target for c in intake.present
     )
     prediction += ", place, subject IS NULL OR leads NOT NULL AS counted"
-    return " UNION ALL ".join(
-        f"""SELECT {prediction}, {sign} AS weight, label, labelled_at, NULL::BIGINT AS previous
-        FROM {name} WHERE score NOT NULL AND earlier IS NULL
-        UNION ALL
-        SELECT {prediction}, {sign}, labels[i][2], labels[i][1], labels[i - 1][2]
-        FROM (
-            SELECT *, list_append(earlier, [labelled_at, label]) AS labels,
-                unnest(range(1, len(earlier) + 2)) AS i
-            FROM {name} WHERE score NOT NULL AND earlier NOT NULL)"""
-        for name, sign in (("merged", 1), ("stored", -1))
-    )
+    # An empty part is left out, as it would hide from DuckDB that the sums cannot overflow.
+    parts = []
+    for name, sign in (("merged", 1), ("stored", -1)):
+        rows, corrected = first_row(intake.db, f"SELECT count(*), count(earlier) FROM {name}")
+        if rows or not parts:
+            parts.append(f"""
+                SELECT {prediction}, {sign} AS weight, label, labelled_at, NULL::BIGINT AS previous
+                FROM {name} WHERE score NOT NULL AND earlier IS NULL""")
+        if corrected:
+            parts.append(f"""
+                SELECT {prediction}, {sign}, labels[i][2], labels[i][1], labels[i - 1][2] FROM (
+                    SELECT *, list_append(earlier, [labelled_at, label]) AS labels,
+                        unnest(range(1, len(earlier) + 2)) AS i
+                    FROM {name} WHERE score NOT NULL AND earlier NOT NULL)""")
+    return " UNION ALL ".join(parts)
 
 
 def as_table(name: str, intake: Intake, without: Collection[str] = ()) -> TableClause:

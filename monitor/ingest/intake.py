@@ -11,7 +11,7 @@ replay. Its roll-ups and counts then move by `merged` less `stored`. They hold a
 of an id or none. A label is 0, 1, or minus the `positives` of a line of counts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -82,24 +82,17 @@ class Intake:
         self.texts = [column.target for column in self.columns if column.kind in ("text", "id")]
         self._segments = "".join(f"{literal(c.name)}, {c.target}, " for c in staged if c.segment)
         """The arguments that give json_object() the segments under the user's names."""
-        prediction = ", ".join(
-            f"{c.target} {c.domain.sql_type} DEFAULT {c.absent}" for c in self.columns
-        )
-        row = f"""id VARCHAR, {prediction}, segments VARCHAR, reading SMALLINT,
-            label BIGINT, labelled_at BIGINT, earlier BIGINT[][], label_reading SMALLINT,
-            place INTEGER, leads BIGINT, becomes VARCHAR"""
-        self._tables = f"""
-            CREATE OR REPLACE TABLE arrived_predictions (position BIGINT, id VARCHAR, {prediction});
-            CREATE OR REPLACE TABLE arrived_labels (
-                position BIGINT, id VARCHAR, ts BIGINT, label BIGINT, beside BIGINT);
-            CREATE OR REPLACE TABLE stored ({row});
-            CREATE OR REPLACE TABLE merged ({row}, was_stored BOOLEAN)"""
-        db.execute(f"""{self._tables};
-            CREATE TABLE refused (feed TEXT, position BIGINT, reason TEXT, content TEXT)""")
+        db.execute("CREATE TABLE refused (feed TEXT, position BIGINT, reason TEXT, content TEXT)")
+        self.clear()
+
+    def without_absent(self) -> str:
+        """SQL that selects a table's columns, but for the absent ones."""
+        return f"COLUMNS(lambda name: name NOT IN {[c.target for c in self.absent]})"
 
     def start_afresh(self) -> None:
         """Note that all has arrived and nothing is stored, so what no source had is absent."""
         self.absent = [c for c in self.columns if c.name not in self._staged]
+        self._clear_changes()
 
     @property
     def present(self) -> list[ColumnSpec]:
@@ -277,7 +270,11 @@ class Intake:
 
     def clear(self) -> None:
         """Make way for the next slice of ids. What was set aside or spilled stays."""
-        self.db.execute(self._tables)
+        self.db.execute(f"""
+            CREATE OR REPLACE TABLE arrived_predictions (position BIGINT, {self._definitions(())});
+            CREATE OR REPLACE TABLE arrived_labels (
+                position BIGINT, id VARCHAR, ts BIGINT, label BIGINT, beside BIGINT)""")
+        self._clear_changes()
 
     def counts(self, table: str) -> tuple[int, int, int]:
         """The predictions and labels in `stored` or `merged`, and the labels with no prediction."""
@@ -301,6 +298,21 @@ class Intake:
         """A query's rows, on a cursor of their own so that other statements can run meanwhile."""
         with self.db.cursor() as cursor:
             yield from (batch for batch in cursor.sql(query).to_arrow_reader(size) if len(batch))
+
+    def _clear_changes(self) -> None:
+        rest = """segments VARCHAR, reading SMALLINT, label BIGINT, labelled_at BIGINT,
+            earlier BIGINT[][], label_reading SMALLINT, place INTEGER, leads BIGINT, becomes TEXT"""
+        self.db.execute(f"""
+            CREATE OR REPLACE TABLE stored ({self._definitions(())}, {rest});
+            CREATE OR REPLACE TABLE merged (
+                {self._definitions(self.absent)}, {rest}, was_stored BOOLEAN)""")
+
+    def _definitions(self, computed: Container[ColumnSpec]) -> str:
+        """Those of an id and its prediction. A computed column takes no memory."""
+        return "id VARCHAR, " + ", ".join(
+            f"{c.target} {c.domain.sql_type} {'AS' if c in computed else 'DEFAULT'} ({c.absent})"
+            for c in self.columns
+        )
 
     def _refuse_false_versions(self, name: str, rows: int) -> None:
         (versions,) = first_row(self.db, "SELECT count(DISTINCT version) FROM staged")

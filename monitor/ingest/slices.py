@@ -32,7 +32,6 @@ def slices(intake: Intake) -> Iterator[bool]:
 
 def _parts(intake: Intake, table: str) -> Iterator[str]:
     (last,) = first_row(intake.db, f"SELECT coalesce(max(rowid), -1) FROM {table}")
-    absent = [column.target for column in intake.absent]
     for first in range(0, last + 1, PART_ROWS):
-        yield f"""SELECT COLUMNS(lambda name: name NOT IN {absent}) FROM {table}
+        yield f"""SELECT {intake.without_absent()} FROM {table}
             WHERE rowid >= {first} AND rowid < {first + PART_ROWS}"""

@@ -41,7 +41,7 @@ def choose_counted(intake: Intake, connection: Connection | None = None, model: 
             SELECT c.id FROM ({claims} rivals r) c JOIN winners w USING (claim)
             WHERE (c.id = w.id) <> (leads NOT NULL));
         INSERT INTO stored FROM rivals;
-        INSERT INTO merged SELECT *, true FROM rivals;
+        INSERT INTO merged SELECT {intake.without_absent()}, true FROM rivals;
         UPDATE merged r SET leads = NULL WHERE leads NOT NULL AND (
             leads IS DISTINCT FROM {_claim(intake)} OR leads IN (SELECT claim FROM winners));
         UPDATE merged r SET leads = claim FROM winners w

@@ -48,15 +48,17 @@ def _parts(batch: pa.RecordBatch, layout: Layout) -> Iterator[Piece]:
 
 
 def _tally(batch: pa.RecordBatch, kind: Kind, layout: Layout) -> Tally:
-    keys, texts = {}, {}
-    for key in (*layout.keys(kind), *OPTIONAL_KEYS):
+    keys, texts, given = {}, {}, set(batch.schema.names)
+    for key in (*layout.keys(kind), *(key for key in OPTIONAL_KEYS if key in given)):
         if key == "version" or key in layout.cell:
             keys[key], texts[key] = codes(batch[key])
         elif key in ("known", "predicted"):
             keys[key] = _periods(integers(batch[key]), layout.period)
         else:
             keys[key] = integers(batch[key])
-    return trimmed(Tally(keys, {name: integers(batch[name]) for name in SUMS[kind]}, texts))
+    none = np.zeros(len(batch), np.int64)
+    sums = {name: integers(batch[name]) if name in given else none for name in SUMS[kind]}
+    return trimmed(Tally(keys, sums, texts))
 
 
 def _periods(slots: Ints, period: Period) -> Ints:

@@ -10,7 +10,8 @@ Its input has a row per prediction, plus one for each correction of its label:
 A label of 1 holds for all of a row's trials, and -k says that k of them were positive. These
 columns may be left out, which makes the query cheaper:
 
-    sample_weight, trials    as staged
+    sample_weight, trials    as staged, like the next two
+    amount, served
     counted                  whether the row is evidence; see `subjects`
     place                    among the rows of its id, from 0; null if it is the only one
 """
@@ -72,13 +73,13 @@ _SLOTS: dict[Kind, str] = {"due": "due", "scores": "predicted", "arrivals": "arr
 
 
 def rollup(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
-    """All three kinds in one pass: columns `kind`, `slot`, then every key and sum."""
+    """All three kinds in one pass: `kind`, `slot`, then the keys and sums that the input gives."""
     query = _grouped(rows, layout, vocabulary, by_origin=False)
     return query.order_by(query.selected_columns.kind, query.selected_columns.slot)
 
 
 def rollup_by_origin(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[Any]:
-    """The same, unsorted, with every kind split by `predicted`, then `TOTALS` and `labels_to`."""
+    """Every key and sum, `TOTALS` and `labels_to`, unsorted, and all split by `predicted`."""
     return _grouped(rows, layout, vocabulary, by_origin=True)
 
 
@@ -125,8 +126,8 @@ def _grouped(
     ]
     of_due, of_arrivals = func.grouping(c.due) == 0, func.grouping(c.arrived) == 0
     kind = case((of_due, "due"), (of_arrivals, "arrivals"), else_="scores")
-    sums = (*ALL_SUMS, *TOTALS) if by_origin else ALL_SUMS
-    keys = all_keys(layout)
+    sums = (*ALL_SUMS, *TOTALS) if by_origin else [name for name in ALL_SUMS if name in c]
+    keys = [key for key in all_keys(layout) if by_origin or key in c]
     grouped = (
         select(
             kind.label("kind"),
@@ -161,23 +162,19 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
     def scaled(value: Sql, unit: int) -> Sql:
         return _fixed(times(value, "factor"), unit)
 
-    def events(label: Sql) -> Sql:
-        return case((label < 0, -label), else_=times(func.coalesce(label, 0), "trials"))
-
     def rows_where(condition: Sql) -> Sql:
         return once(times(_flag(condition), "mass"))
 
-    positives = events(c.label) - events(c.previous)
+    positives = _events(c.label, c.get("trials")) - _events(c.previous, c.get("trials"))
     is_due = c.due_at.is_not(None)
     labelled = and_(is_due, c.label.is_not(None))
     arrival = func.greatest(func.coalesce(c.labelled_at, c.due_at), c.ts)
-    amount = func.least(func.greatest(func.coalesce(c.amount, 0), 0), _real(_LARGEST_AMOUNT))
+    amount = func.least(func.greatest(func.coalesce(c.get("amount"), 0), 0), _real(_LARGEST_AMOUNT))
     if "trials" in c:
         amount = func.least(amount, _real(_LARGEST_TOTAL) // func.greatest(c.trials, 1))
     wait = _whole((func.coalesce(c.due_at, c.ts) - c.ts) // _big(WAIT_UNIT))
     stake = _whole(func.ln(amount + _real(1 / AMOUNT_UNIT)) * _STAKES_PER_LOG)
     matured = func.coalesce(c.anchor, c.ts) + _big(layout.maturity)
-    has_served = c.served.is_not(None)
     outside = [or_(c.ts < _big(start), c.ts >= _big(end)) for start, end in layout.excluded]
     first_of_id = [func.coalesce(c.place, 0) == 0] if "place" in c else []
     terms = {
@@ -197,24 +194,30 @@ def _terms(rows: FromClause, layout: Layout, vocabulary: Vocabulary) -> Select[A
         "positives": times(positives, "mass"),
         "logit": once(scaled(c.z, LOGIT_UNIT)),
         "wait": once(scaled(wait, 1) if weighted else wait),
-        "amount": once(scaled(amount, AMOUNT_UNIT)),
-        "served": rows_where(has_served),
-        "served_logit": once(case((has_served, scaled(_logit(c.served), LOGIT_UNIT)), else_=0)),
         "late": rows_where(c.labelled_at > c.due_at),
         "positive_logit": positives * scaled(c.z, LOGIT_UNIT),
         "made": once(_big(1)),
         "labelled": once(_flag(and_(c.label.is_not(None), *first_of_id))),
         "labels_to": case((c.label.is_not(None), func.coalesce(c.labelled_at, matured))),
     }
+    if "amount" in c:
+        terms["amount"] = once(scaled(amount, AMOUNT_UNIT))
+    if "served" in c:
+        terms["served"] = rows_where(given := c.served.is_not(None))
+        terms["served_logit"] = once(case((given, scaled(_logit(c.served), LOGIT_UNIT)), else_=0))
     if weighted:
         terms["scale"] = c.scale
         terms["count"] = once(_flag(c.square > 0))
         terms["squares"], terms["positive_squares"] = once(c.square), positives * c.square
-    if "counted" in c:
-        terms["counted"] = _flag(c.counted)
-    if "place" in c:
-        terms["shared"] = rows_where(c.place.is_not(None))
+    terms |= {"counted": _flag(c.counted)} if "counted" in c else {}
+    terms |= {"shared": rows_where(c.place.is_not(None))} if "place" in c else {}
     return select(*(term.label(name) for name, term in terms.items()))
+
+
+def _events(label: Sql, trials: Sql | None) -> Sql:
+    if trials is None:
+        return _flag(label != 0)
+    return case((label < 0, -label), else_=func.coalesce(label, 0) * trials)
 
 
 def _split(weight: Sql) -> list[Label[Any]]:

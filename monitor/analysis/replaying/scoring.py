@@ -50,7 +50,7 @@ def score_rows(intake: Intake, state: ModelState, until: Instant) -> Scored:
     table = intake.db.sql(f"""
         SELECT {", ".join(["id, ts, score, version", *cell.values(), *sizes])},
             coalesce(amount, 'NaN') AS amount, {outcome}::DOUBLE AS positives
-        FROM merged WHERE score NOT NULL ORDER BY ts, id, version""").to_arrow_table()
+        FROM merged WHERE score NOT NULL ORDER BY ts, id, place""").to_arrow_table()
     every = _as_served(table, cell, state)
     has_outcome = every.positives != _NO_OUTCOME
     if sizes:
