@@ -103,7 +103,7 @@ def _signed(intake: Intake) -> str:
     )
     prediction += ", place, subject IS NULL OR leads NOT NULL AS counted"
     # An empty part is left out, as it would hide from DuckDB that the sums cannot overflow.
-    parts = []
+    parts: list[str] = []
     for name, sign in (("merged", 1), ("stored", -1)):
         rows, corrected = first_row(intake.db, f"SELECT count(*), count(earlier) FROM {name}")
         if rows or not parts:

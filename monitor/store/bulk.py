@@ -6,6 +6,7 @@ The rows of one id are read together, from `predictions` and `other_versions`.
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -77,15 +78,19 @@ def put(connection: Connection, model: int, rows: pa.Table) -> None:
     if rows["place"].null_count < len(rows):
         later = np.from_dlpack(rows["place"].combine_chunks().fill_null(0)) > 0
         first, others = rows.filter(~later), rows.filter(later)
-    sqlite = connection.dialect.name == "sqlite"
-    if not sqlite and "was_stored" in rows.schema.names:
-        delete(connection, model, first["id"].filter(first["was_stored"]).to_pylist())
+    replaces = "was_stored" in rows.schema.names and len(rows["id"].filter(rows["was_stored"]))
+    # A statement that may only fail needs no journal of the pages that it changes.
+    write = partial(_insert, conflict="REPLACE" if replaces else "FAIL")
+    if connection.dialect.name != "sqlite":
+        write = partial(_copy)
+        if replaces:
+            delete(connection, model, first["id"].filter(first["was_stored"]).to_pylist())
     with closing(connection.connection.cursor()) as cursor:
         for table, own in zip(TABLES, (first, others), strict=True):
             names = (name for name in own.schema.names if name in SCHEMA.names)
             filled = own.select([name for name in names if own[name].null_count < len(own)])
             for batch in filled.to_batches() if len(own) else ():
-                (_insert if sqlite else _copy)(cursor, table, model, batch)
+                write(cursor, table, model, batch)
 
 
 def delete(connection: Connection, model: int, ids: Sequence[str]) -> None:
@@ -131,14 +136,14 @@ def _array(cells: list[Any], kind: pa.DataType) -> pa.Array:
     )
 
 
-def _insert(cursor: Any, table: Table, model: int, rows: pa.RecordBatch) -> None:
+def _insert(cursor: Any, table: Table, model: int, rows: pa.RecordBatch, conflict: str) -> None:
     """Many rows to a statement, which takes SQLite half the time of one row to each."""
     width = rows.num_columns
     values: list[Any] = [None] * (len(rows) * width)
     for i, column in enumerate(rows.columns):
         plain = column.type != pa.string() and not column.null_count
         values[i::width] = np.from_dlpack(column).tolist() if plain else column.to_pylist()
-    into = f"INSERT OR REPLACE INTO {table} (model, {', '.join(rows.schema.names)}) VALUES "
+    into = f"INSERT OR {conflict} INTO {table} (model, {', '.join(rows.schema.names)}) VALUES "
     row = f"({model:d}{', ?' * width})"
     for start in range(0, len(values), _ROWS_PER_STATEMENT * width):
         some = values[start : start + _ROWS_PER_STATEMENT * width]
