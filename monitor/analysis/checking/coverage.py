@@ -42,7 +42,7 @@ def evidence(
     rows, due = joined.rows, joined.due & joined.observable
     if settings.calibrator:
         rows = replace(rows, calibrated=settings.calibrator.predict_rows(rows.score, rows.columns))
-    logged = None if rows.weight is None else rows.logged
+    logged = None if rows.weight is None or (rows.logged == 1).all() else rows.logged
 
     def count(among: NDArray[np.bool_]) -> int:
         return round(float(np.count_nonzero(among) if logged is None else logged[among].sum()))

@@ -90,8 +90,9 @@ def _results(
 
     threads = min(os.cpu_count() or 1, 4, _ROWS_AT_ONCE // (len(rows) + 1))
     with ThreadPoolExecutor(max(threads, 1)) as pool:
-        found, bands = pool.map(one, crossings), pool.submit(parts.bands, rows)
-        return tuple(_result(item) for items in found for item in items), bands.result()
+        # The finest crossings take longest, so they go first and no thread is left to end alone.
+        found, bands = pool.map(one, crossings[::-1]), pool.submit(parts.bands, rows)
+        return tuple(_result(item) for items in [*found][::-1] for item in items), bands.result()
 
 
 def _periods(rows: JoinedOutcomes, period: Period) -> Column:
