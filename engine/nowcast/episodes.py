@@ -20,6 +20,8 @@ SMALLEST = 0.08
 """Log-odds. A smaller move is not made, and a smaller offset is taken for none."""
 _AGREES = 2 * SMALLEST
 """Log-odds within which the offset in force agrees with the labels, if no move is worthwhile."""
+_ANEW = 2 * _AGREES
+"""Log-odds. A later move this far from the calibrator beneath is a new drift, and no refinement."""
 _PENALTY, _PENALTY_IF_RETRAINED = 9.0, 1.5
 """Nats that a change of calibrator must be expected to save. In routine retraining it disturbs
 less, as each new version moves the probabilities anyway."""
@@ -83,7 +85,7 @@ class Episode:
     """Fitted at every step, so that it has a test behind it as soon as a move is worthwhile."""
     warning: bool = False
     drifting: bool = False
-    """From its first winning challenger until the offset in force agrees with the labels."""
+    """From a winning challenger until the offset in force agrees with the labels."""
     repair: float | None = None
     """The offset of that challenger."""
     confirmed: bool = False
@@ -91,6 +93,8 @@ class Episode:
     """Of the delay, once it has clearly changed."""
     past: tuple[float, ...] = ()
     """The young cohorts' offsets with hindsight, once a challenger has won."""
+    undone: int = 0
+    """The first cohort that needed no offset, if a repair has been undone."""
 
     def may_move(self, policy: Policy) -> bool:
         return all(column in policy.repair_segments for column, _ in self.segment)
@@ -103,7 +107,8 @@ class Episode:
         `moved` is how far retraining has moved the scores since each cohort, and `level` the
         evidence that an alarm takes.
         """
-        change = likeliest_change(triangle, self.offset, 0.0, most=step - self.onset + 1)
+        cohorts = step - max(self.onset, self.undone) + 1
+        change = likeliest_change(triangle, self.offset, 0.0, most=cohorts)
         wanted = 0.0 if abs(found.offset) < SMALLEST else found.offset
         challenger = YoungChallenger(found.offset, step - change.cohorts + 1, step)
         doubtful = self.repair is None and found.stretched > _DOUBTFUL
@@ -121,13 +126,16 @@ class Episode:
         agrees = not worthwhile and abs(error) < _AGREES
         first_win = self.repair is None and challenger.has_won
         repair = wanted if first_win else self.repair
+        reopens = self._reopens(challenger, change.evidence > level)
+        onset = challenger.first if reopens else self.onset
         return replace(
             self,
             disagreed=step if change.evidence > level else self.disagreed,
             challenger=challenger,
-            reading=self._read(triangle, found, step),
+            onset=onset,
+            reading=self._read(triangle, found, step - onset + 1),
             warning=self.warning and not (agrees or first_win),
-            drifting=first_win or (self.drifting and not agrees),
+            drifting=first_win or reopens or (self.drifting and not agrees),
             repair=repair,
             confirmed=self.confirmed or self._is_borne_out(triangle, step),
             stretch=self.stretch or (found.stretch if found.stretched > _SURE else None),
@@ -136,7 +144,19 @@ class Episode:
 
     def promoted(self, step: int) -> Self:
         assert self.challenger is not None
-        return replace(self, offset=self.challenger.offset, challenger=None, changed=step)
+        offset = self.challenger.offset
+        undone = self.undone if offset else self.challenger.first
+        return replace(self, offset=offset, challenger=None, changed=step, undone=undone)
+
+    def _reopens(self, challenger: YoungChallenger, clear: bool) -> bool:
+        """Whether a later winner is a drift again: it is large, or is being held back."""
+        if self.repair is None or self.drifting or not challenger.has_won:
+            return False
+        if self.challenger and self.challenger.has_won:
+            return abs(challenger.offset - self.offset) > _AGREES
+        return (
+            clear and not challenger.unwinds and abs(challenger.offset) - abs(self.offset) > _ANEW
+        )
 
     def _saving(self, triangle: Triangle, mean: float, wanted: float) -> float:
         """The nats that a move is expected to save, given the posterior mean."""
@@ -164,8 +184,8 @@ class Episode:
         gain = float(got * np.log(after / before) - after + before)
         return replace(old, offset=wanted, tested=got, gain=gain) if gain > 0.0 else None
 
-    def _read(self, triangle: Triangle, found: OffsetEstimate, step: int) -> YoungReading:
-        since = slice(self.onset - step - 1, None)
+    def _read(self, triangle: Triangle, found: OffsetEstimate, cohorts: int) -> YoungReading:
+        since = slice(-cohorts, None)
         rows, expected = (
             float(each[triangle.followed, since].sum())
             for each in (triangle.rows, triangle.expected_at(self.offset))

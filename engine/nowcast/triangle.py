@@ -67,7 +67,7 @@ class Triangle:
 
         Predictions have a stratum and a cohort; and with z the raw log-odds, the sums of 1, p,
         p (1 - p), p z and p z². Labels also have an age; and over positives, the sums of 1, of the
-        weight itself and of z.
+        weight itself and of z, which is 0 where it was not kept.
         """
         (where, sums), (when, (weights, squares, log_odds)) = predicted, labelled
         unit = (
@@ -84,8 +84,9 @@ class Triangle:
         positives = add_up(place, weights / unit, math.prod(shape)).reshape(shape).clip(0.0)
         mean = first / (expected + _TINY)
         spread = float((second - first * mean).sum() / (expected.sum() + _TINY))
-        surplus = (log_odds - weights * mean[when[0], when[1]]) / unit
-        scores = PositiveScores(when[1], when[2], weights / unit, surplus, spread)
+        scored = weights * (log_odds != 0)
+        surplus = (log_odds - scored * mean[when[0], when[1]]) / unit
+        scores = PositiveScores(when[1], when[2], scored / unit, surplus, spread)
         return cls(positives, rows, expected, variance, maturities, delivered, unit, scores)
 
     def without(self, part: Self) -> Self:

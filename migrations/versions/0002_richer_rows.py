@@ -39,6 +39,11 @@ def upgrade() -> None:
     op.add_column("retired", sa.Column("positives", sa.BigInteger()))
     # It was the latest of all label times, so one stray label may have set it.
     op.execute("UPDATE models SET labels_to = NULL")
+    # Each version was judged alone. A model with several is judged again, to find its lines.
+    op.execute(
+        "UPDATE models SET generation = generation + 1 WHERE name IN"
+        " (SELECT model FROM tracks GROUP BY model HAVING count(*) >= 3)"
+    )
 
 
 def _new_columns() -> list[sa.Column[Any]]:

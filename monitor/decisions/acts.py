@@ -139,7 +139,7 @@ def _rollback_target(state: ModelState, version: str, to: str | None) -> Calibra
             f"{to} was never in force for this version; see `calwatch calibrators list`"
         )
     lineage: list[Calibrator] = []
-    for entry in (each for each in entries if each.origin != "line" or not line):
+    for entry in (*entries[:1], *(e for e in entries[1:] if e.origin != "line" or not line)):
         if entry.origin == "rollback" and entry.calibrator in lineage:
             del lineage[lineage.index(entry.calibrator) :]
         lineage.append(entry.calibrator)

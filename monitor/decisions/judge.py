@@ -79,7 +79,7 @@ class Judge:
         when = Occasion(end, end if self.now is None else self.now, repairs=repair)
         for line in VersionSorter(self.state, self.history, period, when).sort():
             for missed in period_range(line.first, period):
-                self._close(line, missed, when, young=False)
+                self._close(line, missed, replace(when, repairs=False), young=False)
         for line in [each for each in self.watched() if each.closed < period]:
             self._close(line, period, when, young)
 
@@ -193,6 +193,7 @@ class Judge:
         line.objected &= bool(line.drift.incidents or line.drift.trial)
         if when.repairs:
             self.dispose(line, when)
+            self.state.share(line, self._beside(line), when)
 
     def _nowcaster(self, line: LineState) -> Nowcaster:
         if line not in self._nowcasters:
@@ -206,6 +207,7 @@ class Judge:
             line is not self.state.current
             and period > max(last_due, line.evidence_to or last_due) + _RETIREMENT
             and not self.history.rows_of("due", line.version, period)
+            and not self._is_recent(line)
         )
 
     def _ready(self, line: LineState, period: PeriodNumber, when: Occasion) -> list[PeriodNumber]:
@@ -274,6 +276,16 @@ class Judge:
 
     def _free(self, line: LineState) -> bool:
         """Whether its calibrator may change: nothing holds repairs, and it still serves someone."""
-        latest = self.history.periods("scores", last=line.closed)[-versions.LOOK_BACK :]
-        serves = line is self.state.current or line.last >= min(latest, default=line.last)
+        current = self.state.current or line
+        serves = line is current or (self._is_recent(line) and line.last >= current.first)
         return serves and not (self.state.paused or line.labels.holds_repairs)
+
+    def _is_recent(self, line: LineState) -> bool:
+        """Whether it has rows among the latest predictions, however long ago those were made."""
+        latest = self.history.periods("scores", last=line.closed)[-versions.LOOK_BACK :]
+        return line.last >= min(latest, default=line.last)
+
+    def _beside(self, line: LineState) -> list[str]:
+        """A line's other versions that have gone on making predictions."""
+        rows = self.history.rows("scores", line.last) if line.last > line.since else {}
+        return [version for version in rows if version != line.version and version in line.earlier]

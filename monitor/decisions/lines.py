@@ -75,16 +75,28 @@ class VersionSorter:
         earlier = reversed(history.periods("scores", last=last))
         *_, first = takewhile(lambda period: version in history.rows("scores", period), earlier)
         line, own = state.current, state.history_of(version)
-        given = own and own[0].origin != "line"
+        given = own and own[0].origin != "line" and own[0].calibrator != Calibrator()
         if line is None or given or first < line.since or not is_routine(state, history, first):
             return self._start(version, first, last)
         latest = history.periods("scores", last=self.period)[-1]
         rows, beside = history.rows("scores", latest), latest - first
         old, new = rows.get(line.version, 0), rows.get(version, 0)
+        shadowed = versions.is_shadowed(history, version, first)
+        if old and not new and first == line.since and not shadowed:
+            # Both began in one period, and this one has ended, so it was the earlier.
+            history.join([line.version, version], late=True)
+            line.earlier += (version,)
+            if not own:
+                state.inherit(version, line.version, f"{line.version!r} replaced it", self.when)
+            return line
         if old and not self._has_replaced(line, version, first, latest):
             wait = longest_recent_wait(history, line.version, latest)
             rollout = max(min(wait // 4, _ROLLOUT // state.model.period.length), 1)
-            return None if new and beside < rollout else self._start(version, first, last)
+            if new and beside < rollout:
+                return None
+            if line.earlier and not own:  # Its servers have been given the line's meanwhile.
+                state.inherit(version, line.version, f"it began beside {line.version!r}", self.when)
+            return self._start(version, first, last)
         history.join([line.version, version], late=first < self.period)
         state.hand_over(line, version, first, self.when)
         return line
@@ -102,7 +114,7 @@ class VersionSorter:
         return bool(line.earlier) and new >= _PART_OF_A_PERIOD * (old + new)
 
     def _start(self, version: str, first: PeriodNumber, last: PeriodNumber) -> LineState:
-        """A line of its own, which never takes over another's calibrator."""
+        """A line of its own."""
         state = self.state
         is_first, own = not state.lines, state.in_force(version)
         # A calibrator that was given before any version was known is meant for the first.
@@ -124,10 +136,11 @@ class VersionSorter:
         return line
 
     def _follow_return(self, line: LineState, latest: PeriodNumber) -> None:
-        """A release may be taken back, so that an earlier version of the line serves again."""
+        """A release may stall or be taken back, so that an earlier version has the traffic."""
         rows = self.history.rows("scores", latest)
-        back = [version for version in rows if self.state.line_of(version) is line]
-        if back and line.version not in rows and latest > line.since:
+        least = versions.MAJORITY * rows.get(line.version, 0)
+        back = [each for each, n in rows.items() if n > least and self.state.line_of(each) is line]
+        if back and latest > line.since:
             self.state.hand_over(line, max(back, key=rows.__getitem__), latest, self.when)
 
     def _note_version_in_service(self) -> None:

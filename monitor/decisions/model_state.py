@@ -1,5 +1,6 @@
 """Everything that has been decided about one model, and the only ways to add to it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
@@ -111,11 +112,24 @@ class ModelState:
         own = self.in_force(version)
         # When a history is judged again, its versions already have their calibrators.
         if own is None or (own != calibrator and when.repairs):
-            assert calibrator is not None
-            reason = f"From its line's evidence: it replaced {old!r} in routine retraining."
-            self.entries.append(
-                Entry(self.model.name, version, when.effective, calibrator, "line", reason=reason)
-            )
+            self.inherit(version, old, f"it replaced {old!r} in routine retraining", when)
+
+    def inherit(self, version: str, other: str, why: str, when: Occasion) -> None:
+        """Start a version from the calibrator of another, and record why."""
+        calibrator, reason = self.in_force(other), f"From its line's evidence: {why}."
+        assert calibrator is not None
+        self.entries.append(
+            Entry(self.model.name, version, when.effective, calibrator, "line", reason=reason)
+        )
+
+    def share(self, line: LineState, versions: Iterable[str], when: Occasion) -> None:
+        """Give a line's newest calibrator to other versions of it."""
+        for version in versions:
+            newest = next(e for e in self.entries[::-1] if e.version in (version, line.version))
+            if newest.calibrator != self.in_force(version):
+                summary = f"It serves beside {line.version!r}, and takes their line's calibrator."
+                why = Finding("promoted", "line", summary)
+                self.install(version, newest.calibrator, "line", why, when)
 
     def install(
         self, version: str, calibrator: Calibrator, origin: Origin, why: Finding, when: Occasion

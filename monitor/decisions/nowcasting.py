@@ -115,7 +115,8 @@ class Nowcaster:
 
     def _is_repaired(self, calibrator: Calibrator) -> bool:
         """Whether it differs in level from the last calibrator that a person chose."""
-        chosen = [e for e in self.state.lineage(self.line) if not e.automatic][-1].calibrator
+        given = (e.calibrator for e in self.state.lineage(self.line)[::-1] if not e.automatic)
+        chosen = next(given, Calibrator())
         due = self.history.evidence(
             self.line.version, self.line.evidence_to or PERIOD_ZERO, self.line.closed
         )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calwatch.core.times import WEEK, YEAR
+from calwatch.decisions.versions import MAJORITY
 from calwatch.engine.calibrator import Calibrator
 from calwatch.engine.logodds import Floats, Ints, expit
 from calwatch.engine.nowcast.retraining import Retraining
@@ -62,7 +63,7 @@ class TriangleReader:
     _segments: dict[Segment, int] = field(default_factory=lambda: {(): 0})
     _labels: dict[int, _Entries] = field(default_factory=dict)
     _scores: dict[tuple[int, Calibrator], _Entries] = field(default_factory=dict)
-    _levels: dict[int, tuple[float, float, frozenset[str]]] = field(default_factory=dict)
+    _levels: dict[int, tuple[float, float, Counter[str]]] = field(default_factory=dict)
 
     def young_rows(self, known: LabelsKnown, calibrator: Calibrator) -> YoungRows | None:
         """None if the newest whole step brought no label."""
@@ -198,17 +199,33 @@ class TriangleReader:
     def _retraining(self, steps: range) -> Retraining:
         self._levels = {step: self._levels.get(step) or self._read_level(step) for step in steps}
         sums, rows, versions = zip(*self._levels.values(), strict=True)
-        firsts = {version: i for i, each in reversed([*enumerate(versions)]) for version in each}
-        appeared = np.isin(np.arange(len(steps)), sorted(set(firsts.values()))[1:])
         week = max(WEEK // (self.periods_a_step * self.history.model.period.length), 1)
-        return Retraining.of(np.array(sums), np.array(rows), appeared.cumsum(), week)
+        return Retraining.of(
+            np.array(sums), np.array(rows), np.cumsum([*_releases(versions)]), week
+        )
 
-    def _read_level(self, step: int) -> tuple[float, float, frozenset[str]]:
-        """The sum of the raw log-odds, the rows, and the versions that made them."""
+    def _read_level(self, step: int) -> tuple[float, float, Counter[str]]:
+        """The sum of the raw log-odds, the rows, and how many each version made."""
         tallies = list(self._tallies("scores", step))
         sums, rows = (sum(float(t[name].sum()) for t in tallies) for name in ("logit", "rows"))
-        versions = (t.texts["version"][code] for t in tallies for code in np.unique(t["version"]))
-        return sums / LOGIT_UNIT, rows, frozenset(versions)
+        versions = Counter[str]()
+        for tally in (each.by("version") for each in tallies):
+            names = (tally.texts["version"][code] for code in tally["version"])
+            versions.update(dict(zip(names, tally["count"].tolist(), strict=True)))
+        return sums / LOGIT_UNIT, rows, versions
+
+
+def _releases(steps: Sequence[Counter[str]]) -> Iterator[bool]:
+    """For each step: whether a version first appeared, or a former one took the traffic back."""
+    seen, leaders = set[str](), list[str]()
+    for rows in steps:
+        is_release = bool(seen and rows.keys() - seen)
+        seen.update(rows)
+        for version, n in rows.items():
+            if n > MAJORITY * (rows.total() - n) and [version] != leaders[-1:]:
+                is_release |= version in leaders
+                leaders.append(version)
+        yield is_release
 
 
 def longest_recent_wait(history: History, version: str, period: PeriodNumber) -> int:

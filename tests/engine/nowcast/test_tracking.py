@@ -62,3 +62,10 @@ def test_a_retrains_step_is_told_from_weekdays_and_from_a_move_under_one_version
     found = Retraining.of(100 * means, np.full(70, 100.0), version, 7)
     assert found.moved == pytest.approx(0.2 * version)
     assert found.since == pytest.approx(0.2 * (1 - version))
+
+
+def test_positives_whose_scores_were_not_kept_say_nothing_of_how_positives_are_scored():
+    predicted = np.array([[0, 0], [0, 1]]), np.tile([[100.0], [10], [9], [-20], [50]], 2)
+    labelled = np.array([[0, 0], [0, 1], [0, 0]]), np.array([[10.0, 10], [10, 10], [0, -15]])
+    scores = Triangle.of((1, 2, 2), predicted, labelled, np.array([1]), np.ones(2, bool)).scores
+    assert (scores.positives.tolist(), scores.surplus.round(6).tolist()) == ([0, 10], [0, 5])

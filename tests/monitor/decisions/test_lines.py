@@ -135,3 +135,64 @@ def test_a_retired_line_is_left_in_the_store_for_reports_alone(site, cli):
             stored.load, connection, site.config.model("m"), models.find(connection, "m"), 0
         )
         assert (list(load().lines), list(load(retired=True).lines)) == (["new"], ["old", "new"])
+
+
+@pytest.mark.parametrize("one_in", [2, 4])
+def test_a_rollout_that_stalls_leaves_no_serving_version_unrepaired(one_in):
+    predictions, labels = fraud(shift=0.8, per_day=500).frames(110)
+    predictions, day = retrained(predictions, 7), days_of(predictions)
+    predictions.loc[day >= 56, "version"] = "v56"
+    predictions.loc[(day >= 63) & (predictions.index % one_in == 0), "version"] = "next"
+    moved = moves(calwatch.replay(predictions, labels, **LATE), predictions)[day > 95]
+    by_version = moved.groupby(predictions.version).mean().to_dict()
+    assert by_version == pytest.approx({"v56": 0.8, "next": 0.8}, abs=0.15)
+
+
+def test_a_canary_keeps_the_repair_that_it_began_with():
+    predictions, labels = fraud(shift=0.8, change_at=55, per_day=400).frames(105)
+    predictions, day = retrained(predictions, 7), days_of(predictions)
+    predictions.loc[day >= 84, "version"] = "v84"
+    predictions.loc[(day >= 91) & (predictions.index % 10 == 0), "version"] = "canary"
+    state = calwatch.replay(predictions, labels, **LATE).models[0].judge.state
+    assert state.line_of("canary") is not state.current
+    assert state.in_force("canary").curve(np.zeros(1)) == pytest.approx(0.8, abs=0.2)
+
+
+def test_a_release_that_is_taken_back_restores_the_repair_that_it_had_absorbed():
+    plain, labels = fraud(shift=0.7, change_at=55, per_day=500).frames(125)
+    predictions, day = retrained(plain, 7, lambda born: 0.7 * (born >= 98)), days_of(plain)
+    predictions.loc[day >= 105, "version"] = "v91"
+    predictions.loc[day >= 105, "score"] = plain.score
+    moved = moves(calwatch.replay(predictions, labels, **LATE), predictions)
+    assert moved[day.between(100, 104)].abs().max() < 0.2
+    assert (moved[day >= 105] - 0.7).abs().max() < 0.2
+
+
+def test_several_versions_to_a_period_form_one_line_whatever_their_names():
+    predictions, labels = fraud(per_day=100).frames(70)
+    predictions = retrained(predictions, 1)
+    names = predictions.version.unique()
+    for order in (names[::-1], np.random.default_rng(0).permutation(names)):
+        renamed = predictions.replace({"version": dict(zip(names, order, strict=True))})
+        replay = calwatch.replay(renamed, labels, **LATE, period="1w")
+        assert (len(replay.models[0].judge.state.lines), replay.events) == (1, [])
+
+
+def test_a_gap_in_the_traffic_brings_no_replaced_version_back(site):
+    predictions, labels = portfolio(days=100, per_day=400, shift=0.8, shift_from=40)
+    day = days_of(predictions)
+    predictions["version"] = np.where(day < 80, "old", "new")
+    predictions = predictions[~day.between(70, 89)]
+    site.configure().feed(predictions, labels[labels.id.isin(predictions.id)]).cycle(20)
+    site.cycle(90)
+    later = [event for at in range(91, 96) for event in site.cycle(at)]
+    assert {event.version for event in later} == {"new"}
+
+
+def test_a_retired_version_can_return_and_be_retrained(site):
+    predictions, labels = fraud(per_day=100, days=190).frames(190)
+    predictions, day = retrained(predictions, 7), days_of(predictions)
+    predictions.loc[day.between(21, 69) | day.between(120, 125), "version"] = "v21"
+    predictions.loc[day.between(70, 119), "version"] = "new"
+    site.configure(**LATE).feed(predictions, labels)
+    assert [event.cause for at in (60, 115, 190) for event in site.cycle(at)] == ["new_version"]

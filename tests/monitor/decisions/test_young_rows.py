@@ -11,7 +11,9 @@ from benchmarks.label_streams import START, Stream, chargebacks, stamps
 from calwatch import calibrators
 from calwatch.analysis.replaying import replay_config
 from calwatch.core.times import DAY, instant
+from calwatch.decisions.acts import Act
 from calwatch.engine.logodds import expit, logit
+from tests.sites import day
 
 LATE = {"maturity": "30d", "unlabelled": "negative"}
 CHANGE = 70
@@ -208,3 +210,22 @@ def test_sampled_negatives_with_their_weights_are_repaired_alike(scale):
     (alarm,) = when(replay.events, "drift")
     assert CHANGE < alarm < CHANGE + 15
     assert moves(replay, kept)[days_of(kept) > 92].mean() == pytest.approx(0.7, abs=0.15)
+
+
+def test_a_second_attack_is_a_second_alarm_whether_or_not_the_first_was_repaired():
+    calm, hit = (fraud(shift=shift, days=140, per_day=450) for shift in (0.0, 0.9))
+    inside = (calm.made < 90) | (calm.made > 115)
+    label, told = np.where(inside, hit.label, calm.label), np.where(inside, hit.told, calm.told)
+    frames = replace(calm, label=label, told=told).frames(140)
+    for repair in ("auto", "off"):
+        first, second = when(calwatch.replay(*frames, **LATE, repair=repair).events, "drift")
+        assert CHANGE < first < 90 < 115 < second < 130
+
+
+def test_a_young_repair_that_is_rolled_back_by_hand_leaves_the_drift_in_sight(site):
+    site.configure(**LATE).feed(*fraud(shift=0.8, per_day=400).frames(110)).cycle(60)
+    assert "promoted" in [event.kind for event in site.cycle(100)]
+    with site.store() as store:
+        Act(store, site.config, site.config.model("m"), instant(day(100.1)), "me").roll_back()
+    site.cycle(105)
+    assert site.status()["state"] == "drift"
