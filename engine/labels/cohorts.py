@@ -99,7 +99,12 @@ class Cohorts:
         counts[hit] *= (1.0 + positives[held] / (counts[hit].sum(axis=1) + 1e-9)).clip(0.0)[:, None]
         sound[hit] = 0.0
         inside = (age <= self.maturity) & (age <= now) & ~withdrawn
-        np.add.at(counts, (now - age[inside], age[inside]), positives[inside])
+        cells = now - age[inside], age[inside]
+        if positives.sum() <= -_BULK:
+            # Where new positives outnumber those withdrawn, only a shortfall shows the withdrawal.
+            usual = self.counts[cells[0] - 1, cells[1]]
+            sound[cells[0][positives[inside] < usual / 2 - _BULK]] = 0.0
+        np.add.at(counts, cells, positives[inside])
         overdue[now] += positives[(age > self.maturity) & ~withdrawn].sum()
         delivered[now] = 1.0
         # A correction can take away a positive that the table never held.

@@ -94,7 +94,7 @@ class Episode:
     past: tuple[float, ...] = ()
     """The young cohorts' offsets with hindsight, once a challenger has won."""
     undone: int = 0
-    """The first cohort that needed no offset, if a repair has been undone."""
+    """The first cohort that is known to need no offset, once a change has ended."""
 
     def may_move(self, policy: Policy) -> bool:
         return all(column in policy.repair_segments for column, _ in self.segment)
@@ -126,7 +126,7 @@ class Episode:
         agrees = not worthwhile and abs(error) < _AGREES
         first_win = self.repair is None and challenger.has_won
         repair = wanted if first_win else self.repair
-        reopens = self._reopens(challenger, change.evidence > level)
+        reopens = change.evidence > level and self._reopens(challenger)
         onset = challenger.first if reopens else self.onset
         return replace(
             self,
@@ -136,6 +136,7 @@ class Episode:
             reading=self._read(triangle, found, step - onset + 1),
             warning=self.warning and not (agrees or first_win),
             drifting=first_win or reopens or (self.drifting and not agrees),
+            undone=step if self.drifting and agrees and not self.offset else self.undone,
             repair=repair,
             confirmed=self.confirmed or self._is_borne_out(triangle, step),
             stretch=self.stretch or (found.stretch if found.stretched > _SURE else None),
@@ -148,15 +149,13 @@ class Episode:
         undone = self.undone if offset else self.challenger.first
         return replace(self, offset=offset, challenger=None, changed=step, undone=undone)
 
-    def _reopens(self, challenger: YoungChallenger, clear: bool) -> bool:
+    def _reopens(self, challenger: YoungChallenger) -> bool:
         """Whether a later winner is a drift again: it is large, or is being held back."""
         if self.repair is None or self.drifting or not challenger.has_won:
             return False
         if self.challenger and self.challenger.has_won:
             return abs(challenger.offset - self.offset) > _AGREES
-        return (
-            clear and not challenger.unwinds and abs(challenger.offset) - abs(self.offset) > _ANEW
-        )
+        return not challenger.unwinds and abs(challenger.offset) - abs(self.offset) > _ANEW
 
     def _saving(self, triangle: Triangle, mean: float, wanted: float) -> float:
         """The nats that a move is expected to save, given the posterior mean."""
