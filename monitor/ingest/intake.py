@@ -80,7 +80,7 @@ class Intake:
         """Those that no row has, which large queries leave out; see `start_afresh`."""
         self._staged = {"timestamp", "score", *self.layout.segments}
         self.texts = [column.target for column in self.columns if column.kind in ("text", "id")]
-        self._segments = "".join(f"{literal(c.name)}, {c.target}, " for c in staged if c.segment)
+        self._segments = ", ".join(f"{literal(c.name)}, {c.target}" for c in staged if c.segment)
         """The arguments that give json_object() the segments under the user's names."""
         db.execute("CREATE TABLE refused (feed TEXT, position BIGINT, reason TEXT, content TEXT)")
         self.clear()
@@ -192,7 +192,8 @@ class Intake:
             INSERT INTO refused
             SELECT 'predictions', a.position, {literal(reason)}, json_merge_patch(
                 json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
-                    'score', score::VARCHAR, 'version', version, {self._segments}),
+                    'score', score::VARCHAR, 'version', version),
+                json_object({self._segments}),
                 json_object('label', if({counts}, NULL, label::BOOLEAN::VARCHAR),
                     'positives', if({counts}, if(label < 0, -label, label * trials), NULL)::TEXT,
                     'trials', if({counts}, trials::TEXT, NULL),
