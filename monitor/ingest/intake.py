@@ -188,12 +188,12 @@ class Intake:
     def refuse_predictions(self, positions: str, reason: str) -> None:
         """Set aside the predictions whose positions a query gives, with any label beside them."""
         counts = "(SELECT max(trials) > 1 FROM arrived_predictions) OR label < 0"
+        texts = ", ".join(filter(None, ["'version', version", self._segments]))
         self.db.execute(f"""
             INSERT INTO refused
             SELECT 'predictions', a.position, {literal(reason)}, json_merge_patch(
                 json_object('id', a.id, 'timestamp', make_timestamp(a.ts)::VARCHAR,
-                    'score', score::VARCHAR, 'version', version),
-                json_object({self._segments}),
+                    'score', score::VARCHAR, {texts}),
                 json_object('label', if({counts}, NULL, label::BOOLEAN::VARCHAR),
                     'positives', if({counts}, if(label < 0, -label, label * trials), NULL)::TEXT,
                     'trials', if({counts}, trials::TEXT, NULL),
