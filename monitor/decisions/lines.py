@@ -81,9 +81,7 @@ class VersionSorter:
         latest = history.periods("scores", last=self.period)[-1]
         rows, beside = history.rows("scores", latest), latest - first
         old, new = rows.get(line.version, 0), rows.get(version, 0)
-        shadowed = versions.is_shadowed(history, version, first)
-        if old and not new and first == line.since and not shadowed:
-            # Both began in one period, and this one has ended, so it was the earlier.
+        if old and not new and first == line.since == latest - 1 and self._took_turn(version, line):
             history.join([line.version, version], late=True)
             line.earlier += (version,)
             if not own:
@@ -100,6 +98,12 @@ class VersionSorter:
         history.join([line.version, version], late=first < self.period)
         state.hand_over(line, version, first, self.when)
         return line
+
+    def _took_turn(self, version: str, line: LineState) -> bool:
+        """Whether a version that began with the line's, and is gone, served in full before it."""
+        rows = self.history.rows("scores", line.since)
+        is_large = rows[version] >= _PART_OF_A_PERIOD * (rows[version] + rows.get(line.version, 0))
+        return is_large and not versions.is_shadowed(self.history, version, line.since)
 
     def _has_replaced(
         self, line: LineState, version: str, first: PeriodNumber, latest: PeriodNumber
