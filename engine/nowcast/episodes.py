@@ -22,11 +22,12 @@ _AGREES = 2 * SMALLEST
 """Log-odds within which the offset in force agrees with the labels, if no move is worthwhile."""
 _ANEW = 2 * _AGREES
 """Log-odds. A later move this far from the calibrator beneath is a new drift, and no refinement."""
-_PENALTY, _PENALTY_IF_RETRAINED = 9.0, 1.5
+_PENALTY, _PENALTY_IF_RETRAINED = 13.0, 1.5
 """Nats that a change of calibrator must be expected to save. In routine retraining it disturbs
 less, as each new version moves the probabilities anyway."""
-_HORIZON = 0.25
-"""The share of the maturity over which it is expected to save them."""
+_HORIZON, _HORIZON_IF_STEADY = 0.25, 0.5
+"""It is expected to save them over this share of the maturity or, if that is longer, this share of
+the time since the last change. So no lasting error stays below the penalty."""
 _LEAST_NEGATIVES = 0.05
 """The least share of negatives that is assumed, in turning an error of a rate into log-odds."""
 _CONFIRMING = 3.0
@@ -115,7 +116,7 @@ class Episode:
         if doubtful or lies_at_high_scores(triangle, change, wanted - self.offset):
             wanted = self.offset
         penalty = _PENALTY_IF_RETRAINED if self.repair is not None and moved.any() else _PENALTY
-        if worthwhile := self._saving(triangle, found.offset, wanted) > penalty:
+        if worthwhile := self._saving(triangle, found.offset, wanted, step) > penalty:
             challenger = self._tried(triangle, wanted, found.stretch, step) or replace(
                 challenger, offset=wanted
             )
@@ -157,12 +158,12 @@ class Episode:
             return abs(challenger.offset - self.offset) > _AGREES
         return not challenger.unwinds and abs(challenger.offset) - abs(self.offset) > _ANEW
 
-    def _saving(self, triangle: Triangle, mean: float, wanted: float) -> float:
+    def _saving(self, triangle: Triangle, mean: float, wanted: float, step: int) -> float:
         """The nats that a move is expected to save, given the posterior mean."""
         information = float(triangle.variance[:, -triangle.young :].sum()) / triangle.young
         information /= 1.0 + triangle.shocks * information
         saving = information / 2 * ((mean - self.offset) ** 2 - (mean - wanted) ** 2)
-        steps = max(_HORIZON * triangle.young, 1.0)
+        steps = max(_HORIZON * triangle.young, _HORIZON_IF_STEADY * (step - self.changed), 1.0)
         return saving * steps * (abs(wanted - self.offset) > SMALLEST)
 
     def _tried(

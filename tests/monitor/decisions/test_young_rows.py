@@ -212,14 +212,14 @@ def test_sampled_negatives_with_their_weights_are_repaired_alike(scale):
     assert moves(replay, kept)[days_of(kept) > 92].mean() == pytest.approx(0.7, abs=0.15)
 
 
-def test_a_second_attack_is_a_second_alarm_whether_or_not_the_first_was_repaired():
+@pytest.mark.parametrize(("repair", "kind"), [("auto", "promoted"), ("off", "drift")])
+def test_a_second_attack_is_met_as_the_first_was(repair, kind):
     calm, hit = (fraud(shift=shift, days=140, per_day=450) for shift in (0.0, 0.9))
     inside = (calm.made < 90) | (calm.made > 115)
     label, told = np.where(inside, hit.label, calm.label), np.where(inside, hit.told, calm.told)
     frames = replace(calm, label=label, told=told).frames(140)
-    for repair in ("auto", "off"):
-        first, second = when(calwatch.replay(*frames, **LATE, repair=repair).events, "drift")
-        assert CHANGE < first < 90 < 115 < second < 130
+    first, *_, last = when(calwatch.replay(*frames, **LATE, repair=repair).events, kind)
+    assert CHANGE < first < 90 < 115 < last < 130
 
 
 def test_a_young_repair_that_is_rolled_back_by_hand_leaves_the_drift_in_sight(site):
