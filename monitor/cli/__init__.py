@@ -16,7 +16,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # at the default 700, collections take a tenth of a short command
+    gc.set_threshold(50_000)  # at the default 700, collections take a tenth of a short command
     atexit.register(gc.freeze)  # or the interpreter searches every module for cycles as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
