@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calwatch.engine.labels.cohorts import LENGTH, Cohorts, shock_variance
 from calwatch.engine.logodds import Floats, Ints
@@ -23,6 +24,8 @@ _SIGMAS = 4.3
 """For a thin feed. Chance reaches it once in 100,000 windows, and a year has several thousand."""
 _SIGMAS_IN_SUPPORT, _LEAD = 2.2, 5.0
 """Fewer are enough with this log-likelihood ratio for a fall in the flow over one in the rate."""
+_SIGMAS_IN_ALL = 3.2
+"""By which a window's positives must also be fewer in all. It is as much as that ratio."""
 _NOTHING = 8.0
 """The log-likelihood that no change at all is credited with, as the commonest case."""
 _ROUGHNESS, _FEWEST_SUMS = 8.0, 6
@@ -81,7 +84,8 @@ class Windows:
 def thinned(cohorts: Cohorts, curve: Floats, windows: Windows, below: float) -> Dip | None:
     """Whether old and young cohorts alike have lately had under `below` of their labels."""
     sigmas = windows.surplus / np.sqrt(windows.variance + 1.0)
-    suspects = np.flatnonzero((sigmas < -_SIGMAS_IN_SUPPORT) & (windows.ratio < below))
+    lacking = (sigmas < -_SIGMAS_IN_SUPPORT) & (windows.ratio < below)
+    suspects = np.flatnonzero(lacking & _are_fewer(cohorts, curve, windows.widths))
     if not len(suspects):
         return None
     surplus, variance = _single_steps(cohorts, curve)
@@ -154,6 +158,20 @@ def level(got: Floats, owed: Floats, before: int) -> float:
     """Positives that came for each that the raw scores made due, in the steps before an index."""
     steps = slice(max(before - _LEVEL_STEPS, 0), max(before, 0))
     return float(got[steps].sum() / (owed[steps].sum() + 1e-9))
+
+
+def _are_fewer(cohorts: Cohorts, curve: Floats, widths: Ints) -> NDArray[np.bool_]:
+    """Whether each window brought fewer positives in all than the due cohorts' rate implies.
+
+    Labels that have become faster also leave a cohort less to grow by, but they are as many.
+    """
+    due = cohorts.sound * (cohorts.ages >= len(curve))
+    positives = due @ cohorts.counts[:, : len(curve)].sum(axis=1)
+    if positives < _FEWEST_POSITIVES:
+        return np.ones(len(widths), bool)
+    got, owed = (each[::-1].cumsum()[widths - 1] for each in cohorts.flow(curve))
+    owed = owed * positives / (due @ cohorts.raw * curve[-1])
+    return np.asarray(got < owed - _SIGMAS_IN_ALL * np.sqrt(owed * (1.0 + owed / positives)))
 
 
 def _lead_over_drift(cohorts: Cohorts, curve: Floats, widths: Ints) -> Floats:

@@ -33,7 +33,7 @@ _LEAST_NEGATIVES = 0.05
 _CONFIRMING = 3.0
 """Nats by which due rows must favour a repair to confirm it."""
 _DOUBTFUL = 0.7
-"""While a change of delay is likelier than this, no first repair is made."""
+"""While a change of delay is likelier than this, no repair is begun."""
 _LIKELY, _SURE = 0.9, 0.999
 """The probabilities of a changed delay at which a warning ends, and at which it is told."""
 
@@ -112,7 +112,7 @@ class Episode:
         change = likeliest_change(triangle, self.offset, 0.0, most=cohorts)
         wanted = 0.0 if abs(found.offset) < SMALLEST else found.offset
         challenger = YoungChallenger(found.offset, step - change.cohorts + 1, step)
-        doubtful = self.repair is None and found.stretched > _DOUBTFUL
+        doubtful = not self.offset and found.stretched > _DOUBTFUL
         if doubtful or lies_at_high_scores(triangle, change, wanted - self.offset):
             wanted = self.offset
         penalty = _PENALTY_IF_RETRAINED if self.repair is not None and moved.any() else _PENALTY

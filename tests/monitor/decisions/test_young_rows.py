@@ -97,6 +97,14 @@ def test_labels_that_change_speed_are_named_and_leave_the_probabilities_as_they_
     assert moves(replay, predictions)[days_of(predictions) > CHANGE + 20].abs().max() < 1e-9
 
 
+def test_labels_that_stay_faster_are_no_thin_feed():
+    stream = fraud(days=200, mean_delay=24.0, per_day=500)
+    wait = (stream.told - stream.made) * np.where(stream.made > 120, 0.6, 1)
+    frames = replace(stream, told=stream.made + wait).frames(200)
+    events = calwatch.replay(*frames, maturity="90d", unlabelled="negative").events
+    assert [e.cause for e in events if e.kind == "data_quality"] == ["label_delay_changed"]
+
+
 FEEDS = {
     "dead": lambda stream: stream.failing(CHANGE, CHANGE + 12),
     "thinned": lambda stream: stream.failing(CHANGE, kept=0.6),
