@@ -22,9 +22,9 @@ _AGREES = 2 * SMALLEST
 """Log-odds within which the offset in force agrees with the labels, if no move is worthwhile."""
 _ANEW = 2 * _AGREES
 """Log-odds. A later move this far from the calibrator beneath is a new drift, and no refinement."""
-_PENALTY, _PENALTY_IF_RETRAINED = 13.0, 1.5
-"""Nats that a change of calibrator must be expected to save. In routine retraining it disturbs
-less, as each new version moves the probabilities anyway."""
+_PENALTY, _SLIGHT_PENALTY = 13.0, 1.5
+"""Nats that a change of calibrator must be expected to save. The slight one is for undoing a
+repair, and for routine retraining, where each new version moves the probabilities anyway."""
 _HORIZON, _HORIZON_IF_STEADY = 0.25, 0.5
 """It is expected to save them over this share of the maturity or, if that is longer, this share of
 the time since the last change. So no lasting error stays below the penalty."""
@@ -112,10 +112,12 @@ class Episode:
         change = likeliest_change(triangle, self.offset, 0.0, most=cohorts)
         wanted = 0.0 if abs(found.offset) < SMALLEST else found.offset
         challenger = YoungChallenger(found.offset, step - change.cohorts + 1, step)
-        doubtful = not self.offset and found.stretched > _DOUBTFUL
+        unproven = self.repair is None or (self.stretch is not None and not self.offset)
+        doubtful = unproven and found.stretched > _DOUBTFUL
         if doubtful or lies_at_high_scores(triangle, change, wanted - self.offset):
             wanted = self.offset
-        penalty = _PENALTY_IF_RETRAINED if self.repair is not None and moved.any() else _PENALTY
+        slight = self.repair is not None and (moved.any() or not wanted)
+        penalty = _SLIGHT_PENALTY if slight else _PENALTY
         if worthwhile := self._saving(triangle, found.offset, wanted, step) > penalty:
             challenger = self._tried(triangle, wanted, found.stretch, step) or replace(
                 challenger, offset=wanted
