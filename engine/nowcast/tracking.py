@@ -29,7 +29,7 @@ _JUMP, _JUMPS = 0.6, 3.0
 """And it jumps by about this much, this many times a year."""
 _RETURNS = 1.0
 """Times a year that a change simply ends, as an attack does."""
-_DELAY_JUMPS = 3.0
+_DELAY_JUMPS = 1.0
 """Times a year that the delay changes. At first that looks just like a jump of the offset."""
 _LIKELIEST_MOVE = 0.3
 """The most that any of these may be in one step, where steps are months."""
