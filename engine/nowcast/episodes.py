@@ -129,11 +129,12 @@ class Episode:
         agrees = not worthwhile and abs(error) < _AGREES
         first_win = self.repair is None and challenger.has_won
         repair = wanted if first_win else self.repair
-        reopens = change.evidence > level and self._reopens(challenger)
+        disagrees = change.evidence > level
+        reopens = disagrees and self._reopens(challenger)
         onset = challenger.first if reopens else self.onset
         return replace(
             self,
-            disagreed=step if change.evidence > level else self.disagreed,
+            disagreed=step if disagrees else self.disagreed,
             challenger=challenger,
             onset=onset,
             reading=self._read(triangle, found, step - onset + 1),
@@ -192,9 +193,10 @@ class Episode:
             float(each[triangle.followed, since].sum())
             for each in (triangle.rows, triangle.expected_at(self.offset))
         )
-        seen, owed = (float(x[since].sum()) for x in (triangle.seen, triangle.owed(self.offset)))
+        by_cohort = triangle.owed(self.offset)[since]
+        seen, owed = float(triangle.seen[since].sum()), float(by_cohort.sum())
         # Chance, shocks and the delay curve each add to the variance of the log of seen over owed.
-        shares = triangle.owed(self.offset)[since] / max(owed, 1e-9)
+        shares = by_cohort / max(owed, 1e-9)
         chance = (1.0 + len(shares) / triangle.learnt_from) / (seen + 0.5)
         rate = expected / max(rows, 1e-9)
         error = np.sqrt(chance + triangle.shocks * shares @ shares) / max(

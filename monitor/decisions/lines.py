@@ -39,6 +39,10 @@ def is_routine(state: ModelState, history: History, period: PeriodNumber) -> boo
     )
 
 
+def _is_more_than_a_canary(rows: int, others: int) -> bool:
+    return rows >= _PART_OF_A_PERIOD * (rows + others)
+
+
 @dataclass(frozen=True)
 class VersionSorter:
     state: ModelState
@@ -102,7 +106,7 @@ class VersionSorter:
     def _took_turn(self, version: str, line: LineState) -> bool:
         """Whether a version that began with the line's, and is gone, served in full before it."""
         rows = self.history.rows("scores", line.since)
-        is_large = rows[version] >= _PART_OF_A_PERIOD * (rows[version] + rows.get(line.version, 0))
+        is_large = _is_more_than_a_canary(rows[version], rows.get(line.version, 0))
         return is_large and not versions.is_shadowed(self.history, version, line.since)
 
     def _has_replaced(
@@ -115,7 +119,7 @@ class VersionSorter:
             return False
         if first < latest:
             return new > versions.MAJORITY * old
-        return bool(line.earlier) and new >= _PART_OF_A_PERIOD * (old + new)
+        return bool(line.earlier) and _is_more_than_a_canary(new, old)
 
     def _start(self, version: str, first: PeriodNumber, last: PeriodNumber) -> LineState:
         """A line of its own."""
